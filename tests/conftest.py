@@ -32,5 +32,5 @@ def _no_ambient_settings(monkeypatch):
 def here(tmp_path, monkeypatch):
     """An empty working folder, in which retries hardly wait."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("kurabe.context.sender.FIRST_WAIT", 0.002)
+    monkeypatch.setattr("kurabe.calls.sender.FIRST_WAIT", 0.002)
     return tmp_path

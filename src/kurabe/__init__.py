@@ -11,7 +11,7 @@ from kurabe.core.version import VERSION
 if TYPE_CHECKING:
     from kurabe.api.functions import ask, diff, load, predict, run, score
     from kurabe.api.result import Result
-    from kurabe.context.context import Context
+    from kurabe.calls.context import Context
     from kurabe.core.case import Case
     from kurabe.core.errors import KurabeError
     from kurabe.core.outcome import Outcome
@@ -19,8 +19,9 @@ if TYPE_CHECKING:
     from kurabe.environments.base import Environment
     from kurabe.evalsets.feedback import log_feedback
     from kurabe.models.base import CallError, Model, PromptTooLong, TransientError
+    from kurabe.scoring.base import Score
     from kurabe.strategies.base import Problem, Strategy
-    from kurabe.tasks.base import Reading, Reply, Score, Style, Task
+    from kurabe.tasks.base import Reading, Reply, Style, Task
 
 __version__ = VERSION
 __all__ = [
@@ -58,7 +59,7 @@ __all__ = [
 _HOMES = {
     "api.functions": ("ask", "diff", "load", "predict", "run", "score"),
     "api.result": ("Result",),
-    "context.context": ("Context",),
+    "calls.context": ("Context",),
     "core.case": ("Case",),
     "core.errors": ("KurabeError",),
     "core.outcome": ("Outcome",),
@@ -67,7 +68,8 @@ _HOMES = {
     "evalsets.feedback": ("log_feedback",),
     "models.base": ("CallError", "Model", "PromptTooLong", "TransientError"),
     "strategies.base": ("Problem", "Strategy"),
-    "tasks.base": ("Reading", "Reply", "Score", "Style", "Task"),
+    "scoring.base": ("Score",),
+    "tasks.base": ("Reading", "Reply", "Style", "Task"),
 }
 
 

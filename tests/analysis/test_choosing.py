@@ -5,9 +5,9 @@ import pytest
 from support.runs import LABELLED, record, scored, summary_of, task_with
 from support.simulation import right_or_wrong
 
-from kurabe.core.metric import Ratio
 from kurabe.core.record import Spend
 from kurabe.core.run import ArmInfo
+from kurabe.scoring.metrics import Ratio
 from kurabe.stats.exact import wilson
 from kurabe.stats.race import Race
 

@@ -8,9 +8,9 @@ from sklearn import metrics as sk
 from support.runs import LABELLED, labelled, record, scored, summary_of, task_with
 
 from kurabe.analysis.summary import Summary
-from kurabe.core.metric import Macro, Mean, Rate, Ratio
 from kurabe.core.record import Spend
 from kurabe.core.run import ArmInfo
+from kurabe.scoring.metrics import Macro, Mean, Rate, Ratio
 from kurabe.stats.exact import mcnemar, wilson
 
 F1 = Ratio("f1", {"right": 2}, {"gold": 1, "system": 1})

@@ -7,13 +7,13 @@ from rich.console import Console
 from support.runs import LABELLED, labelled, record, scored, summary_of, task_with
 
 from kurabe.analysis.wording import percent
-from kurabe.core.metric import Mean
 from kurabe.core.race import Drop, RaceLog
 from kurabe.core.record import Part, Spend
 from kurabe.core.run import ArmInfo
 from kurabe.report.terminal import figures
 from kurabe.report.terminal.details import print_details
 from kurabe.report.terminal.verdict import print_verdict
+from kurabe.scoring.metrics import Mean
 
 LONG = 'fallback(vote(cot, n=21, temperature=0.7), using("openai:a-large-model", react), below=0.5)'
 

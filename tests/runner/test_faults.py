@@ -256,7 +256,7 @@ def test_a_failed_calibration_is_made_again(server):
 
 
 def test_a_service_that_only_fails_stops_the_run_but_not_its_rerun(server, monkeypatch):
-    monkeypatch.setattr("kurabe.context.sender.FAILURES_IN_A_ROW", 10)
+    monkeypatch.setattr("kurabe.calls.sender.FAILURES_IN_A_ROW", 10)
     server.script = lambda body: Status(500) if number_of(body) < 30 else truthful(body)
     flags = command(server, "-s", "zero", "--retries", 0, "--concurrency", 1, "--json")
     first, second = kurabe(*flags), kurabe(*flags)

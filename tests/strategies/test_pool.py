@@ -6,7 +6,7 @@ from kurabe.core.case import Case
 from kurabe.strategies.base import Problem
 from kurabe.strategies.pool import Pool
 from kurabe.tasks.classify import Classify
-from kurabe.tasks.prompt import Prompt
+from kurabe.tasks.prompt import Renderer
 
 TASK = Classify(labels=("a", "b", "c"))
 LOPSIDED = [Case(str(n), {"text": f"Text {n}"}, "abc"[(n > 40) + (n > 45)]) for n in range(50)]
@@ -14,7 +14,7 @@ LOPSIDED = [Case(str(n), {"text": f"Text {n}"}, "abc"[(n > 40) + (n > 45)]) for 
 
 def draw(k, pick, text="new", *, cases=LOPSIDED, seed=0, position=0):
     pool = Pool(TASK, cases, seed)
-    problem = Problem(TASK, Prompt(TASK), pool, {"text": text}, position=position)
+    problem = Problem(TASK, Renderer(TASK), pool, {"text": text}, position=position)
     return pool.draw(k, pick, 0, problem)
 
 

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kurabe.context.context import Attempt, Context
-from kurabe.context.session import CallSettings, Session
+from kurabe.calls.context import Attempt, Context
+from kurabe.calls.session import CallSettings, Session
 from kurabe.core.case import Case
 from kurabe.core.outcome import Outcome
 from kurabe.core.record import Step
@@ -15,7 +15,7 @@ from kurabe.store.store import Store
 from kurabe.strategies.base import Problem, Setting
 from kurabe.strategies.expression import parse_strategies
 from kurabe.strategies.pool import Pool
-from kurabe.tasks.prompt import Prompt
+from kurabe.tasks.prompt import Renderer
 from kurabe.tasks.qa import QA
 
 
@@ -64,7 +64,7 @@ async def attempt(expression, model, folder, sources=None, *, task=None, case=No
     task, case = task or QA(), case or Case("1", {"question": "What is it?"})
     (strategy,) = parse_strategies(expression)
     opener = sources and (lambda: sources.open(case))
-    problem = Problem(task, Prompt(task), Pool(task, (), 0), case.fields, environment=opener)
+    problem = Problem(task, Renderer(task), Pool(task, (), 0), case.fields, environment=opener)
     models = {model.name: model}
     strategy.check(Setting(problem, model, models))
     with Store(folder / "store") as store:

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kurabe.data.cases import Source, open_cases
+from kurabe.tasks.registry import TASKS
 
 
 def write(folder, name, content, encoding="utf-8"):
@@ -19,7 +20,9 @@ def write(folder, name, content, encoding="utf-8"):
 
 
 def cases_of(path, *, task=None, labelled=True, **options):
-    return open_cases([Source(str(path), **options)], task=task, labelled=labelled)
+    return open_cases(
+        [Source(str(path), **options)], task=task and TASKS[task].column_kinds, labelled=labelled
+    )
 
 
 def pairs(cases):

@@ -1,9 +1,9 @@
 """Made-up runs, for tests of the analysis and of what shows it."""
 
 from kurabe.analysis.summarise import summarise
-from kurabe.core.metric import Macro, Rate
 from kurabe.core.record import Record
 from kurabe.core.run import ArmInfo, RunInfo
+from kurabe.scoring.metrics import Macro, Rate
 from kurabe.tasks.base import Task
 
 

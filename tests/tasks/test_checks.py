@@ -9,9 +9,10 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion
 from kurabe.data.cases import CHECK_KEYS
 from kurabe.reading import matching
-from kurabe.tasks.base import Reply, ScoringError, Style
+from kurabe.scoring.base import ScoringError
+from kurabe.tasks.base import Reply, Style
 from kurabe.tasks.checks import Checks
-from kurabe.tasks.prompt import Prompt
+from kurabe.tasks.prompt import Renderer
 
 LINES = (Path(__file__).parents[1] / "cases/checks.jsonl").read_text("utf-8").splitlines()
 ROWS = [json.loads(line) for line in LINES]
@@ -142,7 +143,7 @@ def test_an_expected_reply_is_hidden_and_shown_only_as_an_example():
     assert example.fields == {"question": "Colour?"}
     assert TASK.score("blue.", example).value == 1
     assert TASK.prepare(example) == example
-    turns = Prompt(TASK).messages({"question": "Size?"}, {}, Style(), [example])
+    turns = Renderer(TASK).messages({"question": "Size?"}, {}, Style(), [example])
     assert [turn.content for turn in turns] == ["Colour?", "Blue.", "Size?"]
     shown = TASK.show_answer(example, THINKING)
     assert TASK.read(Reply(shown, style=THINKING)).answer == "Blue."

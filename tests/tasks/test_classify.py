@@ -6,7 +6,7 @@ from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.tasks.base import Reply, Style, TaskOptions
 from kurabe.tasks.classify import Classify
-from kurabe.tasks.prompt import Prompt, UserPrompt
+from kurabe.tasks.prompt import Renderer, TemplateRenderer
 
 TASK = Classify(labels=("negative", "positive"))
 
@@ -39,7 +39,7 @@ def test_integer_labels_take_names_in_order_unless_the_names_are_numbers():
 def test_examples_are_shortened_and_show_only_what_the_pool_has():
     plain = Case("1", {"text": "long " * 100}, "positive")
     reasoned = Case("2", {"text": "short"}, "negative", solution="It is dull.")
-    messages = Prompt(TASK).messages({"text": "word " * 100}, {}, Style(), [plain, reasoned])
+    messages = Renderer(TASK).messages({"text": "word " * 100}, {}, Style(), [plain, reasoned])
     assert 40 < messages[1].content.count("long") <= 48
     assert json.loads(messages[2].content) == {"label": "positive"}
     assert json.loads(messages[4].content) == {"label": "negative", "reason": "It is dull."}
@@ -64,7 +64,7 @@ def test_prose_is_read_but_does_not_count_as_the_format():
 
 
 def own(source, style=None, examples=()):
-    prompt = UserPrompt(TASK, "p.txt", source, ["text"], ["title"])
+    prompt = TemplateRenderer(TASK, "p.txt", source, ["text"], ["title"])
     style = prompt.style(style or Style())
     return prompt.messages({"text": "<b>&"}, {"title": "T"}, style, examples)
 

@@ -15,7 +15,7 @@ from kurabe.models.base import ModelSettings
 from kurabe.models.registry import build_model
 from kurabe.reading.tagged import write_tagged
 from kurabe.tasks.base import Reply, Style, TaskOptions
-from kurabe.tasks.prompt import Prompt
+from kurabe.tasks.prompt import Renderer
 from kurabe.tasks.registry import restore_task
 from kurabe.tasks.tag import UPOS, Tag
 
@@ -147,7 +147,7 @@ def test_the_tag_set_is_upos_or_the_datas_or_the_users():
 @pytest.mark.parametrize("thinking", ["none", "silent", "visible"])
 def test_each_styles_example_reads_back_as_well_formed(language, thinking):
     task, style = Tag(language=language), Style(thinking)
-    shown = Prompt(task).messages(CASE.fields, {}, style, [CASE])[2].content
+    shown = Renderer(task).messages(CASE.fields, {}, style, [CASE])[2].content
     reading = task.read(Reply(shown, CASE.fields, style))
     assert (reading.answer, reading.formatted) == (CASE.expected, True)
 
@@ -203,7 +203,7 @@ def test_the_baseline_takes_the_longest_known_word():
 async def test_the_embedded_engine_keeps_to_the_pattern():
     fields = {"text": 'a(b) [c]{d} ^$.*+?|\\ -/"q"_ 猫😀é'}
     request = Request(
-        Prompt(TASK).messages(fields, {}, CONSTRAINED, [CASE]),
+        Renderer(TASK).messages(fields, {}, CONSTRAINED, [CASE]),
         pattern=TASK.constraint(fields, CONSTRAINED).pattern,
         max_tokens=TASK.max_tokens(fields, CONSTRAINED),
     )

@@ -10,9 +10,9 @@ from kurabe.analysis.labels import confusion, label_scores
 from kurabe.analysis.summary import ArmSummary, Cost, Estimate
 from kurabe.analysis.tags import TagTally
 from kurabe.analysis.tally import ArmTally
-from kurabe.core.metric import Macro, Mean, Metric, Rate
 from kurabe.core.record import Spend
 from kurabe.core.run import RunInfo
+from kurabe.scoring.metrics import Macro, Mean, Metric, Rate
 from kurabe.stats.scores import Labelled
 
 SCORE = Mean("mean_score")

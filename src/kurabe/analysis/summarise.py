@@ -15,9 +15,9 @@ from kurabe.analysis.summary import BaselineSummary, NoiseEffect, Summary
 from kurabe.analysis.sweeps import draw_spreads, learning_curves
 from kurabe.analysis.tags import TagTally
 from kurabe.analysis.tally import FORMAT_RATE, ArmTally, Labels, by_case
-from kurabe.core.metric import Macro, Mean, Metric, Rate
 from kurabe.core.record import Record
 from kurabe.core.run import ArmInfo, RunInfo
+from kurabe.scoring.metrics import Macro, Mean, Metric, Rate
 from kurabe.stats.scores import Scores
 from kurabe.tasks.base import Task
 

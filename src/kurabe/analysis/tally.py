@@ -12,10 +12,10 @@ import numpy as np
 
 from kurabe.analysis.parts import PartTally
 from kurabe.analysis.summary import FlakyCase
-from kurabe.core.metric import Macro, Mean, Metric, Rate, Ratio
 from kurabe.core.outcome import STATUSES, ConfidenceSource
 from kurabe.core.record import Record, Spend
 from kurabe.core.text import as_text, shorten
+from kurabe.scoring.metrics import Macro, Mean, Metric, Rate, Ratio
 from kurabe.stats.arrays import Floats
 from kurabe.stats.scores import Labelled, Scores, Sums
 from kurabe.tasks.base import Task

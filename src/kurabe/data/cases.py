@@ -12,7 +12,7 @@ from kurabe.core.text import is_japanese
 from kurabe.data.columns import CHECK_KEYS, locate
 from kurabe.data.parallel import labels_like
 from kurabe.data.reader import SourceReader
-from kurabe.data.source import Source, source_names
+from kurabe.data.source import Columns, Source, source_names
 from kurabe.data.survey import Survey, repeats
 from kurabe.data.tables import open_table
 
@@ -150,7 +150,7 @@ class CaseSet:
 def open_cases(
     sources: Sequence[Source],
     *,
-    task: str | None = None,
+    task: Columns | None = None,
     labelled: bool = True,
     needs_input: bool = True,
     input_name: str | None = None,

@@ -13,7 +13,7 @@ from kurabe.data import columns as names
 from kurabe.data.cells import is_empty
 from kurabe.data.columns import column_key, find, require
 from kurabe.data.formats.base import Table
-from kurabe.data.source import Source
+from kurabe.data.source import Columns, Source
 
 Path = tuple[str, ...]
 _ORDINARY_WORDS = ("function", "rubric", "expect")
@@ -45,7 +45,7 @@ class Layout(Struct, kw_only=True):
 
 
 def find_layout(
-    table: Table, source: Source, task: str | None, *, labelled: bool, needs_input: bool
+    table: Table, source: Source, task: Columns | None, *, labelled: bool, needs_input: bool
 ) -> Layout:
     """Give each column its part: as the user said, else by its name."""
     layout = Layout()
@@ -62,20 +62,20 @@ def find_layout(
         layout.axes[wanted.strip()] = require(table.columns, wanted, table.name)
     free = _unused(table, layout)
     _take_bookkeeping(layout, free)
-    layout.open_ended = task == "checks" or (task is None and _has_checks(free, source))
+    layout.open_ended = task.checks if task else _has_checks(free, source)
     if layout.open_ended or table.format == "yaml":
         layout.flags = _take_all(free, _FLAGS)
     if layout.open_ended:
         _take_checks(layout, free)
     else:
         _take_problem(layout, table, free, labelled)
-        if layout.inputs and task in (None, "choice"):
-            _take_choices(layout, free, lettered=task == "choice" or not source.input)
+        if layout.inputs and (task is None or task.options):
+            _take_choices(layout, free, lettered=task is not None or not source.input)
         elif layout.inputs and not source.input:
             _take_choices(layout, free, lettered=False)
     if needs_input and not layout.inputs:
         raise _no_column(table, "input", "--input", names.INPUTS)
-    if labelled and not (layout.expected or layout.open_ended or task == "play"):
+    if labelled and not (layout.expected or layout.open_ended or (task and not task.expected)):
         raise _no_column(table, "expected answers", "--expected", names.EXPECTED)
     # A treebank's other tags would give the answer away.
     layout.extra = () if table.format == "conllu" else tuple(free)

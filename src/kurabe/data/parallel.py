@@ -22,6 +22,8 @@ _FILE_NAME = re.compile(r".*\.(txt|labels?|csv|tsv)(\.gz)?", re.IGNORECASE)
 
 def open_source(source: Source) -> tuple[Table, Source]:
     """A source's table with any file of labels joined on, and the source as it then reads."""
+    if source.table is not None:
+        return source.table, source
     labels = _labels_file(source)
     if labels and source.path.lower().endswith(".txt"):  # Tabs and commas are then only text.
         table = open_plain(text_file(local_file(source.path)), source.header)

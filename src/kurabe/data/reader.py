@@ -14,14 +14,14 @@ from kurabe.data.columns import MISSING, column_key, pick
 from kurabe.data.formats.base import Row
 from kurabe.data.layout import find_layout
 from kurabe.data.parallel import open_source
-from kurabe.data.source import Source
+from kurabe.data.source import Columns, Source
 
 
 class SourceReader:
     """Streams the cases of one source."""
 
     def __init__(
-        self, source: Source, task: str | None, *, labelled: bool, needs_input: bool
+        self, source: Source, task: Columns | None, *, labelled: bool, needs_input: bool
     ) -> None:
         self.table, source = open_source(source)
         if not self.table.columns:
@@ -36,7 +36,7 @@ class SourceReader:
         self.left_out: Counter[str] = Counter()
         self.left_out_ids: set[str] = set()
         self._needs_input = labelled and needs_input
-        self._needs_expected = labelled and not layout.open_ended and task != "play"
+        self._needs_expected = labelled and not layout.open_ended and (not task or task.expected)
         self._spreadsheet = self.table.is_spreadsheet
         self._label_map = {normalise(key): label for key, label in source.label_map.items()}
         self.unused_map_keys = {normalise(key): key for key in source.label_map}

@@ -3,10 +3,22 @@
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import PurePath
+from typing import Any
 
 from msgspec import Struct
 
 from kurabe.core.errors import KurabeError
+
+
+class Columns(Struct, frozen=True):
+    """Which kinds of column a task reads, besides its input."""
+
+    expected: bool = True
+    """Each case needs an expected answer."""
+    options: bool = False
+    """Columns such as A, B and C hold a question's options."""
+    checks: bool = False
+    """Cases are held to checks, and each may have input fields of its own."""
 
 
 class Source(Struct, frozen=True, forbid_unknown_fields=True):
@@ -22,6 +34,8 @@ class Source(Struct, frozen=True, forbid_unknown_fields=True):
     """Columns to use as tag axes."""
     name: str | None = None
     header: bool | None = None
+    table: Any = None
+    """The `Table` of rows that were given in memory. `path` then only names them."""
 
 
 def source_names(sources: Sequence[Source]) -> list[str]:

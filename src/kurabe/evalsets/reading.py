@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kurabe.core.case import Case
 from kurabe.data.reader import SourceReader
-from kurabe.data.source import Source
+from kurabe.data.source import Columns, Source
 from kurabe.data.yamlfile import load_yaml
 from kurabe.evalsets.casefile import not_a_list
 from kurabe.tasks.checks import Checks
@@ -18,5 +18,5 @@ def read_cases(path: Path) -> tuple[list[Case], Counter[str]]:
     """The cases that count, unprepared, and how many are retired or drafts."""
     if path.suffix.lower() in (".yaml", ".yml") and isinstance(load_yaml(path), dict):
         raise not_a_list(path)
-    reader = SourceReader(Source(str(path)), "checks", labelled=True, needs_input=True)
+    reader = SourceReader(Source(str(path)), Columns(checks=True), labelled=True, needs_input=True)
     return [case for case, _ in reader.cases(0)], reader.left_out

@@ -16,7 +16,7 @@ from kurabe.data.cases import CHECK_KEYS
 from kurabe.data.cells import is_set, plain_text
 from kurabe.data.columns import ANSWERS, IDS, REPLIES, find
 from kurabe.data.reader import SourceReader
-from kurabe.data.source import Source
+from kurabe.data.source import Columns, Source
 from kurabe.evalsets.casefile import CaseFile, editing, fields_of, input_key, is_input
 from kurabe.evalsets.reading import TASK
 from kurabe.evalsets.splice import Row
@@ -167,7 +167,9 @@ def _ids(file: CaseFile) -> list[str]:
     ids = list(map(id_of, file.rows))
     if all(ids):
         return ids
-    reader = SourceReader(Source(str(file.path)), "checks", labelled=False, needs_input=False)
+    reader = SourceReader(
+        Source(str(file.path)), Columns(checks=True), labelled=False, needs_input=False
+    )
     made = {case.place: case.id for case, _ in reader.cases(0)}
     return [id_ or made.get(row.place, "") for id_, row in zip(ids, reader.table, strict=True)]
 

@@ -21,7 +21,7 @@ from kurabe.strategies.expression import parse_strategies
 from kurabe.strategies.pool import Pool
 from kurabe.strategies.routing import Using
 from kurabe.tasks.base import Task
-from kurabe.tasks.prompt import Prompt, UserPrompt
+from kurabe.tasks.prompt import Renderer, TemplateRenderer
 
 if TYPE_CHECKING:
     from kurabe.environments.load import Environments
@@ -35,7 +35,7 @@ class Arm:
 
     model: str
     """The key of its model in the bench's."""
-    prompt: Prompt
+    prompt: Renderer
     strategy: Strategy
     noise: str | None = None
 
@@ -134,17 +134,19 @@ def read_templates(experiment: Experiment) -> dict[str, str]:
     return {path.name if unique else str(path): read_text(path) for path in paths}
 
 
-def build_prompts(task: Task, templates: Mapping[str, str], sample: Sequence[Case]) -> list[Prompt]:
+def build_prompts(
+    task: Task, templates: Mapping[str, str], sample: Sequence[Case]
+) -> list[Renderer]:
     inputs = list(dict.fromkeys(key for case in sample for key in case.fields))
     others = list(dict.fromkeys(key for case in sample for key in case.extra))
-    own = [UserPrompt(task, name, text, inputs, others) for name, text in templates.items()]
-    return [*own] or [Prompt(task)]
+    own = [TemplateRenderer(task, name, text, inputs, others) for name, text in templates.items()]
+    return [*own] or [Renderer(task)]
 
 
 def build_arms(
     experiment: Experiment,
     bench: Bench,
-    prompts: Sequence[Prompt],
+    prompts: Sequence[Renderer],
     strategies: Sequence[Strategy],
     case: Case,
 ) -> list[Arm]:

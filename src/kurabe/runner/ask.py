@@ -5,8 +5,8 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import asdict, replace
 
-from kurabe.context.budget import BudgetReached
-from kurabe.context.session import Session, Watcher
+from kurabe.calls.budget import BudgetReached
+from kurabe.calls.session import Session, Watcher
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
@@ -69,7 +69,7 @@ async def ask(question: str, experiment: Experiment, watcher: Watcher | None = N
     if name in ("qa", "checks") and "merge" not in "".join(experiment.strategies):
         strategies = [_merging_by_model(strategies[0])]
     examples = experiment.train and open_cases(
-        [Source(experiment.train)], task=name, input_name=field
+        [Source(experiment.train)], task=task.column_kinds, input_name=field
     )
     pool = [task.prepare(example) for example in examples or ()]
     bench = building.build_bench(experiment, task, pool, strategies)

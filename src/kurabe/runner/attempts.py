@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kurabe.context.context import Attempt, Context
-from kurabe.context.session import Session
+from kurabe.calls.context import Attempt, Context
+from kurabe.calls.session import Session
 from kurabe.core.case import Case
 from kurabe.core.outcome import Outcome
 from kurabe.core.record import Record, Spend, Step
@@ -15,8 +15,8 @@ from kurabe.core.secrets import scrub
 from kurabe.models.base import CallError, PromptTooLong
 from kurabe.runner.arms import Arm, Bench
 from kurabe.runner.records import answer_of, make_record
+from kurabe.scoring.base import ScoringError
 from kurabe.strategies.base import Problem
-from kurabe.tasks.base import ScoringError
 
 
 @dataclass

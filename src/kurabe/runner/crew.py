@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from typing import Any, Self, TypeVar
 
-from kurabe.context.budget import BudgetReached
+from kurabe.calls.budget import BudgetReached
 
 T = TypeVar("T")
 R = TypeVar("R")

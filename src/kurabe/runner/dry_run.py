@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 from msgspec import Struct
 
-from kurabe.context.context import Context
-from kurabe.context.session import Session
+from kurabe.calls.context import Context
+from kurabe.calls.session import Session
 from kurabe.core.case import Case
 from kurabe.core.request import Completion, Message, Request, Usage
 from kurabe.runner.attempts import Attempts
@@ -99,9 +99,9 @@ async def _arm(attempts: Attempts, index: int, sample: Sequence[Case], total: in
         messages = messages or requests[0].messages
         read = round(fmean(map(_tokens, requests)))
         written = round(fmean(request.max_tokens or 1 for request in requests))
-        tariff = attempts.session.senders[model].tariff
+        pricing = attempts.session.senders[model].pricing
         for end, usage in enumerate((Usage(read), Usage(read, written))):
-            count, cost = times[end] * leaf.calls()[end], tariff.cost(usage)
+            count, cost = times[end] * leaf.calls()[end], pricing.cost(usage)
             calls[end] += count
             reads[end] += count * read
             writes += count * usage.output

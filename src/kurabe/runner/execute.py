@@ -7,8 +7,8 @@ from functools import partial
 from msgspec.structs import replace
 
 from kurabe.analysis.summary import Summary
-from kurabe.context.budget import BudgetReached
-from kurabe.context.session import Session
+from kurabe.calls.budget import BudgetReached
+from kurabe.calls.session import Session
 from kurabe.core.run import RunInfo
 from kurabe.models.base import SourceError
 from kurabe.runner.attempts import Attempts

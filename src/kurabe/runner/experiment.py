@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from kurabe.context.prices import Price
-from kurabe.context.session import CallSettings
+from kurabe.calls.prices import Price
+from kurabe.calls.session import CallSettings
 from kurabe.core.case import Language
 from kurabe.data.cases import Source
 from kurabe.models.base import ModelSettings

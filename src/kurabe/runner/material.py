@@ -68,7 +68,7 @@ def load_material(experiment: Experiment, *, shows_examples: bool, asks: bool = 
         pool_file := pool_source(experiment.data[0], experiment.train)
     ):
         lone_input = profile.inputs[0] if len(profile.inputs) == 1 else None
-        pool = open_cases([pool_file], task=name, input_name=lone_input)
+        pool = open_cases([pool_file], task=TASKS[name].column_kinds, input_name=lone_input)
     # A label that only the examples have is a label all the same.
     values = Counter(profile.values) + Counter(pool.profile.values if pool else {})
     options = task_options(experiment, profile)
@@ -121,7 +121,12 @@ def _open(experiment: Experiment, asks: bool) -> tuple[Profile, Iterable[Case], 
             return *episodes, []
     task = experiment.task or ("play" if experiment.env else None)
     labelled = not (task and TASKS[task].interactive)
-    cases = open_cases(experiment.data, task=task, labelled=labelled, needs_input=asks)
+    cases = open_cases(
+        experiment.data,
+        task=TASKS[task].column_kinds if task else None,
+        labelled=labelled,
+        needs_input=asks,
+    )
     return cases.profile, cases, list(cases.warnings)
 
 

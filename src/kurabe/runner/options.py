@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from kurabe.context.session import ANY_MODEL
+from kurabe.calls.session import ANY_MODEL
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.secrets import find_keys
 from kurabe.core.text import as_text

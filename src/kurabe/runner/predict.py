@@ -12,8 +12,8 @@ from typing import IO, Any
 import msgspec
 from msgspec.structs import replace
 
-from kurabe.context.budget import BudgetReached
-from kurabe.context.session import Session
+from kurabe.calls.budget import BudgetReached
+from kurabe.calls.session import Session
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.outcome import STATUSES, Outcome
@@ -36,7 +36,7 @@ from kurabe.runner.records import answer_of
 from kurabe.runner.saved import Review, SavedArm, read_arm
 from kurabe.store.store import Store
 from kurabe.strategies.expression import parse_strategies
-from kurabe.tasks.registry import restore_task
+from kurabe.tasks.registry import TASKS, restore_task
 
 ADDED_COLUMNS = ("answer", "confidence", "status", "review")
 # How to read the data and reach the model. What is asked of it was fixed when the arm was saved.
@@ -155,7 +155,9 @@ def _open(experiment: Experiment, saved: SavedArm) -> CaseSet:
     if not source.input and all(locate(table.columns, name) for name in saved.inputs):
         source = replace(source, input=saved.inputs)
     lone_input = saved.inputs[0] if len(saved.inputs) == 1 else None
-    cases = open_cases([source], task=saved.task, labelled=False, input_name=lone_input)
+    cases = open_cases(
+        [source], task=TASKS[saved.task].column_kinds, labelled=False, input_name=lone_input
+    )
     if set(cases.profile.inputs) != set(saved.inputs):
         raise KurabeError(
             f"{source.path}: the arm reads {', '.join(saved.inputs)}, but the input here is"

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from statistics import fmean
 
-from kurabe.context.context import together
+from kurabe.calls.context import together
 from kurabe.core.case import Case
 from kurabe.core.record import Record, Step
 from kurabe.core.run import RunInfo

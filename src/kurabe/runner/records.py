@@ -5,7 +5,8 @@ from typing import Any
 from kurabe.core.case import Case
 from kurabe.core.outcome import Outcome
 from kurabe.core.record import Part, Record, Spend
-from kurabe.tasks.base import Score, ScoringError, Task
+from kurabe.scoring.base import Score, ScoringError
+from kurabe.tasks.base import Task
 
 
 def make_record(

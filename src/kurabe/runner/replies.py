@@ -19,8 +19,9 @@ from kurabe.data.predictions import Prediction, read_predictions, split_referenc
 from kurabe.runner.experiment import Experiment
 from kurabe.runner.material import Material
 from kurabe.runner.records import answer_of, make_record
+from kurabe.scoring.base import ScoringError
 from kurabe.strategies.vote import count_votes
-from kurabe.tasks.base import ScoringError, Style, Task
+from kurabe.tasks.base import Style, Task
 from kurabe.tasks.outcomes import read_completion
 
 # Nobody knows what these replies were asked for, so they are read as if they might reason first.

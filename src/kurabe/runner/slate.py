@@ -6,7 +6,7 @@ from kurabe.core.case import Case
 from kurabe.runner.arms import Arm, Bench
 from kurabe.strategies.base import Strategy
 from kurabe.strategies.expression import parse_strategies
-from kurabe.tasks.prompt import Prompt
+from kurabe.tasks.prompt import Renderer
 
 _USUAL = ("zero", "few(4)", "cot", "vote(cot, n=5, stop=decided)")
 _BY_TASK = {
@@ -31,7 +31,7 @@ def default_slate(bench: Bench, models: Sequence[str], case: Case) -> list[Strat
         if bench.environments:
             expressions.append("react")
     strategies = [strategy for text in expressions for strategy in parse_strategies(text)]
-    prompt = Prompt(bench.task)
+    prompt = Renderer(bench.task)
     fitting = [
         strategy
         for strategy in strategies

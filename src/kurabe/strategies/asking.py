@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar
 from msgspec import Meta
 from msgspec.structs import replace
 
-from kurabe.context.context import Context
+from kurabe.calls.context import Context
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome

@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import fields, replace
 
-from kurabe.context.context import Context
+from kurabe.calls.context import Context
 from kurabe.core.case import Case, Fields
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
@@ -20,7 +20,7 @@ from kurabe.models.base import Model, PromptTooLong
 from kurabe.strategies.pool import Pool
 from kurabe.tasks.base import Style, Task
 from kurabe.tasks.outcomes import read_completion
-from kurabe.tasks.prompt import Prompt
+from kurabe.tasks.prompt import Renderer
 
 if TYPE_CHECKING:
     from kurabe.environments.base import Environment
@@ -33,7 +33,7 @@ class Problem(Struct, frozen=True):
     """One input and how to pose it. The expected answer is not here."""
 
     task: Task
-    prompt: Prompt
+    prompt: Renderer
     pool: Pool
     fields: Fields
     extra: Fields = {}

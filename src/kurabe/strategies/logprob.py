@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal
 
 from msgspec.structs import replace
 
-from kurabe.context.context import Context, together
+from kurabe.calls.context import Context, together
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
 from kurabe.core.request import UNSEEN

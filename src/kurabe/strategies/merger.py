@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from kurabe.context.context import Context
+from kurabe.calls.context import Context
 from kurabe.core.request import Message, Request
 from kurabe.core.text import as_text
 from kurabe.models.base import PromptTooLong

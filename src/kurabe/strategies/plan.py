@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from kurabe.context.context import Context
+from kurabe.calls.context import Context
 from kurabe.core.case import Case, Language
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from kurabe.context.context import Context
+from kurabe.calls.context import Context
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
 from kurabe.core.request import Completion, Message, Request, ToolCall

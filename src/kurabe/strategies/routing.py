@@ -6,7 +6,7 @@ from typing import Annotated, Any, ClassVar
 from msgspec import Meta
 from msgspec.structs import replace
 
-from kurabe.context.context import Context
+from kurabe.calls.context import Context
 from kurabe.core.outcome import Outcome
 from kurabe.strategies.base import Problem, Setting, Strategy
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
-from kurabe.context.context import Context, together
+from kurabe.calls.context import Context, together
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
 from kurabe.stats.votes import is_confident, is_decided

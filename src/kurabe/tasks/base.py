@@ -1,18 +1,18 @@
 """What a kind of problem must say about itself."""
 
 from collections import Counter
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from random import Random
 from typing import Any, ClassVar, Literal, Self
 
 from msgspec import Struct
 
 from kurabe.core.case import Case, Fields, Language, Profile
-from kurabe.core.metric import Metric, Rate
-from kurabe.core.request import Completion, Request
 from kurabe.core.text import as_text, normalise
-
-Judge = Callable[[Request], Awaitable[Completion]]
+from kurabe.data.source import Columns
+from kurabe.scoring.base import Judge, Score
+from kurabe.scoring.metrics import Metric, Rate
+from kurabe.tasks.display import Display
 
 
 class Style(Struct, frozen=True):
@@ -43,14 +43,6 @@ class Reading(Struct, frozen=True):
     formatted: bool | None = None
     confidence: float | None = None
     reason: str = ""
-
-
-class Score(Struct, frozen=True):
-    """How good an answer is. The fields are those of `Record`."""
-
-    value: float
-    counts: dict[str, float] = {}
-    detail: dict[str, Any] = {}
 
 
 class Constraint(Struct, frozen=True):
@@ -93,6 +85,21 @@ class Task(Struct, frozen=True, kw_only=True):
     """False when scoring can run the user's code, so that each run must score afresh."""
     merges_whole: ClassVar[bool] = True
     """False when `merge` builds its winner from pieces of several answers."""
+    column_kinds: ClassVar[Columns] = Columns()
+    input_name: ClassVar[str] = "question"
+    """The field that holds the text given to `ask`."""
+    free_text: ClassVar[bool] = False
+    """Its answers seldom match letter for letter."""
+    takes_noise: ClassVar[bool] = True
+    """False when noise in the input would change the right answer."""
+    default_strategies: ClassVar[tuple[str, ...]] = (
+        "zero",
+        "few(4)",
+        "cot",
+        "vote(cot, n=5, stop=decided)",
+    )
+    """What to try when the user names no strategy."""
+    display: ClassVar[Display] = Display()
 
     language: Language = "en"
 
@@ -200,7 +207,3 @@ class Task(Struct, frozen=True, kw_only=True):
 def _shown(value: Any) -> str:
     sentences = isinstance(value, list) and all(isinstance(item, str) for item in value)
     return "\n".join(value) if sentences else as_text(value)
-
-
-class ScoringError(Exception):
-    """An answer could not be scored, so the result is missing rather than wrong."""

@@ -7,7 +7,7 @@ from kurabe.core.case import Case
 from kurabe.core.text import fold, fold_width, shorten
 from kurabe.reading import behaviour
 from kurabe.reading.matching import PATTERN_SECONDS, comparable, contains, search
-from kurabe.tasks.base import Score, ScoringError
+from kurabe.scoring.base import Score, ScoringError
 from kurabe.tasks.check_rules import BEHAVIOURS
 
 REQUIRING = ("must_include", "must_include_all", "must_match")

@@ -17,7 +17,7 @@ from kurabe.core.secrets import scrub
 from kurabe.core.text import as_text, encodable, fold, shorten
 from kurabe.reading.jsontext import json_spans
 from kurabe.reading.reasoning import visible_text
-from kurabe.tasks.base import Judge, ScoringError
+from kurabe.scoring.base import Judge, ScoringError
 
 FUNCTION_SECONDS = 60
 _FOLDER = "_cases_folder"

@@ -15,7 +15,7 @@ from referencing.jsonschema import DRAFT202012
 
 from kurabe.core.text import as_text, shorten
 from kurabe.reading.matching import PATTERN_SECONDS
-from kurabe.tasks.base import ScoringError
+from kurabe.scoring.base import ScoringError
 
 _FENCED = re.compile(r"```\w*\s(.*)```", re.DOTALL)
 _MOST_FAULTS = 5

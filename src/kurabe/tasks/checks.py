@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError
-from kurabe.core.metric import Metric, Rate
 from kurabe.core.text import as_text
+from kurabe.data.source import Columns
 from kurabe.reading.reasoning import visible_text
-from kurabe.tasks.base import Judge, Reading, Reply, Score, ScoringError, Style, Task, TaskOptions
+from kurabe.scoring.base import Judge, Score, ScoringError
+from kurabe.scoring.metrics import Metric, Rate
+from kurabe.tasks.base import Reading, Reply, Style, Task, TaskOptions
 from kurabe.tasks.check_reply import score_text
 from kurabe.tasks.check_review import function_failure, rubric_failure, with_functions_found
 from kurabe.tasks.check_rules import checked, meant_check
@@ -41,6 +43,10 @@ class Checks(Task, frozen=True, kw_only=True):
     """A reply passes when it meets every check of its case."""
 
     name: ClassVar[str] = "checks"
+    column_kinds: ClassVar[Columns] = Columns(checks=True)
+    free_text: ClassVar[bool] = True
+    # An eval set tests the prompt as it is deployed.
+    default_strategies: ClassVar[tuple[str, ...]] = ("zero",)
     reusable: ClassVar[bool] = False
 
     has_judge: bool = False

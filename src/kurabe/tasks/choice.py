@@ -9,9 +9,11 @@ import msgspec
 
 from kurabe.core.case import Case, Fields, Language, Profile
 from kurabe.core.text import as_text, fold, normalise
+from kurabe.data.source import Columns
 from kurabe.reading.choices import option_named, read_choice
 from kurabe.reading.statements import Scanned
 from kurabe.tasks.base import Baseline, Reply, TaskOptions
+from kurabe.tasks.display import Display
 from kurabe.tasks.options import MAX_OPTIONS, listed, options_of, with_letters
 from kurabe.tasks.questions import Question, bad_expected, split_working
 
@@ -25,6 +27,8 @@ class Choice(Question, frozen=True, kw_only=True):
     """Answers are capital letters, whether a reply gave the letter or the option's text."""
 
     name: ClassVar[str] = "choice"
+    column_kinds: ClassVar[Columns] = Columns(options=True)
+    display: ClassVar[Display] = Display(exact=True)
     instructions: ClassVar[dict[Language, str]] = {
         "en": "Answer the multiple-choice question. Exactly one of its options is right.",
         "ja": "選択式の問題に答えてください。正しい選択肢は一つだけです。",

@@ -13,10 +13,11 @@ from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError, suggest
-from kurabe.core.metric import Macro, Metric, Rate
 from kurabe.core.text import as_text, normalise, shorten
 from kurabe.reading.labels import LabelReader
+from kurabe.scoring.metrics import Macro, Metric, Rate
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
+from kurabe.tasks.display import Display
 
 MOST_LABELS = 500
 _INDEX = re.compile(r"(\d{1,4})(?:\.0+)?")
@@ -68,6 +69,8 @@ class Classify(Task, frozen=True, kw_only=True):
     """The answer is one of `labels`, asked for as JSON with a confidence and a reason."""
 
     name: ClassVar[str] = "classify"
+    input_name: ClassVar[str] = "text"
+    display: ClassVar[Display] = Display(exact=True)
 
     labels: tuple[str, ...]
     descriptions: tuple[str, ...] = ()

@@ -10,6 +10,7 @@ from kurabe.core.text import as_text
 from kurabe.reading.numbers import exact_number, read_number
 from kurabe.reading.statements import Scanned, scan
 from kurabe.tasks.base import Reply
+from kurabe.tasks.display import Display
 from kurabe.tasks.questions import Question, bad_expected, split_working
 
 
@@ -17,6 +18,13 @@ class Number(Question, frozen=True, kw_only=True):
     """Answers are decimal strings, so that no digit is lost to a float."""
 
     name: ClassVar[str] = "number"
+    default_strategies: ClassVar[tuple[str, ...]] = (
+        "zero",
+        "cot",
+        "cot(shots=4)",
+        "vote(cot, n=5, stop=decided)",
+    )
+    display: ClassVar[Display] = Display(exact=True)
     instructions: ClassVar[dict[Language, str]] = {
         "en": "Solve the problem. Its answer is a single number.",
         "ja": "問題を解いてください。答えは一つの数です。",

@@ -5,8 +5,11 @@ from typing import Any, ClassVar, Self
 
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
-from kurabe.core.metric import Mean, Metric, Rate
-from kurabe.tasks.base import Reading, Reply, Score, Task, TaskOptions
+from kurabe.data.source import Columns
+from kurabe.scoring.base import Score
+from kurabe.scoring.metrics import Mean, Metric, Rate
+from kurabe.tasks.base import Reading, Reply, Task, TaskOptions
+from kurabe.tasks.display import Display
 
 _FULL = 1 - 1e-9  # A reward that is a sum of fractions may fall just short of 1.
 
@@ -15,6 +18,10 @@ class Play(Task, frozen=True, kw_only=True):
     """The answer is the ended episode's `{"reward": ...}`. A full reward is a success."""
 
     name: ClassVar[str] = "play"
+    column_kinds: ClassVar[Columns] = Columns(expected=False)
+    takes_noise: ClassVar[bool] = False
+    default_strategies: ClassVar[tuple[str, ...]] = ("act", "react")
+    display: ClassVar[Display] = Display(grade="reward")
     interactive: ClassVar[bool] = True
 
     @classmethod

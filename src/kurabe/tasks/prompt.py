@@ -18,13 +18,13 @@ MOST_TEMPLATE_CHARS = 1_000_000
 _PLACEHOLDER = re.compile(r"(?<!\{)\{(\w+)\}")
 
 
-class Prompt:
+class Renderer:
     """The built-in prompt: the instruction, then each example as a turn, then the input."""
 
-    name: str | None = None
-
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, name: str | None = None, instruction: str | None = None) -> None:
         self.task = task
+        self.name = name
+        self._instruction = instruction
         self._openings: dict[Style, tuple[Message, ...]] = {}
 
     def style(self, wanted: Style) -> Style:
@@ -47,7 +47,7 @@ class Prompt:
 
     def instruction(self) -> str:
         """What to do, without the form of the reply: an agent adds its own."""
-        return self.task.instruction()
+        return self.task.instruction() if self._instruction is None else self._instruction
 
     def input(self, fields: Fields, extra: Fields) -> str:
         """The problem, without the form of the reply."""
@@ -60,17 +60,22 @@ class Prompt:
         return self.task.show_turn(fields, style)
 
 
-class UserPrompt(Prompt):
+class TemplateRenderer(Renderer):
     """The user's own template, which is the whole prompt.
 
     One that shows the input is each user turn; one that does not is the system message.
     """
 
     def __init__(
-        self, task: Task, name: str, source: str, inputs: Sequence[str], others: Sequence[str]
+        self,
+        task: Task,
+        name: str,
+        source: str,
+        inputs: Sequence[str],
+        others: Sequence[str],
+        instruction: str | None = None,
     ) -> None:
-        super().__init__(task)
-        self.name = name
+        super().__init__(task, name, instruction)
         self._source = source.strip()
         offered = [*inputs, *others, "input", "labels", "instruction", "format"]
         self._template, self._uses = _compile(name, self._source, offered)
@@ -110,7 +115,7 @@ class UserPrompt(Prompt):
         if "labels" in self._uses:
             values["labels"] = _Labels(self.task.candidates(fields))
         if "instruction" in self._uses:
-            values["instruction"] = self.task.instruction()
+            values["instruction"] = super().instruction()
         try:
             text = self._template.render(values, **{"format": form, **extra, **fields})
         except Exception as error:  # A template can fail in any way that its expressions can.

@@ -9,12 +9,13 @@ from typing import Any, ClassVar, Self
 import msgspec
 
 from kurabe.core.case import Case, Language, Profile
-from kurabe.core.metric import Mean, Metric, Rate
 from kurabe.core.text import as_text, fold, is_japanese
 from kurabe.reading.jsontext import json_values
 from kurabe.reading.short import read_short_answer
 from kurabe.reading.statements import Scanned
-from kurabe.tasks.base import Reply, Score, TaskOptions
+from kurabe.scoring.base import Score
+from kurabe.scoring.metrics import Mean, Metric, Rate
+from kurabe.tasks.base import Reply, TaskOptions
 from kurabe.tasks.questions import Question, bad_expected, split_working
 
 NO_ANSWER = "noanswer"
@@ -34,6 +35,7 @@ class QA(Question, frozen=True, kw_only=True):
     """`accuracy` is exact match after normalising; `f1` gives credit for shared words."""
 
     name: ClassVar[str] = "qa"
+    free_text: ClassVar[bool] = True
     instructions: ClassVar[dict[Language, str]] = {
         "en": "Answer the question as briefly as you can: a name, a phrase, a number, yes or no.",
         "ja": "質問にできるだけ短く、語句だけで答えてください。",

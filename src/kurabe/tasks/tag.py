@@ -12,11 +12,13 @@ from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError, suggest
-from kurabe.core.metric import Metric, Ratio
 from kurabe.core.text import as_text, shorten
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.tagged import TaggedReader, Words, letters, spelling, write_tagged
-from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Score, Style, Task, TaskOptions
+from kurabe.scoring.base import Score
+from kurabe.scoring.metrics import Metric, Ratio
+from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
+from kurabe.tasks.display import Display
 from kurabe.tasks.lexicon import SPACED_LETTER, Lexicon
 from kurabe.tasks.spans import place, tagged_spans, vote_by_span
 
@@ -59,6 +61,10 @@ class Tag(Task, frozen=True, kw_only=True):
     """An answer is a list of [word, tag], scored by character span over the whole corpus."""
 
     name: ClassVar[str] = "tag"
+    input_name: ClassVar[str] = "text"
+    takes_noise: ClassVar[bool] = False
+    default_strategies: ClassVar[tuple[str, ...]] = ("zero", "few(4)", "few(4, pick=nearest)")
+    display: ClassVar[Display] = Display(grade="F1")
     merges_whole: ClassVar[bool] = False
 
     tags: tuple[str, ...] = UPOS

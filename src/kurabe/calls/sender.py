@@ -8,10 +8,10 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from kurabe.context.budget import Budget
-from kurabe.context.limits import Pace, Slots
-from kurabe.context.prices import Tariff
-from kurabe.context.residence import Residence
+from kurabe.calls.budget import Budget
+from kurabe.calls.limits import Pace, Slots
+from kurabe.calls.loading import ModelLoader
+from kurabe.calls.prices import Pricing
 from kurabe.core.request import UNSEEN, Completion, Request
 from kurabe.core.secrets import scrub
 from kurabe.models.base import Adapted, CallError, Model, SourceError, TransientError
@@ -32,20 +32,20 @@ class Sender:
         self,
         model: Model,
         *,
-        tariff: Tariff,
+        pricing: Pricing,
         slots: Slots,
         pace: Pace,
         budget: Budget,
-        residence: Residence,
+        loader: ModelLoader,
         retries: int,
         note: Callable[[str], None],
     ) -> None:
         self.model = model
-        self.tariff = tariff
+        self.pricing = pricing
         self.slots = slots
         self._pace = pace
         self._budget = budget
-        self._residence = residence
+        self._loader = loader
         self._retries = retries
         self._note = note
         self.gives_up = True
@@ -83,13 +83,13 @@ class Sender:
         await self.slots.take()
         try:
             costed = self._budget.max_cost is not None
-            at_most = (costed and self.tariff.at_most(request)) or 0.0
+            at_most = (costed and self.pricing.at_most(request)) or 0.0
             held, cost = await self._budget.reserve(self.model.name, at_most), None
             try:
                 await self._pace.wait()
                 completion = await self._complete(request)
                 if costed:
-                    spent = self.tariff.spend(completion).cost
+                    spent = self.pricing.spend(completion).cost
                     cost = held if spent is None else spent
                 return completion
             finally:
@@ -103,7 +103,7 @@ class Sender:
         self.other_requests += 1
 
     async def _complete(self, request: Request) -> Completion:
-        await self._residence.enter(self.model)
+        await self._loader.enter(self.model)
         started = time.monotonic()
         try:
             completion = await self.model.complete(request)
@@ -114,7 +114,7 @@ class Sender:
                 self._pace.hold(min(error.retry_after or 0.0, LONGEST_RETRY_AFTER))
             raise
         finally:
-            self._residence.leave(self.model)
+            self._loader.leave(self.model)
         self.slots.succeeded()
         seconds = time.monotonic() - started if completion.seconds is None else completion.seconds
         logprobs = tuple(p if math.isfinite(p) else UNSEEN for p in completion.logprobs)

@@ -9,8 +9,8 @@ from typing import Any, Literal, Self, TypeVar
 
 from msgspec.structs import replace
 
-from kurabe.context.sender import Sender
-from kurabe.context.session import Session
+from kurabe.calls.sender import Sender
+from kurabe.calls.session import Session
 from kurabe.core.case import Fields
 from kurabe.core.record import Spend, Step
 from kurabe.core.request import Completion, Request
@@ -106,7 +106,7 @@ class Context:
         step.note = completion.note
         if key not in self.attempt.counted:
             self.attempt.counted.add(key)
-            self.attempt.spend.add(self.sender.tariff.spend(completion))
+            self.attempt.spend.add(self.sender.pricing.spend(completion))
         if completion.note:
             session.note(f"{model.name}: {completion.note}")
         if session.watcher:

@@ -7,7 +7,7 @@ from kurabe.models.base import Model
 _IDLE_SECONDS = 0.05
 
 
-class Residence:
+class ModelLoader:
     """Keeps track of which models are open, and which one's weights are in use."""
 
     def __init__(self) -> None:

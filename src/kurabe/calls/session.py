@@ -7,11 +7,11 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kurabe.context.budget import Budget
-from kurabe.context.limits import Pace, Slots
-from kurabe.context.prices import Price, Tariff
-from kurabe.context.residence import Residence
-from kurabe.context.sender import Sender
+from kurabe.calls.budget import Budget
+from kurabe.calls.limits import Pace, Slots
+from kurabe.calls.loading import ModelLoader
+from kurabe.calls.prices import Price, Pricing
+from kurabe.calls.sender import Sender
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Spend, Step
 from kurabe.core.request import Completion, Request, Usage
@@ -42,11 +42,11 @@ class CallSettings(Struct, frozen=True, kw_only=True):
     """By model name, or for all under `ANY_MODEL`."""
     fresh: bool = False
 
-    def tariff(self, model: Model) -> Tariff:
+    def pricing(self, model: Model) -> Pricing:
         own = (
             self.prices[name] for name in (*_price_names(model), ANY_MODEL) if name in self.prices
         )
-        return Tariff(next(own, None), model.priced_as)
+        return Pricing(next(own, None), model.priced_as)
 
 
 def _price_names(model: Model) -> tuple[str, str]:
@@ -72,7 +72,7 @@ class Session:
         self.answered = Spend()
         """The calls that were sent and got a reply."""
         self.notes: list[str] = []
-        self._residence = Residence()
+        self._loader = ModelLoader()
         self._in_flight: dict[str, asyncio.Event] = {}
         self._failed: dict[str, CallError | PromptTooLong] = {}
         self._identities = {model.name: model.identity for model in models.values()}
@@ -83,11 +83,11 @@ class Session:
         self.senders = {
             name: Sender(
                 model,
-                tariff=settings.tariff(model),
+                pricing=settings.pricing(model),
                 slots=slots or Slots(model.concurrency),
                 pace=pace or Pace(None),
                 budget=budget,
-                residence=self._residence,
+                loader=self._loader,
                 retries=settings.retries,
                 note=self.note,
             )
@@ -100,7 +100,7 @@ class Session:
         for name in self.settings.prices.keys() - {ANY_MODEL, *names}:
             self.note(f"The price of {name} was not used: the run has no such model.")
         for sender in self.senders.values() if self.settings.max_cost is not None else ():
-            if sender.tariff.cost(Usage(input=1, output=1)) is None:
+            if sender.pricing.cost(Usage(input=1, output=1)) is None:
                 raise KurabeError(
                     f"--max-cost needs the price of {sender.model.name}, which is not known."
                     " Give it as --price INPUT,OUTPUT in dollars per million tokens,"
@@ -111,7 +111,7 @@ class Session:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._residence.close()
+        await self._loader.close()
 
     @property
     def spent(self) -> Spend:
@@ -145,7 +145,7 @@ class Session:
         self._in_flight[key] = done = asyncio.Event()
         try:
             completion = await sender.send(request)
-            self.answered.add(sender.tariff.spend(completion))
+            self.answered.add(sender.pricing.spend(completion))
             await self.store.save_call(key, request, completion)
         except (CallError, PromptTooLong) as error:
             await self.store.save_call(key, request, None)

@@ -3,9 +3,9 @@ import time
 
 import pytest
 
-from kurabe.context.limits import Slots
-from kurabe.context.prices import Price, Tariff
-from kurabe.context.residence import Residence
+from kurabe.calls.limits import Slots
+from kurabe.calls.loading import ModelLoader
+from kurabe.calls.prices import Price, Pricing
 from kurabe.core.request import Completion, Usage
 from kurabe.models.base import Model, ModelSettings
 
@@ -49,25 +49,25 @@ async def test_only_one_models_weights_are_in_memory():
             await asyncio.sleep(0.001)
             assert loaded == {self.name}
 
-    residence = Residence()
+    loader = ModelLoader()
     models = [Heavy(name, ModelSettings()) for name in "ab"]
 
     async def call(model):
-        await residence.enter(model)
+        await loader.enter(model)
         await model.complete(None)
-        residence.leave(model)
+        loader.leave(model)
 
     await asyncio.gather(*(call(models[n % 2]) for n in range(20)))
-    await residence.close()
+    await loader.close()
     assert (events, loaded) == (["a", "b"], set())
 
 
 def test_an_unknown_price_is_not_zero():
     reply = Completion("", usage=Usage(1000, 100, cache_read=400))
-    assert Tariff(None, None).spend(reply).cost is None
-    assert Tariff(None, ("openai", "no-such-model")).spend(reply).cost is None
-    assert Tariff(Price(1, 1), None).spend(Completion("")).cost is None
-    assert Tariff(Price(2, 10, 0.5), None).spend(reply).cost == pytest.approx(0.0024)
-    assert Tariff(None, None).spend(Completion("", cost=0.5)).cost == 0.5
-    listed = Tariff(None, ("openai", "gpt-4o-mini")).spend(reply).cost
+    assert Pricing(None, None).spend(reply).cost is None
+    assert Pricing(None, ("openai", "no-such-model")).spend(reply).cost is None
+    assert Pricing(Price(1, 1), None).spend(Completion("")).cost is None
+    assert Pricing(Price(2, 10, 0.5), None).spend(reply).cost == pytest.approx(0.0024)
+    assert Pricing(None, None).spend(Completion("", cost=0.5)).cost == 0.5
+    listed = Pricing(None, ("openai", "gpt-4o-mini")).spend(reply).cost
     assert listed == pytest.approx((600 * 0.15 + 400 * 0.075 + 100 * 0.6) / 1e6)

@@ -21,7 +21,7 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
     """For input read from the service's cache; the same as `input` unless given."""
 
 
-class Tariff:
+class Pricing:
     """One model's prices: the user's, else the service's own charge, else the list price."""
 
     def __init__(self, own: Price | None, priced_as: tuple[str, str] | None) -> None:

@@ -1,0 +1,1 @@
+"""Options and experiment files, and turning the names in them into objects."""

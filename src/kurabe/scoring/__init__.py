@@ -1,0 +1,1 @@
+"""Scorers, which grade one answer, and metrics, which add the grades up."""

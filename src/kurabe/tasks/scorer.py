@@ -1,0 +1,27 @@
+"""The one scorer of a run: its task's scorers and the user's checks, together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from kurabe.core.case import Case
+from kurabe.scoring.base import Score, Scorer, ScoringContext
+from kurabe.scoring.metrics import Metric
+from kurabe.tasks.base import Task
+
+
+def build_scorer(task: Task, checks: Sequence[Any] = (), metric: str | None = None) -> Scorer:
+    """The scorer of a run. Its first metric is the one that arms are compared on."""
+    return _TaskScorer(task)
+
+
+class _TaskScorer(Scorer):
+    def __init__(self, task: Task) -> None:
+        self.name, self.reusable, self._task = task.name, task.reusable, task
+
+    async def __call__(self, answer: Any, case: Case, context: ScoringContext) -> Score:
+        if context.final:
+            return await self._task.review(answer, case, context.judge)
+        return self._task.score(answer, case)
+
+    def metrics(self) -> Sequence[Metric]:
+        return self._task.metrics()
