@@ -179,24 +179,30 @@ def open_cases(
     return CaseSet(readers)
 
 
-def pool_source(source: Source, train: str | None) -> Source | None:
+def pool_source(source: Source, train: Source | str | None) -> Source | None:
     """How to read the pool of examples: like `source`, as far as it has the same columns.
 
-    With no `train`, that is a Hub dataset's own train split, unless it is the one under test.
+    `train` is a path, or a `Source` of rows in memory. With none, the pool is a Hub dataset's own
+    train split, unless that is the one under test.
     """
-    if (train or source.path).startswith("hf:"):
-        from kurabe.data.hub import training_split, with_split
+    if isinstance(train, str) and train.startswith("hf:"):
+        from kurabe.data.hub import with_split
 
-        train = with_split(train, "train") if train else training_split(source.path)
-    if train is None:
+        train = with_split(train, "train")
+    elif not train and source.table is None and source.path.startswith("hf:"):
+        from kurabe.data.hub import training_split
+
+        train = training_split(source.path)
+    if not train:
         return None
-    alike = train.rpartition(".")[2] == source.path.rpartition(".")[2]
-    header = source.header if alike else None
-    pool = Source(train, label_map=source.label_map, header=header)
-    labels = labels_like(source, train)
+    pool = Source(train) if isinstance(train, str) else train
+    in_files = source.table is None and pool.table is None
+    alike = in_files and pool.path.rpartition(".")[2] == source.path.rpartition(".")[2]
+    pool = replace(pool, label_map=source.label_map, header=source.header if alike else None)
+    labels = labels_like(source, pool.path) if in_files else None
     if not (wanted := [*source.input, *filter(None, [source.expected])]):
         return pool
-    table = open_table(train, header=header, names=wanted)
+    table = pool.table or open_table(pool.path, header=pool.header, names=wanted)
 
     def has(name: str) -> bool:
         by_number = name.isdigit() and not (table.headerless or alike)

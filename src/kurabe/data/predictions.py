@@ -25,13 +25,15 @@ class _Entry(NamedTuple):
     place: str
 
 
-def read_predictions(reference: str, cases: CaseSet) -> dict[int, Prediction]:
-    """The reply to each case, by the case's position, from `FILE` or `FILE:COLUMN`."""
+def read_predictions(reference: str | Table, cases: CaseSet) -> dict[int, Prediction]:
+    """The reply to each case, by the case's position, from `FILE`, `FILE:COLUMN` or a table."""
+    tagging = cases.profile.format == "conllu"
+    if isinstance(reference, Table):
+        return _matched(_entries(reference, None, tagging), cases, reference.name)
     path, column = split_reference(reference)
     table = _table(path, column)
     if table is None:
         return _by_position(_line_replies(path, len(cases)), len(cases), path)
-    tagging = cases.profile.format == "conllu"
     if table.format == "conllu" and not column:
         column = cases.profile.expected if tagging else "upos"
     return _matched(_entries(table, column, tagging), cases, path)
