@@ -27,13 +27,14 @@ def summarise(
     task: Task,
     records: Iterable[Record],
     baseline: tuple[str, Iterable[Record]] | None = None,
+    metrics: Sequence[Metric] | None = None,
 ) -> Summary:
     """Analyse a run in one pass over its records, which come ordered by position, arm and repeat.
 
     `baseline` is the name and the records, in the same order, of an answerer with no model.
     """
     inference = Inference(info.margin, raced=info.race is not None)
-    metrics = _metrics(task, raced=inference.raced)
+    metrics = _metrics(metrics or task.metrics(), raced=inference.raced)
     labels, tags = _labels(task, metrics), TagTally()
     tallies = [ArmTally(arm.strategy, task, metrics, labels) for arm in info.arms]
     for attempts in by_case(records):
@@ -81,8 +82,7 @@ def summarise(
     return summary
 
 
-def _metrics(task: Task, *, raced: bool) -> list[Metric]:
-    metrics = list(task.metrics())
+def _metrics(metrics: Sequence[Metric], *, raced: bool) -> list[Metric]:
     if raced:
         # A race decides by each case's score, so its verdict must be about that.
         own = (each for each in metrics if isinstance(each, Rate | Mean) and each.count is None)

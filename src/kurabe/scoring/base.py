@@ -6,9 +6,11 @@ from typing import Any
 from msgspec import Struct
 
 from kurabe.core.case import Case
+from kurabe.core.registry import Registry
 from kurabe.core.request import Completion, Request
 from kurabe.scoring.metrics import Mean, Metric
 
+SCORERS = Registry("scorer", {})
 Judge = Callable[[Request], Awaitable[Completion]]
 
 
@@ -31,6 +33,8 @@ class ScoringContext(Struct, frozen=True):
     """Calls the run's judging model, if it has one."""
     final: bool = True
     """False for a vote's sample or a fallback's part, on which no judge is called."""
+    output: str = ""
+    """The raw reply that the answer was read from, if there was one."""
 
 
 class Scorer:
@@ -39,6 +43,14 @@ class Scorer:
     name: str
     reusable: bool = False
     """Whether it runs no code of the user's, so that a finished run's scores may be replayed."""
+
+    @property
+    def identity(self) -> Any:
+        """JSON data that changes when it could score differently."""
+        return None
+
+    def validate(self, case: Case) -> None:
+        """Raise `KurabeError` if it could not score this case. Called before any model is."""
 
     async def __call__(self, answer: Any, case: Case, context: ScoringContext) -> Score:
         """Score an answer from 0 to 1. It is None when the arm gave none."""

@@ -70,6 +70,8 @@ class TaskOptions(Struct, frozen=True):
     example_chars: int = 240
     env: str | None = None
     has_judge: bool = False
+    has_checks: bool = False
+    """The run has checks that apply to every case."""
 
 
 class Task(Struct, frozen=True, kw_only=True):

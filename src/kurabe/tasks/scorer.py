@@ -9,12 +9,12 @@ from kurabe.scoring.metrics import Metric
 from kurabe.tasks.base import Task
 
 
-def build_scorer(task: Task, checks: Sequence[Any] = (), metric: str | None = None) -> Scorer:
+def build_scorer(task: Task, checks: Sequence[Any] = (), metric: str | None = None) -> "RunScorer":
     """The scorer of a run. Its first metric is the one that arms are compared on."""
-    return _TaskScorer(task)
+    return RunScorer(task)
 
 
-class _TaskScorer(Scorer):
+class RunScorer(Scorer):
     def __init__(self, task: Task) -> None:
         self.name, self.reusable, self._task = task.name, task.reusable, task
 
@@ -25,3 +25,6 @@ class _TaskScorer(Scorer):
 
     def metrics(self) -> Sequence[Metric]:
         return self._task.metrics()
+
+    def require_mean_score(self, option: str) -> None:
+        """Refuse an option that works on each case's score, if another metric was chosen."""
