@@ -7,6 +7,7 @@ import msgspec
 from kurabe.core.errors import KurabeError
 from kurabe.core.registry import Registry
 from kurabe.tasks.base import Task
+from kurabe.tasks.display import Display
 
 TASKS = Registry(
     "task",
@@ -29,3 +30,9 @@ def restore_task(name: str, settings: dict[str, Any]) -> Task:
     except msgspec.ValidationError as error:
         raise KurabeError(f"The saved settings of the {name} task are damaged: {error}.") from None
     return task
+
+
+def display_of(name: str) -> Display:
+    """How reports show a task's results. A plugin that is not loaded gets the default."""
+    display: Display = TASKS[name].display if name in TASKS else Display()
+    return display
