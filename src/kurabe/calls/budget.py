@@ -1,6 +1,7 @@
 """Limits on calls and money, reserved before each call so that concurrency cannot overshoot."""
 
 import asyncio
+from contextlib import suppress
 
 
 class BudgetReached(Exception):
@@ -19,6 +20,24 @@ class Budget:
         self._open = 0
         self._dearest: dict[str, float] = {}
         self._settled = asyncio.Event()
+        self._halted = asyncio.Event()
+        self._halted_by: Exception | None = None
+
+    def halt(self, error: Exception) -> None:
+        """Send nothing more: each call that has not left yet raises this error."""
+        self._halted_by = self._halted_by or error
+        self._halted.set()
+
+    def check(self) -> None:
+        """Raise if the run has been halted."""
+        if self._halted_by:
+            raise self._halted_by.with_traceback(None)
+
+    async def sleep(self, seconds: float) -> None:
+        """Wait before a call, unless the run is halted meanwhile."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._halted.wait(), seconds)
+        self.check()
 
     async def reserve(self, model: str, at_most: float) -> float:
         """Claim one call that should cost `at_most` dollars, and return the sum set aside."""
@@ -40,6 +59,7 @@ class Budget:
         return held
 
     def count_call(self) -> None:
+        self.check()
         if self.max_calls is not None and self._calls >= self.max_calls:
             raise BudgetReached(f"--max-calls {self.max_calls} was reached.")
         self._calls += 1

@@ -142,7 +142,7 @@ class Context:
 
         With a `key`, JSON data holding all that decides the result, the result is stored and
         looked up first; if not `reusable`, only this attempt's place in this run finds it again.
-        `run` raises `CallError` if a service behind the tool fails.
+        `run` makes one attempt. It raises `TransientError` to be retried, or `CallError`.
         """
         session = self.attempt.session
         self.step.children.append(step := Step("tool", name, time.time(), input=given))
@@ -153,7 +153,7 @@ class Context:
             step.output, step.seconds, step.cached = stored["text"], stored["seconds"], True
         else:
             try:
-                step.output = scrub(await run())
+                step.output = scrub(await session.retrier(name)(run))
             except CallError as error:
                 step.status, step.note = "error", scrub(str(error))
                 raise

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable
 
 
 class Slots:
@@ -44,7 +45,7 @@ class Slots:
             self._halved_at = time.monotonic()
 
 
-class Pace:
+class RateLimit:
     """Spaces calls evenly, so that no minute holds more than its share."""
 
     def __init__(self, per_minute: float | None) -> None:
@@ -56,10 +57,10 @@ class Pace:
         """Start nothing for this long."""
         self._next = max(self._next, time.monotonic() + seconds)
 
-    async def wait(self) -> None:
+    async def wait(self, sleep: Callable[[float], Awaitable[None]]) -> None:
         if not self._gap and self._next <= time.monotonic():
             return
         async with self._turn:
             while (early := self._next - time.monotonic()) > 0:
-                await asyncio.sleep(early)
+                await sleep(early)
             self._next = time.monotonic() + self._gap

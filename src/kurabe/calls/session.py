@@ -1,6 +1,7 @@
 """What all the attempts of one run share: its models, store, budget and notes."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping
 from typing import Self
 
@@ -8,10 +9,10 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kurabe.calls.budget import Budget
-from kurabe.calls.limits import Pace, Slots
+from kurabe.calls.limits import RateLimit, Slots
 from kurabe.calls.loading import ModelLoader
 from kurabe.calls.prices import Price, Pricing
-from kurabe.calls.sender import Sender
+from kurabe.calls.sender import Retrier, Sender
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Spend, Step
 from kurabe.core.request import Completion, Request, Usage
@@ -72,24 +73,28 @@ class Session:
         self.answered = Spend()
         """The calls that were sent and got a reply."""
         self.notes: list[str] = []
+        self.served: dict[str, dict[str, float]] = {}
+        """As in `RunInfo`."""
+        self.replayed: set[str] = set()
+        """The models that stored replies stood in for."""
         self._loader = ModelLoader()
         self._in_flight: dict[str, asyncio.Event] = {}
         self._failed: dict[str, CallError | PromptTooLong] = {}
         self._identities = {model.name: model.identity for model in models.values()}
-        budget = Budget(settings.max_calls, settings.max_cost)
+        self._retriers: dict[str, Retrier] = {}
+        self.budget = Budget(settings.max_calls, settings.max_cost)
         # Limits that the user sets hold for the run as a whole; defaults are each model's own.
         slots = Slots(settings.concurrency) if settings.concurrency else None
-        pace = Pace(settings.rpm) if settings.rpm else None
+        rate = RateLimit(settings.rpm) if settings.rpm else None
         self.senders = {
             name: Sender(
                 model,
                 pricing=settings.pricing(model),
                 slots=slots or Slots(model.concurrency),
-                pace=pace or Pace(None),
-                budget=budget,
+                rate=rate or RateLimit(None),
+                budget=self.budget,
                 loader=self._loader,
-                retries=settings.retries,
-                note=self.note,
+                retrier=self.retrier(model.name),
             )
             for name, model in models.items()
         }
@@ -124,6 +129,12 @@ class Session:
         if (text := scrub(text)) not in self.notes and len(self.notes) < _MOST_NOTES:
             self.notes.append(text)
 
+    def retrier(self, name: str) -> Retrier:
+        """The retry loop for a model or a tool."""
+        if name not in self._retriers:
+            self._retriers[name] = Retrier(name, self.settings.retries, self.budget, self.note)
+        return self._retriers[name]
+
     def scope(self, reusable: bool) -> str | None:
         """What ties a stored result to this run, if no other run may use it."""
         return None if reusable and not self.settings.fresh else self.run_id
@@ -141,11 +152,14 @@ class Session:
             if failure := self._failed.get(key):
                 raise type(failure)(*failure.args)
         if stored := self.store.completion(key):
+            self._note_reply(sender.model, stored, 0.0)
+            self.replayed.add(sender.model.name)
             return stored, True
         self._in_flight[key] = done = asyncio.Event()
         try:
             completion = await sender.send(request)
             self.answered.add(sender.pricing.spend(completion))
+            self._note_reply(sender.model, completion, time.time())
             await self.store.save_call(key, request, completion)
         except (CallError, PromptTooLong) as error:
             await self.store.save_call(key, request, None)
@@ -157,3 +171,8 @@ class Session:
             del self._in_flight[key]
             done.set()
         return completion, False
+
+    def _note_reply(self, model: Model, completion: Completion, received: float) -> None:
+        if completion.model:
+            names = self.served.setdefault(self._identities[model.name], {})
+            names[completion.model] = received or names.get(completion.model, 0.0)

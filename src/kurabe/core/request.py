@@ -93,3 +93,5 @@ class Completion(Struct, frozen=True, omit_defaults=True):
     """A batching engine sets this call's share of its time; else the context times the call."""
     note: str = ""
     """Anything done to the request that its user must know of, such as shortening the input."""
+    model: str = ""
+    """The model that the server says gave this reply."""

@@ -19,6 +19,8 @@ class ArmInfo(Struct, frozen=True):
     noise: str | None = None
     engine: str = ""
     """How the model was run: its endpoint, or engine, precision and revision."""
+    tree: dict[str, Any] = {}
+    """The strategy as `{"name": ..., "arguments": {...}}`, with its parts as trees too."""
 
 
 class RunInfo(Struct, kw_only=True):

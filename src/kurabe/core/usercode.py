@@ -1,4 +1,4 @@
-"""Loading what the user names as `FILE.py:NAME`."""
+"""Importing and calling the user's own code."""
 
 import asyncio
 import importlib.util
@@ -14,7 +14,19 @@ from types import ModuleType
 from typing import Any
 
 from kurabe.core.errors import KurabeError, suggest
+from kurabe.core.objects import object_hash, object_name
 from kurabe.core.text import digest
+from kurabe.core.usermodules import LOADED_PREFIX, forget_shadowed, imported_files, watching_reads
+
+__all__ = [
+    "call",
+    "describe",
+    "import_named",
+    "load_module",
+    "load_object",
+    "object_hash",
+    "object_name",
+]
 
 
 def load_module(path: Path) -> ModuleType:
@@ -23,7 +35,7 @@ def load_module(path: Path) -> ModuleType:
         source = path.read_bytes()
     except OSError as error:
         raise KurabeError(f"{path}: cannot read it: {error.strerror}") from error
-    name = f"kurabe_user_{digest(str(path.resolve()), source)}"
+    name = LOADED_PREFIX + digest(str(path.resolve()), source)
     if name in sys.modules:
         return sys.modules[name]
     loader = _FreshLoader(name, str(path.resolve()))
@@ -31,39 +43,57 @@ def load_module(path: Path) -> ModuleType:
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     for folder in (str(Path.cwd()), str(path.resolve().parent)):
-        if folder not in sys.path:
-            sys.path.insert(0, folder)
+        sys.path[:] = [folder, *(other for other in sys.path if other != folder)]
+    forget_shadowed(path.resolve().parent)
+    importlib.invalidate_caches()
     try:
-        with redirect_stdout(sys.stderr):
+        with redirect_stdout(sys.stderr), watching_reads():
             loader.exec_module(module)
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise KurabeError(f"{path}: importing it failed: {describe(error)}") from error
+    finally:
+        imported_files()
     return module
 
 
 def load_object(reference: str) -> Any:
-    """The function or class that `FILE.py:NAME` names."""
+    """The function or class that `FILE.py:NAME` or `PACKAGE.MODULE:NAME` names."""
     file, _, name = reference.rpartition(":")
-    if not file.endswith(".py") or not name:
+    if not name or not (file.endswith(".py") or all(map(str.isidentifier, file.split(".")))):
         raise KurabeError(f"{reference!r} is not of the form FILE.py:NAME.")
-    module = load_module(Path(file))
+    module = load_module(Path(file)) if file.endswith(".py") else import_named(file)
     if not callable(found := getattr(module, name, None)):
         known = [key for key, value in vars(module).items() if callable(value)]
         raise KurabeError(f"{file} has no function {name!r}. {suggest(name, known)}")
     return found
 
 
+def import_named(name: str) -> ModuleType:
+    """Import an installed module, or one in the working folder."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    try:
+        with redirect_stdout(sys.stderr), watching_reads():
+            return importlib.import_module(name)
+    except (Exception, SystemExit) as error:
+        raise KurabeError(f"{name}: importing it failed: {describe(error)}") from error
+    finally:
+        imported_files()
+
+
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a user's function, sync or async, without blocking the event loop."""
     if inspect.iscoroutinefunction(function):
-        return await function(*args, **kwargs)
+        with watching_reads():
+            return await function(*args, **kwargs)
     result: Future[Any] = Future()
 
     def work() -> None:
         if result.set_running_or_notify_cancel():
             try:
-                result.set_result(function(*args, **kwargs))
+                with watching_reads():
+                    result.set_result(function(*args, **kwargs))
             except (SystemExit, StopIteration) as error:  # Neither can pass through a future.
                 result.set_exception(RuntimeError(describe(error)))
             except BaseException as error:

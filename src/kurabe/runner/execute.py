@@ -33,7 +33,7 @@ async def execute(
     session = Session(store, plan.bench.models, plan.experiment.call_settings(), run_id=info.id)
     store.save_run(info, fingerprint)
     for sender in session.senders.values():  # Earlier errors come first, and may all fail again.
-        sender.gives_up = not store.count_records(info.id)[1]
+        sender.retrier.gives_up = not store.count_records(info.id)[1]
     attempts = Attempts(plan.bench, plan.arms, session, info.fitted)
     info.state = "interrupted"  # Until it is known to have ended in another way.
     try:
