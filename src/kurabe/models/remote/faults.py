@@ -103,7 +103,7 @@ def sort_fault(fault: Fault, no_model_advice: str, too_long_advice: str) -> Exce
     retry = fault.status in (402, 408, 409, 425, 429) or fault.status >= 500
     if {"true": True, "false": False}.get(fault.headers.get("x-should-retry", ""), retry):
         throttled = fault.status in (402, 429, 529) or "server busy" in fault.clues
-        return TransientError(str(fault), retry_after=_wait(fault), throttled=throttled)
+        return TransientError(str(fault), retry_after=retry_after(fault), throttled=throttled)
     return CallError(str(fault))
 
 
@@ -113,7 +113,7 @@ def _advice(fault: Fault, no_model_advice: str) -> str | None:
     if 300 <= status < 400:
         target = inert(scrub(fault.headers.get("Location", "").partition("?")[0])[:200])
         return f"Redirects are not followed: if {target!r} is right, make it the base URL."
-    if _NO_CREDIT.search(clues) or (status == 402 and _wait(fault) is None):
+    if _NO_CREDIT.search(clues) or (status == 402 and retry_after(fault) is None):
         return "The account is out of credit. Add some or raise its limit, then run this again."
     if status == 429 and re.search(r'"quotaid":"[^"]*perday', clues):
         return "The daily quota is spent. Raise it, or run this again tomorrow."
@@ -172,7 +172,7 @@ def _status_meant(fields: dict[str, Any], clues: str) -> int:
     return next((status for kind, status in _STATUS_OF_KIND.items() if kind in clues), 502)
 
 
-def _wait(fault: Fault) -> float | None:
+def retry_after(fault: Fault) -> float | None:
     """The seconds that the service asked for."""
     after = fault.headers.get("Retry-After", "")
     delay = re.search(r'"retrydelay":"([\d.]+)s"', fault.clues)

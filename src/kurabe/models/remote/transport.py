@@ -90,7 +90,7 @@ class Transport:
             server.in_flight += 1
             server.last_used = now
             try:
-                response = await self._exchange(server, payload)
+                response = await self._exchange(server, server.url, payload)
             except TransientError as error:
                 server.record(worked=False)
                 untried = [each for each in untried if each is not server]
@@ -103,14 +103,20 @@ class Transport:
             finally:
                 server.in_flight -= 1
 
-    async def _exchange(self, server: _Server, payload: bytes) -> Response:
+    async def get(self, query: Mapping[str, str]) -> Response:
+        """Send one GET to the first server, with `query` added to its address."""
+        server = self._servers[0]
+        return await self._exchange(server, server.url.update_query(query))
+
+    async def _exchange(self, server: _Server, url: URL, payload: bytes | None = None) -> Response:
         endpoint = server.endpoint
         self._session = self._session or _new_session(self._timeout)
         try:
             async with (
                 asyncio.timeout(self._timeout),
-                self._session.post(
-                    server.url,
+                self._session.request(
+                    "GET" if payload is None else "POST",
+                    url,
                     data=payload,
                     headers=server.headers,
                     proxy=endpoint.proxy,
