@@ -1,78 +1,84 @@
 """Making each case of an eval set a pytest test."""
 
-from collections.abc import Callable
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from functools import cache
 from typing import Any
 
 import pytest
 
-from kurabe.analysis.diff_sides import Results
-from kurabe.analysis.diff_words import standing
+from kurabe.analysis.gate import GateResult
+from kurabe.analysis.results import Results
 from kurabe.api.functions import run
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import inert
 from kurabe.evalsets.gate import load_results
+from kurabe.report.diff_text import gate_sentence, standing
 from kurabe.runner.material import load_material
 from kurabe.runner.options import read_experiment
 from kurabe.runner.plugins import load_plugins
 
 
-def case_tests(source: str | Path, /, **options: Any) -> Callable[[str], None]:
+def case_tests(source: Any, /, **options: Any) -> Callable[[str], None]:
     """A test for each case. Assign it to a name that starts with `test_`.
 
     It takes what `kurabe.run` takes. Collecting calls no model; the first test runs all the cases.
-    With a `baseline`, a case that failed there too is an expected failure.
+    With a `baseline` or a `min_score`, the tests pass exactly when `kurabe run` would exit 0: a
+    failing case that the gate allows is an expected failure.
+
+    Example:
+        test_case = case_tests("cases.yaml", model=answer, baseline="baseline.jsonl")
     """
+    source = list(source) if isinstance(source, Iterator) else source  # It is read twice.
     try:
         experiment = read_experiment(source, options)
         load_plugins(experiment.plugins)
         ids = [case.id for case in load_material(experiment, shows_examples=False).cases()]
     except KurabeError as error:
         raise pytest.Collector.CollectError(inert(str(error))) from None
-    ran: list[tuple[Results, set[str]] | str] = []
+
+    @cache
+    def outcomes() -> dict[str, tuple[Callable[[str], Any], str]]:
+        try:
+            result = run(source, **options)
+            results = load_results(result.id, result.store)
+        except KurabeError as error:
+            return dict.fromkeys(ids, (_fail, str(error)))
+        gap = "" if result.complete else results.gap or "The run is incomplete."
+        return _outcomes(ids, results, result.gate, gap)
 
     @pytest.mark.parametrize("case", ids)
     def test_case(case: str) -> None:
-        if not ran:
-            ran.append(_run(source, options, ids))
-        if isinstance(ran[0], str):
-            pytest.fail(ran[0], pytrace=False)
-        results, known = ran[0]
-        if failures := inert("\n".join(_failures(results, case))):
-            if case in known:
-                pytest.xfail(f"it failed in the baseline too: {failures}")
-            pytest.fail(failures, pytrace=False)
+        if outcome := outcomes().get(case):
+            end_test, message = outcome
+            end_test(inert(message))
 
     return test_case
 
 
-def _run(
-    source: str | Path, options: dict[str, Any], ids: list[str]
-) -> tuple[Results, set[str]] | str:
-    """The results and the cases that may fail, or why there are none."""
-    try:
-        result = run(source, **options)
-        results = load_results(result.id, result.store)
-    except KurabeError as error:
-        return inert(str(error))
-    if (
-        not (diff := result.gate and result.gate.diff)
-        or len(diff.arms) < len(results.arms)
-        or results.gap
-    ):
-        return results, set()
-    return results, set(ids).difference(diff.broken, diff.added, diff.edited, diff.errors)
+def _outcomes(
+    ids: list[str], results: Results, gate: GateResult | None, gap: str
+) -> dict[str, tuple[Callable[[str], Any], str]]:
+    """For each case that does not simply pass: how to end its test, and the message."""
+    failures = {id_: text for id_ in ids if (text := "\n".join(_failures(results, id_)))}
+    problem = gate_sentence(gate) if gate and not gate.passed else gap
+    blamed, missing = set(failures), set(ids) - results.ids
+    if gate and (gate.diff or gate.min_score is not None):
+        blamed = {*gate.failed_cases, *results.errors}
+    if problem:  # Some test must fail, even if no case is the cause.
+        blamed = (blamed | missing if results.gap else blamed) or set(failures or ids)
+    return {
+        **dict.fromkeys(missing, (pytest.skip, "the run ended before this case")),
+        **{id_: (pytest.xfail, f"the gate allows it: {text}") for id_, text in failures.items()},
+        **{id_: (_fail, f"{failures.get(id_, '')}\n{problem}".strip()) for id_ in blamed},
+    }
 
 
-def _failures(results: Results, case: str) -> list[str]:
-    lines: list[str] = []
+def _failures(results: Results, case: str) -> Iterator[str]:
     for arm in results.arms:
-        if (found := arm.cases.get(case)) is None:
-            lines += filter(None, [results.gap])
-        elif not found.passed:
+        if (found := arm.cases.get(case)) and not found.passed:
             reasons = "; ".join(found.failures) or "its score is not full"
-            lines += [
-                f"{case} {standing(found)}: {reasons}",
-                f"  {arm.name} replied: {found.output}",
-            ]
-    return lines
+            yield f"{case} {standing(found)}: {reasons}\n  {arm.name} replied: {found.output}"
+
+
+def _fail(message: str) -> None:
+    pytest.fail(message, pytrace=False)

@@ -5,9 +5,9 @@ from scipy.stats import binomtest
 from support.evalsets import results, row
 
 from kurabe.analysis.diff import diff
-from kurabe.analysis.diff_gate import decide
-from kurabe.analysis.diff_words import gate_sentence
+from kurabe.analysis.gate import decide
 from kurabe.core.errors import KurabeError
+from kurabe.report.diff_text import gate_sentence
 
 
 def test_real_changes_are_kept_apart_from_the_rest():
@@ -19,15 +19,15 @@ def test_real_changes_are_kept_apart_from_the_rest():
     assert found.comparison.cases == 3
     first = found.changes[0]
     assert (first.id, first.old.output, first.new.output) == ("brk", "said 1", "said 0")
-    gate = decide(new, found, "broken", None)
+    gate = decide(old, new)
     assert (gate.passed, gate.exit_code) == (False, 3)
 
 
 def test_a_gate_says_when_every_case_was_edited():
     new = results(row("a", 0, case_hash="new"))
-    gate = decide(new, diff(results(row("a", 1, case_hash="old")), new), "broken", None)
-    assert gate.exit_code == 0
-    assert "no case was compared" in gate_sentence(gate)
+    gate = decide(results(row("a", 1, case_hash="old")), new)
+    assert (gate.exit_code, gate.passed) == (3, False)
+    assert "none was compared" in gate_sentence(gate)
 
 
 def test_a_case_counts_once_however_many_repeats():
@@ -64,16 +64,17 @@ def tagged(**groups):
 
 def test_a_collapse_outranks_a_lone_case_and_fails_the_significance_gate():
     new = tagged(lone=[0], price=[0] * 9, rest=[1] * 20)
-    found = diff(tagged(lone=[1], price=[1] * 9, rest=[0] * 20), new)
+    old = tagged(lone=[1], price=[1] * 9, rest=[0] * 20)
+    found = diff(old, new)
     assert found.comparison.difference > 0
     assert [group.value for group in found.groups] == ["price", "lone", "rest"]
-    assert decide(new, found, "significant", None).reasons[0].startswith("topic=price fell")
+    assert decide(old, new, "significant").reasons[0].startswith("topic=price fell")
 
 
 @pytest.mark.parametrize(("broken", "passes"), [(5, True), (6, False)])
 def test_six_broken_cases_are_the_fewest_that_are_significant(broken, passes):
     new = tagged(all=[0] * broken + [1] * (30 - broken))
-    assert decide(new, diff(tagged(all=[1] * 30), new), "significant", None).passed is passes
+    assert decide(tagged(all=[1] * 30), new, "significant").passed is passes
 
 
 def test_the_significance_gate_seldom_fails_by_chance():
@@ -83,17 +84,17 @@ def test_the_significance_gate_seldom_fails_by_chance():
         return tagged(**{g: [int(rng.random() < 0.5) for _ in range(20)] for g in "abc"})
 
     pairs = [(draw(), draw()) for _ in range(300)]
-    failed = sum(not decide(b, diff(a, b), "significant", None).passed for a, b in pairs)
+    failed = sum(not decide(a, b, "significant").passed for a, b in pairs)
     assert failed / len(pairs) <= 0.05
 
 
 def test_other_gates():
     new = results(a=0, b=1, c=1, d=1)
-    found = diff(results(a=1, b=1), new)
-    assert decide(new, found, "none", None).exit_code == 0
-    assert decide(new, found, "none", 0.75).exit_code == 0
-    assert decide(new, None, "broken", 0.76).exit_code == 1
-    assert decide(new, diff(results(z=1), new), "broken", None).exit_code == 3
+    old = results(a=1, b=1)
+    assert decide(old, new, "none", None).exit_code == 0
+    assert decide(old, new, "none", 0.75).exit_code == 0
+    assert decide(None, new, min_score=0.76).exit_code == 1
+    assert decide(results(z=1), new).exit_code == 3
 
 
 def arms(model, **scores):

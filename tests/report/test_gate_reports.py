@@ -4,8 +4,7 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 from support.evalsets import results, row
 
-from kurabe.analysis.diff import diff
-from kurabe.analysis.diff_gate import decide
+from kurabe.analysis.gate import decide
 from kurabe.report.junit import junit_xml
 from kurabe.report.pull_request import pull_request_markdown
 from kurabe.report.terminal.diff import print_gate
@@ -18,7 +17,7 @@ def gated():
         case = row(AWKWARD, score, output=AWKWARD, failures=[AWKWARD], tags={AWKWARD: AWKWARD})
         return results(case, name=AWKWARD, good=1, bad=0, lost=1 if score else None)
 
-    return side(0), decide(side(0), diff(side(1), side(0)), "broken", None)
+    return side(0), decide(side(1), side(0))
 
 
 def test_junit_counts_and_keeps_text_as_text():
@@ -47,7 +46,7 @@ def test_markdown_fits_in_a_comment():
             )
         )
 
-    gate = decide(side(0), diff(side(1), side(0)), "broken", None)
+    gate = decide(side(1), side(0))
     assert len(pull_request_markdown(side(0), gate)) < 65_536
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from kurabe.analysis.diff_sides import gather
+from kurabe.analysis.results import gather
 from kurabe.cli import main
 
 

@@ -1,60 +1,162 @@
-"""Comparing two sets of results case by case."""
+"""Comparing two sets of results case by case.
 
+`Diff` is what `diff --json` prints and every report shows. Differences are new minus old. Cases
+that were added, removed, edited or hit an error are listed apart, and no comparison counts them.
+"""
+
+from collections import Counter
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple, get_args
+from statistics import fmean
+from typing import Literal, NamedTuple, get_args
 
 import numpy as np
+from msgspec import Struct
 
-from kurabe.analysis.diff_result import ArmDiff, CaseResult, Change, Diff, Group, Kind
-from kurabe.analysis.diff_sides import ArmResults, Results, pair_arms
 from kurabe.analysis.inference import Inference
-from kurabe.analysis.summary import Comparison
+from kurabe.analysis.results import ARM_PARTS, ArmResults, CaseResult, Results
+from kurabe.analysis.summary import Comparison, Verdict
+from kurabe.core.errors import KurabeError
 from kurabe.stats.scores import Sums
 
+Kind = Literal["broken", "worse", "fixed", "better", "error", "edited", "added", "removed"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
-_APART = ("error", "edited", "added", "removed")
 _MOST_VALUES = 200
 _ROUNDING = 1e-9
 
 
-class _Pair(NamedTuple):
-    """A case that can be compared."""
+class Change(Struct, frozen=True):
+    """One case that differs, with both replies."""
 
     id: str
-    kind: Kind | None
-    old: CaseResult
-    new: CaseResult
+    kind: Kind
+    """`worse` and `better` are changes of score in a case that passed on neither side."""
+    arm: int
+    """An index into `Diff.arms`."""
+    old: CaseResult | None
+    new: CaseResult | None
 
 
-class _Totals(NamedTuple):
+class Group(Struct, frozen=True):
+    """The change in the compared cases that have one value of a tag."""
+
+    axis: str
+    value: str
+    arm: int
+    cases: int
     old: float
     new: float
     old_passed: int
     new_passed: int
+    difference: float
+    low: float
+    high: float
+    p: float
+    p_adjusted: float
+    """By Holm's method, over all the groups."""
+    verdict: Verdict
+    broken: list[str]
+    worse: list[str]
+    fixed: list[str]
 
 
-def diff(old: Results, new: Results, arms: Sequence[str] = ()) -> Diff:
-    """What changed from `old` to `new`. `arms` chooses among several, as `--arm` does."""
-    paired, notes = pair_arms(old, new, arms)
-    if old.task and new.task and old.task != new.task:
-        notes.append(f"The old task is {old.task} and the new is {new.task}: scores may not match.")
-    old_ids, new_ids = ({id_ for arm in side.arms for id_ in arm.cases} for side in (old, new))
+class ArmDiff(Struct, frozen=True):
+    """An old arm against the new arm that it was paired with."""
+
+    old_name: str
+    new_name: str
+    old: float | None
+    """The mean score on the compared cases; None when there are none."""
+    new: float | None
+    old_passed: int
+    new_passed: int
+    comparison: Comparison
+    """`a` is the arm's index in the old results, and `b` in the new."""
+
+
+class Diff(Struct, kw_only=True):
+    """Everything that is said about a change. Each list of ids covers all the paired arms."""
+
+    version: int = 1
+    old: str
+    """A run's id or a rows file's name."""
+    new: str
+    fixed: list[str]
+    broken: list[str]
+    better: list[str]
+    worse: list[str]
+    added: list[str]
+    removed: list[str]
+    edited: list[str]
+    errors: list[str]
+    failing: list[str]
+    """The added and edited cases that fail."""
+    renamed: dict[str, str]
+    """The old id of each case that has a new id and the same content. These are compared."""
+    not_run: list[str]
+    """Cases of an old arm that the new arm did not reach, as when it left a race."""
+    groups: list[Group]
+    """Those that fell come first, the surest fall first."""
+    comparison: Comparison
+    """With several arms, that of the one that did worst."""
+    arms: list[ArmDiff]
+    changes: list[Change]
+    """In the order of `Kind`, and within a kind those that fail first."""
+    notes: list[str] = []
+
+
+class UnpairedArmsError(KurabeError):
+    """No old arm has the name of a new one."""
+
+
+class _Pair(NamedTuple):
+    """A case with a score on both sides."""
+
+    id: str
+    old: CaseResult
+    new: CaseResult
+
+    @property
+    def kind(self) -> Kind | None:
+        if self.old.passed != self.new.passed:
+            return "fixed" if self.new.passed else "broken"
+        gain = _score(self.new) - _score(self.old)
+        return None if abs(gain) < _ROUNDING else "better" if gain > 0 else "worse"
+
+
+def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool = False) -> Diff:
+    """What changed from `old` to `new`. `arms` chooses among several, as `--arm` does.
+
+    With `cautious`, each fall that an edit may have hidden is compared too, as a gate needs.
+    """
+    paired, *unpaired = pair_arms(old, new, arms)
+    notes = [
+        f"Arm {arm.index} ({arm.name}) is only in {side.name}, so it was not compared."
+        for side, alone in zip((old, new), unpaired, strict=True)
+        for arm in alone
+    ]
+    notes += _notes(old, new, paired)
     # A run that stopped early lacks cases that were neither added since nor removed.
-    every = old_ids | new_ids
-    old_ids, new_ids = every if old.gap else old_ids, every if new.gap else new_ids
+    old_ids, new_ids = (
+        old.ids | new.ids if side.gap or len(side.ids) < side.drawn else side.ids
+        for side in (old, new)
+    )
     changes: list[Change] = []
     shared: list[list[_Pair]] = []
-    for index, (before, after) in enumerate(paired):
-        shared.append([])
-        for id_, kind in _kinds(before, after, old_ids, new_ids):
-            if kind:
-                changes.append(
-                    Change(id_, kind, index, before.cases.get(id_), after.cases.get(id_))
-                )
-            if kind not in _APART:
-                shared[-1].append(_Pair(id_, kind, before.cases[id_], after.cases[id_]))
-    changes.sort(key=lambda change: KINDS.index(change.kind))
+    renamed: dict[str, str] = {}
+    not_run: set[str] = set()
+    for arm, (before, after) in enumerate(paired):
+        same = _same_cases(before, after)
+        pairs = [_Pair(id_, before.cases[was], after.cases[id_]) for id_, was in same.items()]
+        pairs = [pair for pair in pairs if None not in (pair.old.score, pair.new.score)]
+        apart = list(_uncompared(arm, before, after, same, old_ids, new_ids))
+        pairs += _hidden_falls(apart) if cautious else ()
+        shared.append(pairs)
+        changes += [Change(p.id, p.kind, arm, p.old, p.new) for p in pairs if p.kind] + apart
+        renamed |= {id_: was for id_, was in same.items() if id_ != was}
+        not_run |= (before.cases.keys() & new_ids) - {*after.cases, *same.values()}
+    changes.sort(key=lambda c: (KINDS.index(c.kind), not (c.new and c.new.failed)))
     ids = {kind: [*dict.fromkeys(c.id for c in changes if c.kind == kind)] for kind in KINDS}
+    failing = (c.id for c in changes if c.kind in ("edited", "added") and c.new and c.new.failed)
     inference = Inference(raced=old.raced or new.raced)
     arm_diffs = _arm_diffs(paired, shared, inference)
     return Diff(
@@ -68,54 +170,148 @@ def diff(old: Results, new: Results, arms: Sequence[str] = ()) -> Diff:
         removed=ids["removed"],
         edited=ids["edited"],
         errors=ids["error"],
+        failing=[*dict.fromkeys(failing)],
+        renamed=renamed,
+        not_run=sorted(not_run),
         groups=_groups(shared, inference, notes),
-        comparison=min((arm.comparison for arm in arm_diffs), key=_gravity),
+        comparison=min((arm.comparison for arm in arm_diffs), key=_worst_first),
         arms=arm_diffs,
         changes=changes,
         notes=notes,
     )
 
 
-def _kinds(
-    before: ArmResults, after: ArmResults, old_ids: set[str], new_ids: set[str]
-) -> Iterator[tuple[str, Kind | None]]:
-    """What became of each case. One that only other arms ran, as after a race, is skipped."""
+def pair_arms(
+    old: Results, new: Results, wanted: Sequence[str] = ()
+) -> tuple[list[tuple[ArmResults, ArmResults]], list[ArmResults], list[ArmResults]]:
+    """The pairs of arms to compare, then the old and the new arms that have no partner.
+
+    `wanted` is empty, one arm for both sides, or the old side's and then the new side's.
+    """
+    if len(wanted) > 2:
+        raise KurabeError("Give --arm once for both sides, or twice: the old arm, then the new.")
+    olds, news = old.arms, new.arms
+    if wanted:
+        # One --arm speaks of the side that has a choice, if only one has.
+        either = len(wanted) == 2 or len(olds) == len(news) == 1
+        olds = _chosen(old, wanted[0]) if either or len(olds) > 1 else olds
+        news = _chosen(new, wanted[-1]) if either or len(news) > 1 else news
+    # What is the same throughout a side, such as a swapped model, is the change under test.
+    varying = [
+        part
+        for part in range(len(ARM_PARTS))
+        if any(len({arm.parts[part] for arm in side}) > 1 for side in (olds, news))
+    ]
+    before, after = _keyed(olds, varying), _keyed(news, varying)
+    pairs = [(before.pop(key), after.pop(key)) for key in list(after) if key in before]
+    if not pairs:
+        raise UnpairedArmsError(
+            f"No arm of {old.name} ({_listed(olds)}) has the name of one in {new.name} "
+            f"({_listed(news)}). Choose two with `kurabe diff OLD NEW --arm N --arm N`."
+        )
+    return pairs, [*before.values()], [*after.values()]
+
+
+def _chosen(side: Results, wanted: str) -> list[ArmResults]:
+    found = [arm for arm in side.arms if wanted in (str(arm.index), arm.name, *arm.parts)]
+    if not (wanted and found):
+        raise KurabeError(f"{side.name} has no arm {wanted!r}. It has {_listed(side.arms)}.")
+    return found
+
+
+def _keyed(arms: list[ArmResults], varying: list[int]) -> dict[tuple[object, ...], ArmResults]:
+    """Arms by the parts that vary. Those that are alike in these are numbered in order."""
+    seen: Counter[tuple[str, ...]] = Counter()
+    keyed: dict[tuple[object, ...], ArmResults] = {}
+    for arm in arms:
+        name = tuple(arm.parts[index] for index in varying)
+        seen[name] += 1
+        keyed[*name, seen[name]] = arm
+    return keyed
+
+
+def _listed(arms: list[ArmResults]) -> str:
+    return "; ".join(f"{arm.index}: {arm.name}" for arm in arms[:12]) + "; ..." * (len(arms) > 12)
+
+
+def _notes(
+    old: Results, new: Results, paired: list[tuple[ArmResults, ArmResults]]
+) -> Iterator[str]:
+    if old.task and new.task and old.task != new.task:
+        yield f"The old task is {old.task} and the new is {new.task}: scores may not match."
+    if old.name == new.name and all(before == after for before, after in paired):
+        yield f"Both sides are {old.name}, so nothing can differ."
+    was, now = (max(case.repeats for case in arm.cases.values()) for arm in paired[0])
+    if was != now:
+        yield f"Repeats went from {was} to {now}, and a case passes only if all of them do."
+
+
+def _same_cases(before: ArmResults, after: ArmResults) -> dict[str, str]:
+    """The old id of each new case whose content is unchanged: found by id, else by its hash."""
+    old_ids, new_ids = _ids_by_hash(before), _ids_by_hash(after)
+    same = {}
     for id_, new in after.cases.items():
-        if id_ not in old_ids:
-            yield id_, "added"
-        if new.score is None:
-            yield id_, "error"
-        if (old := before.cases.get(id_)) is None:
-            continue
-        if old.case_hash and new.case_hash and old.case_hash != new.case_hash:
-            yield id_, "edited"
-        elif new.score is not None:
-            yield id_, "error" if old.score is None else _change(old, new, new.score - old.score)
-    yield from ((id_, "removed") for id_ in before.cases if id_ not in new_ids)
+        old = before.cases.get(id_)
+        if old and (old.case_hash == new.case_hash or not (old.case_hash and new.case_hash)):
+            same[id_] = id_
+        elif new.case_hash in old_ids and new.case_hash in new_ids:
+            same[id_] = old_ids[new.case_hash]
+    return same
 
 
-def _change(old: CaseResult, new: CaseResult, gain: float) -> Kind | None:
-    if old.passed != new.passed:
-        return "fixed" if new.passed else "broken"
-    if abs(gain) < _ROUNDING:
-        return None
-    return "better" if gain > 0 else "worse"
+def _ids_by_hash(arm: ArmResults) -> dict[str, str]:
+    """Only hashes that occur once identify a case: data with no input column shares many."""
+    uses = Counter(case.case_hash for case in arm.cases.values() if case.case_hash)
+    return {case.case_hash: id_ for id_, case in arm.cases.items() if uses[case.case_hash] == 1}
+
+
+def _uncompared(
+    arm: int,
+    before: ArmResults,
+    after: ArmResults,
+    same: dict[str, str],
+    old_ids: set[str],
+    new_ids: set[str],
+) -> Iterator[Change]:
+    """The cases that were edited, added or removed, or that had an error on either side."""
+    matched = set(same.values())
+    left = {id_: case for id_, case in before.cases.items() if id_ not in matched}
+    for id_, new in after.cases.items():
+        old = before.cases[same[id_]] if id_ in same else left.pop(id_, None)
+        if id_ not in same and (old or id_ in matched or id_ not in old_ids):
+            yield Change(id_, "edited" if old else "added", arm, old, new)
+        if new.score is None or (old and id_ in same and old.score is None):
+            yield Change(id_, "error", arm, old, new)
+    for id_, old in left.items():
+        if id_ in after.cases or id_ not in new_ids:
+            yield Change(id_, "removed", arm, old, None)
+
+
+def _hidden_falls(apart: list[Change]) -> Iterator[_Pair]:
+    """Pair each edited or added case that fails with a better old case that it may have been.
+
+    That is its own old version, or else a removed case: a case that is both renamed and edited,
+    or that is edited and has no id of its own, looks like one removed and one added.
+    """
+    removed = sorted((c.old for c in apart if c.kind == "removed" and c.old), key=_score)
+    failing = [(c.id, c.old, c.new) for c in apart if c.new and c.new.failed and c.kind != "error"]
+    for id_, old, new in sorted(failing, key=lambda each: _score(each[2])):
+        if old and _score(old) > _score(new):
+            yield _Pair(id_, old, new)
+        elif removed and _score(removed[-1]) > _score(new):
+            yield _Pair(id_, removed.pop(), new)
 
 
 def _arm_diffs(
     paired: list[tuple[ArmResults, ArmResults]], shared: list[list[_Pair]], inference: Inference
 ) -> list[ArmDiff]:
-    comparisons = inference.judge(
-        [
-            _compare(before.index, after.index, pairs, inference)
-            for (before, after), pairs in zip(paired, shared, strict=True)
-        ]
-    )
+    arms = list(zip(paired, shared, strict=True))
+    tests = inference.judge([_compare(a.index, b.index, p, inference) for (a, b), p in arms])
     return [
-        ArmDiff(before.name, after.name, *_totals(pairs), comparison)
+        ArmDiff(before.name, after.name, *_totals(pairs), test)
         if pairs
-        else ArmDiff(before.name, after.name, None, None, 0, 0, comparison)
-        for (before, after), pairs, comparison in zip(paired, shared, comparisons, strict=True)
+        else ArmDiff(before.name, after.name, None, None, 0, 0, test)
+        for ((before, after), pairs), test in zip(arms, tests, strict=True)
     ]
 
 
@@ -135,7 +331,7 @@ def _groups(shared: list[list[_Pair]], inference: Inference, notes: list[str]) -
     ]
     tests = inference.judge([_compare(0, 1, pairs, inference) for *_, pairs in members])
     groups = [_group(*member, test) for member, test in zip(members, tests, strict=True)]
-    return sorted(groups, key=_order)
+    return sorted(groups, key=_surest_fall_first)
 
 
 def _group(arm: int, axis: str, value: str, pairs: list[_Pair], test: Comparison) -> Group:
@@ -158,13 +354,13 @@ def _group(arm: int, axis: str, value: str, pairs: list[_Pair], test: Comparison
     )
 
 
-def _order(group: Group) -> tuple[object, ...]:
-    """A fall ranks by the least that it surely is, so one lone case does not outrank a collapse."""
+def _surest_fall_first(group: Group) -> tuple[object, ...]:
+    """Falls rank by their interval's upper end, so that one case does not outrank a collapse."""
     rank = (0, group.high) if group.difference < 0 else (1, 0.0)
     return *rank, group.arm, group.axis, group.value
 
 
-def _gravity(comparison: Comparison) -> tuple[bool, float]:
+def _worst_first(comparison: Comparison) -> tuple[bool, float]:
     gap = comparison.difference
     return comparison.verdict != "worse", 2.0 if gap is None else gap
 
@@ -176,10 +372,15 @@ def _compare(a: int, b: int, pairs: list[_Pair], inference: Inference) -> Compar
     return inference.compare(a, b, Sums(positions, old), Sums(positions, new))
 
 
-def _totals(pairs: list[_Pair]) -> _Totals:
-    return _Totals(
-        sum(pair.old.score or 0.0 for pair in pairs) / len(pairs),
-        sum(pair.new.score or 0.0 for pair in pairs) / len(pairs),
+def _totals(pairs: list[_Pair]) -> tuple[float, float, int, int]:
+    """The old and new mean scores, and the old and new numbers of cases that passed."""
+    return (
+        fmean(_score(pair.old) for pair in pairs),
+        fmean(_score(pair.new) for pair in pairs),
         sum(pair.old.passed for pair in pairs),
         sum(pair.new.passed for pair in pairs),
     )
+
+
+def _score(result: CaseResult) -> float:
+    return result.score or 0.0

@@ -22,7 +22,7 @@ from kurabe.cli import options as flags
     "--gate",
     type=click.Choice(["broken", "significant", "none"]),
     default="broken",
-    help="Exit 1 on any broken case (the default), on a significant drop, or never.",
+    help="Exit 1 on any broken case (the default), only on a significant drop, or never.",
 )
 @click.option("--min-score", metavar="X", type=float, help="Also exit 1 if NEW scores below this.")
 @click.option("--junit", metavar="FILE", help="Write JUnit XML.")

@@ -1,4 +1,4 @@
-"""Checking a run, or any two sets of results, against a gate."""
+"""Loading results, checking them against a gate, and writing the gate's JUnit and Markdown."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,25 +6,23 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kurabe.analysis.diff import diff
-from kurabe.analysis.diff_gate import Rule, decide
-from kurabe.analysis.diff_result import GateResult
-from kurabe.analysis.diff_sides import Results, gather, pair_arms
+from kurabe.analysis.diff import UnpairedArmsError
+from kurabe.analysis.gate import GateResult, Rule, decide
+from kurabe.analysis.results import Results, gather
 from kurabe.analysis.rows import row_of
 from kurabe.core.errors import KurabeError
 from kurabe.core.files import write_text
 from kurabe.core.run import RunInfo
+from kurabe.data.formats.base import Table
 from kurabe.data.output import read_rows
 from kurabe.store.store import Store
-
-__all__ = ["Gate", "GateResult", "check", "check_run", "load_baseline", "load_results"]
 
 
 class Gate(Struct, frozen=True):
     """What a run must achieve, and where to write how it did."""
 
-    baseline: str | None = None
-    """A run's id, `last`, or a rows file."""
+    baseline: str | Table | None = None
+    """Anything that `load_results` takes."""
     gate: Rule = "broken"
     min_score: float | None = None
     junit: str | None = None
@@ -49,21 +47,29 @@ def load_baseline(store: Store, gate: Gate) -> Results | None:
 
 def check_run(store: Store, run_id: str, gate: Gate, baseline: Results | None) -> GateResult:
     """Check a stored run against a gate, and write the files that the gate names."""
-    info = store.run(run_id)
-    if not any(store.count_records(info.id)):
-        nothing = Results(f"run {info.id}", [], gap=f"Run {info.id} has no results.")
-        return check(None, nothing, gate)
-    return check(baseline, _stored(store, info), gate)
+    new = Results(f"run {run_id}", [], gap=f"Run {run_id} has no results.")
+    if not any(store.count_records(run_id)):
+        return check(None, new, gate)
+    new = load_results(run_id, store)
+    if baseline and baseline.name == new.name and gate.baseline == "last":
+        # A replayed or resumed run is not its own baseline: a failed gate would pass when rerun.
+        earlier = next((info for info in store.runs() if info.id != run_id), None)
+        if earlier is None:
+            gap = f"The baseline is this very run, {run_id}, and there is no run before it."
+            return check(None, replace(new, gap=gap), gate)
+        baseline = _stored(store, earlier)
+    try:
+        return check(baseline, new, gate)
+    except UnpairedArmsError as error:  # The run is paid for, so its results are still shown.
+        return check(None, replace(new, gap=str(error)), gate)
 
 
 def check(old: Results | None, new: Results, gate: Gate, arms: Sequence[str] = ()) -> GateResult:
     """Check some results against a gate, and write the files that the gate names."""
-    changes = None if old is None else diff(old, new, arms)
-    if old and arms:
-        new = replace(new, arms=[after for _, after in pair_arms(old, new, arms)[0]])
-    result = decide(new, changes, gate.gate, gate.min_score)
-    if old and old.gap:
-        result = replace(result, incomplete=True, gaps=[old.gap, *result.gaps])
+    result = decide(old, new, gate.gate, gate.min_score, arms)
+    if result.diff and arms:
+        chosen = {arm.comparison.b for arm in result.diff.arms}
+        new = replace(new, arms=[arm for arm in new.arms if arm.index in chosen])
     if gate.junit:
         from kurabe.report.junit import junit_xml
 
@@ -75,11 +81,13 @@ def check(old: Results | None, new: Results, gate: Gate, arms: Sequence[str] = (
     return result
 
 
-def load_results(reference: str, store: Store | str | Path | None = None) -> Results:
-    """The results of a rows file, a run's id, `last` or `previous`.
+def load_results(reference: str | Table, store: Store | str | Path | None = None) -> Results:
+    """The results of a run's id, `last`, `previous`, a rows file, or rows given in memory.
 
     `store` may be a folder, which is opened only if it is needed: in CI there may be none.
     """
+    if isinstance(reference, Table):
+        return gather(reference.name, (row.values for row in reference))
     if not reference:
         raise KurabeError("A run's name is empty. Give its id, `last`, or a rows file.")
     path = Path(reference)
@@ -92,9 +100,10 @@ def load_results(reference: str, store: Store | str | Path | None = None) -> Res
 
 
 def _stored(store: Store, info: RunInfo) -> Results:
-    records = store.records(info.id)
-    results = gather(f"run {info.id}", (row_of(info, record) for record in records))
-    fewest = min(len(arm.cases) for arm in results.arms) * (len(results.arms) == len(info.arms))
-    stopped = info.state != "complete" and (bool(info.stopped) or fewest < info.cases)
-    gap = f"Run {info.id} did not finish: {fewest:,} of its {info.cases:,} cases were run."
-    return replace(results, raced=info.race is not None, gap=gap if stopped else "")
+    if not (made := sum(store.count_records(info.id))):
+        raise KurabeError(f"Run {info.id} has no results to compare. Name another run.")
+    results = gather(f"run {info.id}", (row_of(info, each) for each in store.records(info.id)))
+    planned = info.cases * len(info.arms) * info.repeats
+    stopped = info.state != "complete" and (bool(info.stopped) or made < planned)
+    gap = f"Run {info.id} did not finish: it has {made:,} of its {planned:,} results."
+    return replace(results, raced=bool(info.race), drawn=info.cases, gap=gap if stopped else "")

@@ -3,10 +3,11 @@
 import re
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from kurabe.analysis.diff_result import CaseResult, Change, GateResult
-from kurabe.analysis.diff_sides import ArmResults, Results
-from kurabe.analysis.diff_words import gate_sentence, standing
+from kurabe.analysis.diff import Change
+from kurabe.analysis.gate import GateResult
+from kurabe.analysis.results import ArmResults, CaseResult, Results
 from kurabe.core.text import encodable, inert, shorten
+from kurabe.report.diff_text import gate_sentence, standing
 
 _REPLY_CHARS = 10_000
 _COUNTED = {"tests": ".//testcase", "failures": ".//failure", "errors": ".//error"}
@@ -16,16 +17,19 @@ def junit_xml(results: Results, gate: GateResult) -> str:
     """A suite for each arm and a test for each case. A failure's type says if it is new."""
     changes: dict[tuple[int, str], Change] = {}
     if diff := gate.diff:
-        changes = {(diff.arms[c.arm].comparison.b, c.id): c for c in diff.changes}
-    root = Element("testsuites", name="kurabe")
+        changes = {(diff.arms[c.arm].comparison.b, c.id): c for c in diff.changes if c.new}
+    root, sentence = Element("testsuites", name="kurabe"), _safe(gate_sentence(gate))
     for arm in results.arms:
         suite = SubElement(root, "testsuite", name=_safe(arm.name), skipped="0")
-        if sentence := gate_sentence(gate):
-            SubElement(
-                SubElement(suite, "properties"), "property", name="gate", value=_safe(sentence)
-            )
+        if sentence:
+            SubElement(SubElement(suite, "properties"), "property", name="gate", value=sentence)
         for id_, result in arm.cases.items():
             suite.append(_test(arm, id_, result, changes.get((arm.index, id_))))
+    if not gate.passed and all(case.passed for arm in results.arms for case in arm.cases.values()):
+        # A CI service that reads only this file would otherwise show a success.
+        suite = SubElement(root, "testsuite", name="gate", skipped="0")
+        test = SubElement(suite, "testcase", name="gate", classname="gate", time="0")
+        SubElement(test, "error", type="incomplete", message=sentence)
     for element in (root, *root):
         for name, path in _COUNTED.items():
             element.set(name, str(len(element.findall(path))))

@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
 
-from kurabe.analysis import diff_words as words
-from kurabe.analysis.diff_result import CaseResult, Diff, GateResult
-from kurabe.analysis.diff_sides import Results
-from kurabe.analysis.wording import counted, percent, signed
+from kurabe.analysis.diff import Diff
+from kurabe.analysis.gate import GateResult
+from kurabe.analysis.results import CaseResult, Results
+from kurabe.analysis.wording import counted, percent
 from kurabe.core.text import encodable, inert, shorten
+from kurabe.report import diff_text as words
 
 MOST_CHARS = 60_000  # GitHub refuses a comment of over 65,536.
 _MOST_ROWS = 30
@@ -20,8 +21,7 @@ def pull_request_markdown(results: Results, gate: GateResult) -> str:
     """The worst news first. Everything that users or models wrote is inside code spans."""
     decided = gate.gated or gate.incomplete
     lines = [f"## kurabe: {_TITLES[gate.exit_code] if decided else 'results'}", ""]
-    if gate.exit_code:
-        lines += [_code(words.gate_sentence(gate), 2000), ""]
+    lines += [_code(words.gate_sentence(gate), 2000) or "No gate was applied.", ""]
     lines += _changes(gate.diff) if gate.diff else _failures(results)
     text = "\n".join(lines)
     if len(text) > MOST_CHARS:
@@ -40,21 +40,13 @@ def _changes(diff: Diff) -> Iterator[str]:
             if c.kind == kind
         ]
         yield from _table(title, ["Case", "Old", "New"], rows)
-    tags = [
-        [
-            _cell(words.group_name(diff, group)),
-            *words.group_scores(group),
-            signed(group.difference),
-            f"{signed(group.low)} to {signed(group.high)}",
-        ]
-        for group in diff.groups
-    ]
+    tags = [[_cell(words.group_name(diff, g)), *words.group_cells(g)] for g in diff.groups]
     yield from _table("By tag", ["Tag", "Old", "New", "Points", "95% interval"], tags)
 
 
 def _failures(results: Results) -> Iterator[str]:
     for arm in results.arms:
-        scores = [case.score for case in arm.cases.values() if case.score is not None]
+        scores = arm.scores
         passed = sum(case.passed for case in arm.cases.values())
         score = f", scoring {percent(fmean(scores))}" if scores else ""
         yield f"{_code(arm.name)} passed {passed:,} of {counted(len(scores), 'case')}{score}."

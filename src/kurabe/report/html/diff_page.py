@@ -8,13 +8,14 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from kurabe.analysis import diff_words as words
-from kurabe.analysis.diff_result import CaseResult, Change, Diff
+from kurabe.analysis.diff import Change, Diff
+from kurabe.analysis.results import CaseResult
 from kurabe.analysis.summary import Estimate
-from kurabe.analysis.wording import counted, signed
+from kurabe.analysis.wording import counted
 from kurabe.core.case import Fields
 from kurabe.core.files import write_text
 from kurabe.core.text import as_text, shorten
+from kurabe.report import diff_text as words
 from kurabe.report.html.grid import State, state_of
 from kurabe.report.html.rendering import render_page
 from kurabe.report.tables_shape import Name, Row, Table
@@ -101,29 +102,27 @@ def _inputs(diff: Diff, folder: str | Path | None, ids: set[str]) -> dict[str, F
 
 
 def _headline(diff: Diff) -> str:
+    failing = f" {counted(len(diff.failing), 'edited or new case')} failed." * bool(diff.failing)
     if not any(arm.comparison.cases for arm in diff.arms):
-        return "No case could be compared."
+        return f"No case could be compared.{failing}"
     broken = counted(len(diff.broken), "case") if diff.broken else "No case"
     fixed = f"{len(diff.fixed):,}" if diff.fixed else "none"
     sentence = f"{broken} broke, and {fixed} {'were' if len(diff.fixed) > 1 else 'was'} fixed."
     if apart := len({*diff.edited, *diff.errors}):
         sentence += f" {counted(apart, 'case')} could not be compared."
-    return sentence
+    return sentence + failing
 
 
 def _groups(diff: Diff) -> Table:
     rows = [
         Row(
             [Name(words.group_name(diff, group))],
-            [
-                *(signed(group.difference), f"{signed(group.low)} to {signed(group.high)}"),
-                *(*words.group_scores(group), p_value(group.p_adjusted), group.verdict),
-            ],
+            [*cells[2:], *cells[:2], p_value(group.p_adjusted), group.verdict],
             {},
             Estimate(group.difference, group.low, group.high, group.cases),
             tone=group.verdict,
         )
-        for group in diff.groups
+        for group, cells in zip(diff.groups, map(words.group_cells, diff.groups), strict=True)
         if diff.broken or diff.fixed or diff.worse or diff.better
     ]
     headers = ["change", "95% interval", "old", "new", "adjusted p", "verdict"]

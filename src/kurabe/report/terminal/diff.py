@@ -2,14 +2,17 @@
 
 from rich.console import Console
 
-from kurabe.analysis import diff_words as words
-from kurabe.analysis.diff_result import CaseResult, Change, Diff, GateResult
-from kurabe.analysis.wording import listing, signed
+from kurabe.analysis.diff import Change, Diff
+from kurabe.analysis.gate import GateResult
+from kurabe.analysis.results import CaseResult
+from kurabe.analysis.wording import listing
 from kurabe.core.text import shorten
+from kurabe.report import diff_text as words
 from kurabe.report.terminal.figures import p_value
 from kurabe.report.terminal.layout import Row, heading, say, table
 
 _MOST_CASES = {"broken": 20, "worse": 10, "fixed": 10, "better": 5, "error": 5}
+_MOST_FAILING = 10
 _MOST_TAGS = 30
 _REPLY_CHARS = 300
 
@@ -36,15 +39,15 @@ def _print_changes(diff: Diff, console: Console) -> None:
         if not (changes := [change for change in diff.changes if change.kind == kind]):
             continue
         heading(console, title)
-        if (most := _MOST_CASES.get(kind)) is None:
-            say(console, listing([_brief(diff, change) for change in changes], 20), indent=2)
-            continue
+        failing = sum(bool(change.new and change.new.failed) for change in changes)
+        most = _MOST_CASES.get(kind, min(failing, _MOST_FAILING))
         for change in changes[:most]:
             say(console, change.id + words.arm_suffix(diff, change.arm), "bold", indent=2)
             _print_side("old", change.old, console)
             _print_side("new", change.new, console)
-        if rest := [change.id for change in changes[most:]]:
-            say(console, f"Also {listing(rest, 20)}. `kurabe diff --json` has all.", indent=2)
+        if rest := [_brief(diff, change) for change in changes[most:]]:
+            more = ". `kurabe diff --json` has all." if len(rest) > 20 else ""
+            say(console, f"{'Also ' if most else ''}{listing(rest, 20)}{more}", indent=2)
 
 
 def _brief(diff: Diff, change: Change) -> str:
@@ -68,12 +71,7 @@ def _print_tags(diff: Diff, console: Console) -> None:
     rows = [
         Row(
             words.group_name(diff, group),
-            [
-                *words.group_scores(group),
-                signed(group.difference),
-                f"{signed(group.low)} to {signed(group.high)}",
-                p_value(group.p_adjusted),
-            ],
+            [*words.group_cells(group), p_value(group.p_adjusted)],
             style="red" if group.difference < 0 else "",
         )
         for group in diff.groups[:_MOST_TAGS]

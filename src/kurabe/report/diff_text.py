@@ -1,6 +1,8 @@
 """The sentences in which every report states a diff and a gate."""
 
-from kurabe.analysis.diff_result import ArmDiff, CaseResult, Diff, GateResult, Group, Kind
+from kurabe.analysis.diff import ArmDiff, Diff, Group, Kind
+from kurabe.analysis.gate import GateResult
+from kurabe.analysis.results import CaseResult
 from kurabe.analysis.wording import counted, listing, percent, signed
 
 HEADINGS: dict[Kind, str] = {
@@ -30,16 +32,17 @@ def gate_sentence(result: GateResult) -> str:
         return " ".join(["Gate failed:", *result.reasons])
     if not result.gated:
         return ""
-    if result.diff and not any(arm.comparison.cases for arm in result.diff.arms):
-        return "Gate passed, but no case was compared: all that are on both sides were edited."
+    if (diff := result.diff) and (diff.edited or diff.added or diff.removed or diff.not_run):
+        fewest = min(arm.comparison.cases for arm in diff.arms)
+        return f"Gate passed, with {counted(fewest, 'case')} compared and the rest not."
     return "Gate passed."
 
 
 def falls(diff: Diff) -> list[str]:
-    """A sentence for each of the tags that fell most surely, naming its cases."""
+    """A sentence for each tag that fell most surely, and one for new failures, with their ids."""
     fallen = [group for group in diff.groups if group.difference < 0]
     sentences = [
-        f"{group_name(diff, group)} fell from {' to '.join(group_scores(group))}: "
+        f"{group_name(diff, group)} fell from {' to '.join(group_cells(group)[:2])}: "
         + listing([*group.broken, *group.worse], _MOST_IDS)
         for group in fallen[:_MOST_FALLS]
     ]
@@ -47,6 +50,8 @@ def falls(diff: Diff) -> list[str]:
         sentences.append(f"{counted(len(fallen) - _MOST_FALLS, 'other tag')} fell too.")
     if not fallen and diff.broken:
         sentences.append(f"Broken: {listing(diff.broken, _MOST_IDS)}")
+    if diff.failing:
+        sentences.append(f"Edited or new, and failing: {listing(diff.failing, _MOST_IDS)}")
     return sentences
 
 
@@ -60,6 +65,8 @@ def totals(diff: Diff) -> list[str]:
         "added": diff.added,
         "removed": diff.removed,
         "edited": diff.edited,
+        "renamed": [*diff.renamed],
+        "not run": diff.not_run,
         "with errors": diff.errors,
     }
     shown = [f"{len(ids):,} {k}" for k, ids in lists.items() if ids or k in ("broken", "fixed")]
@@ -72,13 +79,14 @@ def group_name(diff: Diff, group: Group) -> str:
 
 
 def arm_suffix(diff: Diff, arm: int) -> str:
-    """What tells one arm's case or tag from another's."""
+    """The arm's name in brackets, if there are several arms."""
     return f" ({diff.arms[arm].new_name})" if len(diff.arms) > 1 else ""
 
 
-def group_scores(group: Group) -> tuple[str, str]:
-    """A tag's old and new scores."""
-    return _scores(group.old, group.new, group.old_passed, group.new_passed, group.cases)
+def group_cells(group: Group) -> list[str]:
+    """A tag's old and new scores, their difference and its interval."""
+    scores = _scores(group.old, group.new, group.old_passed, group.new_passed, group.cases)
+    return [*scores, signed(group.difference), f"{signed(group.low)} to {signed(group.high)}"]
 
 
 def standing(result: CaseResult) -> str:

@@ -1,0 +1,171 @@
+"""Deciding whether results pass a gate: a rule against a baseline, a minimum score, or both."""
+
+from collections.abc import Iterator, Sequence
+from statistics import fmean
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from kurabe.analysis.diff import Diff, diff, pair_arms
+from kurabe.analysis.inference import Inference
+from kurabe.analysis.results import Results
+from kurabe.analysis.wording import counted, listing, percent, points
+from kurabe.stats.exact import ALPHA
+
+Rule = Literal["broken", "significant", "none"]
+_ACCEPT = "If that is meant, write the baseline again."
+_RACED = Inference(raced=True)
+
+
+class GateResult(Struct, frozen=True):
+    """Whether some results are good enough to let a change through."""
+
+    passed: bool
+    """There is neither a reason to fail nor a gap."""
+    incomplete: bool
+    """Evidence is missing, so the gate cannot pass."""
+    diff: Diff | None = None
+    reasons: list[str] = []
+    """Why it failed."""
+    gaps: list[str] = []
+    """What is missing."""
+    gated: bool = True
+    """False when no rule was in force, so that it could not have failed."""
+    min_score: float | None = None
+    failed_cases: list[str] = []
+    """The cases behind `reasons`."""
+
+    @property
+    def exit_code(self) -> int:
+        return 3 if self.incomplete else 0 if self.passed else 1
+
+
+def decide(
+    old: Results | None,
+    new: Results,
+    rule: Rule = "broken",
+    min_score: float | None = None,
+    arms: Sequence[str] = (),
+) -> GateResult:
+    """Apply a rule to the change from `old`, if there is one, and a minimum to each arm's score."""
+    changes = diff(old, new, arms) if old else None
+    reasons: list[str] = []
+    failed: list[str] = []
+    gaps = [side.gap for side in (old, new) if side and side.gap]
+    if old and changes and rule != "none":
+        cautious = diff(old, new, arms, cautious=True) if changes.failing else changes
+        if rule == "broken" and cautious.broken:
+            reasons, failed = [*_broken(changes, cautious)], [*cautious.broken]
+        elif reasons := [*_significant_falls(cautious, cautious is not changes)]:
+            failed = [*cautious.broken, *cautious.worse]
+        gaps += _mismatches(old, new, arms)
+        if not (reasons or gaps):
+            gaps += _too_weak(old, new, arms, cautious, rule)
+    if changes and arms:
+        chosen = {arm.comparison.b for arm in changes.arms}
+        new = replace(new, arms=[arm for arm in new.arms if arm.index in chosen])
+    for arm in new.arms:
+        if not (min_score and (scores := arm.scores)):
+            continue
+        whose = f"The score of {arm.name}" if len(new.arms) > 1 else "The score"
+        minimum, cut_short = percent(min_score), new.raced and len(arm.cases) < new.drawn
+        if fmean(scores) < min_score * (1 - 1e-9):
+            reasons.append(f"{whose} is {percent(fmean(scores))}, under the minimum of {minimum}.")
+            failed += [id_ for id_, case in arm.cases.items() if case.failed]
+        elif cut_short and (_RACED.rate(sum(scores), len(scores)).low or 0) < min_score:
+            gaps.append(
+                f"{whose} is not shown to reach {minimum}: the race stopped it after "
+                f"{counted(len(arm.cases), 'case')}. Run without --race."
+            )
+    gaps += _missing(new, changes, rule)
+    gated = bool(min_score) or (changes is not None and rule != "none")
+    failed = [*dict.fromkeys(failed)]
+    passed = not (reasons or gaps)
+    return GateResult(passed, bool(gaps), changes, reasons, gaps, gated, min_score, failed)
+
+
+def _broken(changes: Diff, cautious: Diff) -> Iterator[str]:
+    """`cautious` is the same diff with the falls that edits may have hidden."""
+    if broken := changes.broken:
+        yield f"{counted(len(broken), 'case')} that passed now fail{'s' * (len(broken) == 1)}."
+    if hidden := sorted({*cautious.broken} - {*broken}):
+        yield (
+            f"{counted(len(hidden), 'edited or new case')} failed in place of "
+            f"{'one' if len(hidden) == 1 else 'cases'} that passed: {listing(hidden)}. {_ACCEPT}"
+        )
+
+
+def _significant_falls(changes: Diff, with_edited: bool) -> Iterator[str]:
+    # Each family is tested two-sided at 5% and only falls count, so together they err at most 5%.
+    counting = ", counting the edited and new cases that fell" if with_edited else ""
+    for arm in changes.arms:
+        if (test := arm.comparison).verdict == "worse":
+            whose = f"The score of {arm.new_name}" if len(changes.arms) > 1 else "The score"
+            fall = f"{points(test.difference or 0)} (p = {test.p_adjusted:.2g})"
+            yield f"{whose} fell by {fall}{counting}."
+    for group in changes.groups:
+        if group.verdict == "worse":
+            fall = f"{points(group.difference)} (p = {group.p_adjusted:.2g})"
+            yield f"{group.axis}={group.value} fell by {fall}{counting}."
+
+
+def _mismatches(old: Results, new: Results, arms: Sequence[str]) -> Iterator[str]:
+    """Why the baseline does not fit these results."""
+    if old.task and new.task and old.task != new.task:
+        yield f"The baseline's task is {old.task}, not {new.task}. {_ACCEPT}"
+    _, gone, added = pair_arms(old, new, arms)
+    if gone and added:
+        yield (
+            f"{listing([arm.name for arm in added])} may stand for the baseline's "
+            f"{listing([arm.name for arm in gone])}, but was not compared. Compare them with "
+            "`kurabe diff OLD NEW --arm N --arm N`, and then write the baseline again."
+        )
+
+
+def _too_weak(
+    old: Results, new: Results, arms: Sequence[str], changes: Diff, rule: Rule
+) -> Iterator[str]:
+    """Why a rule that found no regression had no chance to."""
+    if all(arm.new == 0 == arm.old for arm in changes.arms):
+        yield "Every case that was compared scores 0, as in the baseline, so none could break."
+    fallen = [
+        index
+        for index, arm in enumerate(changes.arms)
+        if (arm.comparison.difference or 0) < -1e-9 and not (rule == "broken" and arm.old_passed)
+    ]
+    worst_case = diff(old, _all_wrong(new), arms, cautious=True).arms if fallen else []
+    for arm, worst in ((changes.arms[index], worst_case[index]) for index in fallen):
+        # Bonferroni's bound is what Holm's method asks of one arm that falls alone.
+        if worst.comparison.p * len(worst_case) >= ALPHA:
+            advice = "--min-score" if rule == "broken" else "--gate broken"
+            yield (
+                f"The score of {arm.new_name} fell, and on {counted(arm.comparison.cases, 'case')} "
+                f"not even a fall to 0 would be significant. Add cases, or use {advice}."
+            )
+
+
+def _all_wrong(results: Results) -> Results:
+    arms = [
+        replace(arm, cases={id_: replace(c, score=0.0, passes=0) for id_, c in arm.cases.items()})
+        for arm in results.arms
+    ]
+    return replace(results, arms=arms)
+
+
+def _missing(new: Results, changes: Diff | None, rule: Rule) -> Iterator[str]:
+    """The results that the decision needs and does not have."""
+    if errors := [*dict.fromkeys([*new.errors, *(changes.errors if changes else ())])]:
+        yield f"{counted(len(errors), 'case')} had an error, and so no result: {listing(errors)}."
+    if errors or new.gap or not changes:
+        return
+    if not all(arm.comparison.cases for arm in changes.arms):
+        if not changes.edited:
+            yield f"No case is in both {changes.old} and {changes.new}, so nothing was compared."
+        elif rule != "none":
+            yield f"Every case of the baseline was edited or removed: none was compared. {_ACCEPT}"
+    elif changes.not_run and rule == "broken":
+        yield (
+            f"{counted(len(changes.not_run), 'case')} of the baseline did not run on every arm, "
+            "and may have broken. Run without --race, or use --gate significant."
+        )
