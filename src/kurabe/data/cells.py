@@ -77,14 +77,6 @@ def tag_value(value: Any) -> str:
     return ", ".join(map(plain_text, value)) if isinstance(value, list) else plain_text(value)
 
 
-def read_check(name: str, cell: Any, place: str) -> Any:
-    """A check as YAML would give it, from a spreadsheet's cell."""
-    value = structured(cell, place)
-    if name.endswith("_match") and not all(isinstance(item, str) for item in value):
-        return cell  # `[123]` is a pattern.
-    return value
-
-
 def whole_number(value: Any) -> Any:
     """The integer that some text spells, or else the value."""
     digits = isinstance(value, str) and re.fullmatch(r"([0-9]{1,9})(\.0)?", fold_width(value))

@@ -3,6 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from kurabe.core.case import Case, Fields
@@ -10,7 +11,9 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, digest, normalise
 from kurabe.data import cells
 from kurabe.data.cells import is_empty, plain_text
+from kurabe.data.check_cells import read_check, refuse_unsplit, unsplit_yaml_items
 from kurabe.data.columns import MISSING, column_key, pick
+from kurabe.data.encoding import read_text
 from kurabe.data.formats.base import Row
 from kurabe.data.layout import find_layout
 from kurabe.data.parallel import open_source
@@ -42,6 +45,9 @@ class SourceReader:
         self.unused_map_keys = {normalise(key): key for key in source.label_map}
         self.map_labels = set(source.label_map.values())
         self._lists = self._spreadsheet and column_key(self.expected or "") == "answers"
+        self._unsplit: set[str] = set()
+        if layout.checks and self.table.format == "yaml":
+            self._unsplit = unsplit_yaml_items(read_text(Path(source.path)))
         if self._label_map:
             self.use_label_names()
 
@@ -142,16 +148,15 @@ class SourceReader:
         return self._label_map.get(key, value)
 
     def _checks(self, row: Row) -> dict[str, Any]:
-        given = [(name, row.values.get(key, MISSING)) for key, name in self.layout.checks.items()]
-        if self._spreadsheet:
-            given = [
-                (name, cells.read_check(name, cell, row.place)) for name, cell in given if cell
-            ]
-        return {
-            name: cells.whole_number(value) if name.endswith("_chars") else value
-            for name, value in given
-            if value is not MISSING and value is not None
-        }
+        checks = {}
+        for column, name in self.layout.checks.items():
+            value = row.values.get(column)
+            if value is not None and (value or not self._spreadsheet):
+                value = read_check(name, value, row.place, spreadsheet=self._spreadsheet)
+                checks[name] = cells.whole_number(value) if name.endswith("_chars") else value
+        if self._unsplit:
+            refuse_unsplit(checks, self._unsplit, row.place)
+        return checks
 
     def _tags(self, row: Row) -> dict[str, str]:
         tags: dict[str, str] = {}
