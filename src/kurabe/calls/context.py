@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from kurabe.calls.sender import Sender
 from kurabe.calls.session import Session
 from kurabe.core.case import Fields
+from kurabe.core.errors import KurabeError
 from kurabe.core.record import Spend, Step
 from kurabe.core.request import Completion, Request
 from kurabe.core.secrets import scrub
@@ -19,6 +20,8 @@ from kurabe.core.text import digest, seed_from
 from kurabe.models.base import CallError, Capabilities, PromptTooLong
 
 T = TypeVar("T")
+MOST_CALLS = 10_000
+"""Model calls in one attempt, stored ones included."""
 
 
 @dataclass(slots=True)
@@ -30,6 +33,8 @@ class Attempt:
     fields: Fields
     extra: Fields
     fitted: dict[str, Any]
+    arm: int = 0
+    asked: int = 0
     spend: Spend = field(default_factory=Spend)
     counted: set[str] = field(default_factory=set)
     """The calls in `spend`. Two parts of one arm may share a call, which is sent once."""
@@ -93,6 +98,12 @@ class Context:
         the whole record an `error`. A strategy need catch neither.
         """
         session, model = self.attempt.session, self.sender.model
+        self.attempt.asked += 1
+        if self.attempt.asked > MOST_CALLS:
+            raise KurabeError(
+                f"{self.step.name} made more than {MOST_CALLS:,} model calls for case"
+                f" {self.attempt.case_id}, the limit for one attempt."
+            )
         request = self.fill(request, tokens)
         key = session.key(model, request, self.path, self.attempt.case_id)
         self.step.children.append(step := Step("model", model.name, time.time(), call=key))
@@ -148,7 +159,8 @@ class Context:
         self.step.children.append(step := Step("tool", name, time.time(), input=given))
         if key is not None:
             place = None if reusable else (self.attempt.case_id, self.path)
-            key = digest("tool", name, key, session.scope(reusable), place)
+            arm = [self.attempt.arm] if place and self.attempt.arm else []
+            key = digest("tool", name, key, session.scope(reusable), place, *arm)
         if key is not None and (stored := session.store.tool_result(key)):
             step.output, step.seconds, step.cached = stored["text"], stored["seconds"], True
         else:

@@ -1,10 +1,12 @@
 """A case, and what is known about a set of them."""
 
-from typing import Any, Literal
+from collections import Counter
+from collections.abc import Iterable
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
-from kurabe.core.text import as_text, digest, normalise
+from kurabe.core.text import as_text, digest, is_japanese, normalise
 
 Fields = dict[str, Any]
 Language = Literal["en", "ja"]
@@ -29,6 +31,8 @@ class Case(Struct, frozen=True, omit_defaults=True):
     """Its index among all the cases of its data, before any sampling."""
     place: str = ""
     """Where it came from, for messages: "reviews.csv, row 7"."""
+    withheld: Fields = {}
+    """Other columns that may give the answer away. Only scorers see them."""
 
     def content_hash(self) -> str:
         """Changes when the case is edited in a way that could change its result."""
@@ -57,3 +61,20 @@ class Profile(Struct, frozen=True):
     label_names: tuple[str, ...] = ()
     """Names that the file itself gives its integer labels, in order."""
     has_checks: bool = False
+    values_by_source: dict[str, dict[str, int]] = {}
+    """`values` for each source apart, without the pool of examples."""
+
+    @classmethod
+    def of(cls, cases: Iterable[Case]) -> Self:
+        """The profile of cases that come from no file: a stored run's, or a single question."""
+        values: Counter[str] = Counter()
+        sample, count = [], 0
+        for count, case in enumerate(cases, 1):
+            if count <= 200:
+                sample.append(case)
+            value = None if case.expected is None else as_text(case.expected)
+            if value is not None and (value in values or len(values) < 1000):
+                values[value] += 1
+        japanese = is_japanese(" ".join(input_text(case.fields) for case in sample))
+        inputs = tuple(sample[0].fields)
+        return cls(count, inputs, None, dict(values), tuple(sample), "ja" if japanese else "en")
