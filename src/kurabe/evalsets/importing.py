@@ -19,7 +19,7 @@ from kurabe.data.tables import open_table
 from kurabe.evalsets import promptfoo
 from kurabe.evalsets.casefile import editing, fields_of, is_input
 from kurabe.evalsets.splice import Row
-from kurabe.evalsets.upkeep import Added, add_rows, id_of, new_row
+from kurabe.evalsets.upkeep import Added, add_rows, flaw_in, id_of, new_row
 
 _KINDS = ("kind", "event", "signal", "feedback", "type")
 _REPLIES = (*REPLIES, "answer", "回答")
@@ -41,10 +41,8 @@ def import_cases(cases_file: Path, source: Path, inputs: Sequence[str] = ()) -> 
             rows = promptfoo.read_tests([entry for entry, _ in entries], source, notes)
         else:
             usual = list(dict.fromkeys(name for row in file.rows for name in fields_of(row)))
-            rows = [_from_log(entry, place, inputs, usual) for entry, place in entries]
-        added = add_rows(file, rows, by_checks=from_promptfoo)
-    added.notes = notes
-    return added
+            rows = [_from_log(entry, place, inputs, usual, notes) for entry, place in entries]
+        return add_rows(file, rows, notes, by_checks=from_promptfoo)
 
 
 def _entries(source: Path, notes: list[str]) -> list[tuple[Row, str]]:
@@ -79,23 +77,32 @@ def _log_lines(source: Path, notes: list[str]) -> Iterator[tuple[Row, str]]:
         raise KurabeError(f"{source}: no line of it is a JSON object.")
 
 
-def _from_log(entry: Row, place: str, inputs: Sequence[str], usual: Sequence[str]) -> Row:
+def _from_log(
+    entry: Row, place: str, inputs: Sequence[str], usual: Sequence[str], notes: list[str]
+) -> Row:
     fields = _input_of(entry, place, inputs, usual)
     rest = {name: value for name, value in entry.items() if name not in fields}
+
+    def first(role: Sequence[str]) -> list[str]:
+        return [as_text(rest[name]) for name in find(rest, role) if not is_empty(rest[name])][:1]
+
     said = [
-        f"{label}{shorten(' '.join(as_text(rest[names[0]]).split()), _NOTE_CHARS)}"
+        f"{label}{shorten(' '.join(text.split()), _NOTE_CHARS)}"
         for label, role in (
             ("", _KINDS),
             ("", _COMMENTS),
             ("the reply was: ", _REPLIES),
             ("corrected to: ", _CORRECTIONS),
         )
-        if (names := [name for name in find(rest, role) if not is_empty(rest[name])])
+        for text in first(role)
     ]
     checks = {name: rest[name] for name in CHECK_KEYS if not is_empty(rest.get(name))}
-    checks.pop("function", None)  # A log is not to be trusted with naming code to run.
+    if checks.pop("function", None):
+        notes.append(f"{place}: its function was left out, as a log may not name code to run.")
+    if flaw := flaw_in(checks, fields, first(_REPLIES), first(_CORRECTIONS), place):
+        notes.append(f"{place}: it is a draft, as its checks {flaw}.")
     tags = read_tags(rest["tags"], place) if rest.get("tags") else {}
-    draft = is_set(rest.get("draft")) or is_set(rest.get("retired"))
+    draft = bool(flaw) or is_set(rest.get("draft")) or is_set(rest.get("retired"))
     try:
         return new_row(
             fields, checks, id=id_of(entry), note="; ".join(said), tags=tags, draft=draft

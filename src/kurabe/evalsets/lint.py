@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from pathlib import Path
 from statistics import median
 from typing import Any, Literal
@@ -16,12 +15,12 @@ from kurabe.core.run import RunInfo
 from kurabe.core.text import as_text, fold
 from kurabe.data.columns import INPUTS, find
 from kurabe.evalsets.casefile import input_key
+from kurabe.evalsets.history import too_easy
 from kurabe.evalsets.reading import TASK, read_cases
 from kurabe.reading.matching import comparable, contains, search
 from kurabe.store.store import Store
 from kurabe.tasks.check_reply import REQUIRING, expectation
 
-EASY_RUNS = 3
 _ENDLESS_CHARS = 20_000
 _LONG_CHARS, _LONG_BESIDE_OTHERS, _SHORT_BYTES = 2000, 500, 15
 _UNLIKE_REPLIES = ("x", "7", "。")
@@ -61,27 +60,6 @@ def lint(cases_file: Path, store: Store | None = None) -> list[Finding]:
     if store and (info := _latest_run(store, cases)) and (notice := too_easy(store, info)):
         findings.append(Finding("advice", "too-easy", notice))
     return sorted(findings, key=lambda finding: finding.level != "problem")
-
-
-def too_easy(store: Store, info: RunInfo) -> str | None:
-    """A notice if this run of an eval set, and the ones just before it, passed in full."""
-
-    def flawless(run: RunInfo) -> bool:
-        return all(record.score == 1 for record in store.records(run.id))
-
-    if info.task != "checks" or info.state != "complete" or not flawless(info):
-        return None
-    earlier = (
-        run
-        for run in store.runs()
-        if run.data_hash == info.data_hash and run.state == "complete" and run.id != info.id
-    )
-    if sum(map(flawless, islice(earlier, EASY_RUNS - 1))) < EASY_RUNS - 1:
-        return None
-    return (
-        f"This set may be too easy: every case passed in each of its last {EASY_RUNS} runs. Add "
-        "real failures with `kurabe cases import`, or harder twins with `kurabe cases twin`."
-    )
 
 
 def _latest_run(store: Store, cases: Sequence[Case]) -> RunInfo | None:

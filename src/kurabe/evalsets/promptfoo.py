@@ -10,12 +10,13 @@ from typing import Any
 from kurabe.core.case import Fields
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, fold, shorten
+from kurabe.data.cells import is_empty
 from kurabe.data.encoding import read_text
 from kurabe.data.tables import open_table
 from kurabe.data.yamlfile import load_yaml
 from kurabe.evalsets.casefile import is_input
 from kurabe.evalsets.splice import Row
-from kurabe.evalsets.upkeep import new_row
+from kurabe.evalsets.upkeep import literal, new_row
 from kurabe.tasks.check_rules import checked, meant_check
 
 _PHRASES = {
@@ -30,8 +31,15 @@ _REFUSALS = {"is-refusal": "abstain", "not-is-refusal": "answer"}
 _TYPED_CELL = re.compile(
     r"((?:not-)?(?:i?contains|is|starts|llm|model|answer|context|rouge|select)[\w-]*|(?:not-)?"
     r"(?:equals|regex|javascript|python|fn|eval|grade|similar|factuality|cost|latency|levenshtein|"
-    r"perplexity|bleu|classifier|moderation|webhook))(?:\([\d.]+\))?(?::\s*(.*))?",
+    r"perplexity|bleu|classifier|moderation|webhook))(?:\(([\d.]+)\))?(?::\s*(.*))?",
     re.DOTALL,
+)
+_PLAIN_KEYS = {"type", "value", "metric", "weight"}
+_SET_KEYS = {*_PLAIN_KEYS, "assert"}
+# These change what is checked, or how much of it must hold, so the rest cannot be trusted.
+_ALTERING = (
+    *("transform", "postprocess", "transformVars", "prefix", "suffix", "rubricPrompt"),
+    *("threshold", "assertScoringFunction", "providerOutput", "config"),
 )
 _MOST_COMBINATIONS = 1000
 _MOST_DEPTH = 8
@@ -68,6 +76,8 @@ def read_tests(entries: list[Row], source: Path, notes: list[str]) -> list[Row]:
                 notes.append(f"{name}: not carried over, as it has no inline vars to be its input.")
     if any(row.keys() & _PHRASES.values() for row in rows):
         notes.append("Phrases now match in any letter case, as promptfoo's icontains does.")
+    if any("json_schema" in row for row in rows):
+        notes.append("Unlike promptfoo's is-json, json_schema accepts JSON inside a code block.")
     return rows
 
 
@@ -95,15 +105,18 @@ def _is_expected(column: str) -> bool:
 
 def _from_sheet(row: Row) -> Row:
     assertions = []
-    for cell in (as_text(row[key]).strip() for key in row if _is_expected(key) and row[key]):
+    filled = {key: value for key, value in row.items() if not is_empty(value)}
+    for cell in (as_text(filled[key]).strip() for key in filled if _is_expected(key)):
         typed = _TYPED_CELL.fullmatch(cell)
-        plain = not typed or (typed[2] is None and "-" not in typed[1])
-        kind, value = ("equals", cell) if plain or not typed else typed.groups()
-        assertions.append({"type": "llm-rubric" if kind == "grade" else kind, "value": value})
+        plain = not typed or (typed[3] is None and "-" not in typed[1])
+        kind, threshold, value = ("equals", None, cell) if plain or not typed else typed.groups()
+        assertion = {"type": "llm-rubric" if kind == "grade" else kind, "value": value}
+        assertions.append(assertion | ({"threshold": threshold} if threshold else {}))
     return {
         "description": row.get("__description"),
         "vars": {key: value for key, value in row.items() if not key.startswith("__")},
         "metadata": {k[11:]: v for k, v in row.items() if k.startswith("__metadata:") and v},
+        "options": {k[2:].partition(":")[0]: v for k, v in filled.items() if k.startswith("__")},
         "assert": assertions,
     }
 
@@ -125,14 +138,17 @@ def _combinations(variables: Fields, source: Path) -> Iterator[Fields]:
 
 def _row(name: str, given: Fields, test: Row, default: Row, config: Row, notes: list[str]) -> Row:
     checks: dict[str, Any] = {}
-    assertions = _assertions([default.get("assert"), test.get("assert")], config)
-    lost = [_described(each) for each in assertions if not _carry(each, given, checks)]
-    # These change what is checked, or how much of it must hold, so the rest cannot be trusted.
     options = _mapping(default, "options") | _mapping(test, "options")
-    doubts: list[str] = [
-        key for key in ("transform", "transformVars", "prefix", "suffix") if key in options
-    ]
-    doubts += [key for key in ("threshold", "assertScoringFunction") if key in default | test]
+    shared = None if options.get("disableDefaultAsserts") else default.get("assert")
+    lost = []
+    for each in _assertions([shared, test.get("assert")], config):
+        if not _carry(each, given, checks):
+            lost.append(_described(each))
+        else:
+            lost += [f"the {key} of {each['type']}" for key in each if key not in _PLAIN_KEYS]
+    doubts = [key for key in _ALTERING if key in default | test | options]
+    files = (each.get("vars") for each in (default, test))
+    doubts += [f"the vars in {as_text(v)}" for v in files if v and not isinstance(v, dict)]
     doubts += [f"the file in {k}" for k, v in given.items() if as_text(v).startswith("file://")]
     fields = {}
     for key, value in given.items():
@@ -160,7 +176,7 @@ def _assertions(given: Any, config: Row, depth: int = 0) -> Iterator[Any]:
         if isinstance(item, dict) and "$ref" in item:
             name = as_text(item["$ref"]).removeprefix("#/assertionTemplates/")
             item = _mapping(config, "assertionTemplates").get(name, item)
-        if isinstance(item, dict) and item.get("type") == "assert-set" and "threshold" not in item:
+        if isinstance(item, dict) and item.get("type") == "assert-set" and item.keys() <= _SET_KEYS:
             item = [item.get("assert")] if depth < _MOST_DEPTH else item
         if isinstance(item, list):
             yield from _assertions(item, config, depth + 1) if depth <= _MOST_DEPTH else [item]
@@ -180,7 +196,7 @@ def _carry(assertion: Any, fields: Fields, checks: dict[str, Any]) -> bool:
     except ValueError:
         return False
     if name == "must_include" and name in checks:
-        name, value = "must_match", ["|".join(map(_literal, value))]
+        name, value = "must_match", ["|".join(map(literal, value))]
     if isinstance(value, list):
         checks.setdefault(name, []).extend(value)
         return True
@@ -190,10 +206,15 @@ def _carry(assertion: Any, fields: Fields, checks: dict[str, Any]) -> bool:
 def _as_check(kind: str, value: Any) -> tuple[str, Any]:
     if kind in _PHRASES:
         several = isinstance(value, str) and kind.endswith(("-any", "-all"))
-        return _PHRASES[kind], [part.strip() for part in value.split(",")] if several else value
+        value = [part.strip() for part in value.split(",")] if several else value
+        phrases = value if isinstance(value, list) else [value]
+        if kind.startswith("not-") and any(re.search(r"\A\d|\d\Z", as_text(p)) for p in phrases):
+            # As a phrase, "5" would no longer be found in "15".
+            return "must_not_match", [literal(as_text(phrase)) for phrase in phrases]
+        return _PHRASES[kind], phrases
     if (form := _PATTERNS.get(kind.removeprefix("not-"))) and isinstance(value, str | int | float):
-        pattern = as_text(value) if kind.endswith("regex") else _literal(as_text(value).strip())
-        return "must_not_match" if kind.startswith("not-") else "must_match", form.format(pattern)
+        pattern = as_text(value) if kind.endswith("regex") else literal(as_text(value).strip())
+        return "must_not_match" if kind.startswith("not-") else "must_match", [form.format(pattern)]
     if kind in _REFUSALS:
         return "expect", _REFUSALS[kind]
     if kind == "is-json":
@@ -216,10 +237,6 @@ def _filled(value: Any, fields: Fields) -> Any:
         raise ValueError(value)
     pieces[1::2] = [as_text(fields[name]) for name in pieces[1::2]]
     return "".join(pieces)
-
-
-def _literal(text: str) -> str:
-    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
 
 
 def _described(assertion: Any) -> str:

@@ -1,5 +1,6 @@
 """Adding cases to an eval set, and retiring them."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import date
 from pathlib import Path
@@ -10,7 +11,6 @@ from msgspec import Struct
 from kurabe.core.case import Case, Fields
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.record import Record
-from kurabe.core.run import RunInfo
 from kurabe.core.text import as_text, digest, shorten
 from kurabe.data.cases import CHECK_KEYS
 from kurabe.data.cells import is_set, plain_text
@@ -18,11 +18,14 @@ from kurabe.data.columns import ANSWERS, IDS, REPLIES, find
 from kurabe.data.reader import SourceReader
 from kurabe.data.source import Columns, Source
 from kurabe.evalsets.casefile import CaseFile, editing, fields_of, input_key, is_input
+from kurabe.evalsets.history import task_of
 from kurabe.evalsets.reading import TASK
 from kurabe.evalsets.splice import Row
+from kurabe.reading.matching import comparable, contains
+from kurabe.scoring.base import ScoringError
 from kurabe.store.store import Store
+from kurabe.tasks.base import Task
 
-_ANSWERED_IN_WORDS = ("classify", "number", "qa")
 _NOTE_CHARS = 300
 
 
@@ -34,6 +37,7 @@ class Added(Struct):
     duplicates: list[str] = []
     """For each one that was skipped, the id of the case that has its input."""
     notes: list[str] = []
+    """What was left out, and why a case is only a draft."""
 
 
 def new_row(
@@ -77,23 +81,24 @@ def add_failure(
     tags: Mapping[str, str] | None = None,
     draft: bool = False,
 ) -> Added:
-    """Copy a case from a run, with its wrong reply as the note. `checks` add to its own."""
+    """Copy a case from a run, with its wrong reply as the note. `checks` add to its own.
+
+    The checks are tried on the wrong reply and on the expected one. If they misjudge either, the
+    case is added as a draft, or refused if `checks` were given.
+    """
     info = store.run(run_id)
     case = store.case_named(info.data_hash, case_id)
     records = [r for r in store.records(info.id, case.position) if arm in (None, r.arm)]
     if not records:
         raise KurabeError(f"Run {info.id} has no result for {case_id!r} on that arm.")
-    worst = min(records, key=lambda record: 2 if record.score is None else record.score)
-    row = new_row(
-        case.fields,
-        _checks_from(info, case) | dict(checks or {}),
-        id=id or case.id,
-        note=note or _note(case, worst),
-        tags=case.tags | dict(tags or {}),
-        draft=draft,
+    notes: list[str] = []
+    row = _row_from_run(
+        task_of(info), case, records, checks or {}, notes, id=id, note=note, tags=tags, draft=draft
     )
+    if notes and checks and not draft:
+        raise KurabeError(f"Nothing was added. {notes[0]} Change the checks, or add --draft.")
     with editing(cases_file) as file:
-        return _only(add_rows(file, [row]), cases_file)
+        return _only(add_rows(file, [row], notes), cases_file)
 
 
 def add_failures(cases_file: Path, store: Store, run_id: str, arm: int | None = None) -> Added:
@@ -101,21 +106,20 @@ def add_failures(cases_file: Path, store: Store, run_id: str, arm: int | None = 
     info = store.run(run_id)
     if arm is not None and arm not in range(len(info.arms)):
         raise KurabeError(f"Run {info.id} has no arm {arm}; its last is {len(info.arms) - 1}.")
-    failed = {
-        record.position: record
-        for record in store.records(info.id)
-        if record.score is not None and record.score < 1 and arm in (None, record.arm)
-    }
-    rows = [
-        new_row(c.fields, _checks_from(info, c), id=c.id, note=_note(c, record), tags=c.tags)
-        for c in store.cases(info.data_hash)
-        if (record := failed.get(c.position))
-    ]
+    failed: dict[int, list[Record]] = {}
+    for record in store.records(info.id):
+        if _is_wrong(record) and arm in (None, record.arm):
+            failed.setdefault(record.position, []).append(record)
+    task, notes = task_of(info), list[str]()
+    cases = (case for case in store.cases(info.data_hash) if case.position in failed)
+    rows = [_row_from_run(task, case, failed[case.position], {}, notes) for case in cases]
     with editing(cases_file) as file:
-        return add_rows(file, rows)
+        return add_rows(file, rows, notes)
 
 
-def add_rows(file: CaseFile, rows: Iterable[Row], *, by_checks: bool = False) -> Added:
+def add_rows(
+    file: CaseFile, rows: Iterable[Row], notes: Sequence[str] = (), *, by_checks: bool = False
+) -> Added:
     """Append those rows whose input is new, or with `by_checks` whose input or checks are."""
 
     def key(row: Row) -> str:
@@ -125,7 +129,7 @@ def add_rows(file: CaseFile, rows: Iterable[Row], *, by_checks: bool = False) ->
     _refuse_other_data(file)
     known = {key(row): id_of(row) or f"number {n}" for n, row in enumerate(file.rows, 1)}
     taken = set(map(id_of, file.rows))
-    added, kept = Added(), []
+    added, kept = Added(notes=list(notes)), []
     for row in rows:
         if (same := key(row)) in known:
             added.duplicates.append(known[same])
@@ -201,14 +205,100 @@ def _refuse_other_data(file: CaseFile) -> None:
         )
 
 
-def _checks_from(info: RunInfo, case: Case) -> dict[str, Any]:
-    if case.checks or info.task not in _ANSWERED_IN_WORDS:
-        return case.checks
-    answers = case.expected if isinstance(case.expected, list) else [case.expected]
-    return {"must_include": [as_text(answer) for answer in answers]}
-
-
-def _note(case: Case, record: Record) -> str:
-    reply = shorten(" ".join(record.output.split()), _NOTE_CHARS)
+def _row_from_run(
+    task: Task | None,
+    case: Case,
+    records: Sequence[Record],
+    given: Mapping[str, Any],
+    notes: list[str],
+    **about: Any,
+) -> Row:
+    """A run's case as a row. It is a draft, and `notes` says why, unless its checks are sound."""
+    failed = [record for record in records if _is_wrong(record)]
+    wrong = [as_text(record.answer) for record in failed if record.status == "answered"]
+    checks, right = dict(case.checks), list[str]()
+    if task and task.column_kinds.checks:
+        checks |= {} if case.expected is None else {"expected": case.expected}
+    elif task and _is_answered_in_words(task) and case.expected is not None:
+        expected = case.expected if isinstance(case.expected, list) else [case.expected]
+        right, others = [*map(as_text, expected)], [*wrong, *task.candidates(case.fields)]
+        wrong += [record.output for record in failed]
+        checks = _checks_for(right, wrong, others) | checks
+    for name, value in given.items():
+        # Phrases of must_include are alternatives, so adding to them would loosen the check.
+        extends = isinstance(value, list) and name != "must_include"
+        checks[name] = [*checks.get(name, ()), *value] if extends else value
+    if flaw := flaw_in(checks, case.fields, wrong, right, case.place):
+        notes.append(f"The checks of {case.id} {flaw}.")
+    worst = min(records, key=lambda record: 2 if record.score is None else record.score)
+    reply = _quoted(worst.output, _NOTE_CHARS)
     said = f"once replied: {reply}" if reply else "once gave no reply"
-    return f"{case.note}; {said}" if case.note else said
+    return new_row(
+        case.fields,
+        checks,
+        id=about.get("id") or case.id,
+        note=about.get("note") or "; ".join(filter(None, [case.note, said])),
+        tags=case.tags | dict(about.get("tags") or {}),
+        draft=bool(about.get("draft") or flaw),
+    )
+
+
+def _is_wrong(record: Record) -> bool:
+    return record.score is not None and record.score < 1
+
+
+def _is_answered_in_words(task: Task) -> bool:
+    """Whether a right reply holds the expected answer as text. An option's letter is no phrase."""
+    return (task.display.exact or task.free_text) and not task.column_kinds.options
+
+
+def _checks_for(right: list[str], wrong: list[str], others: list[str]) -> dict[str, Any]:
+    """The loosest checks that pass each right answer, and no wrong reply or other answer."""
+    others = [each for each in dict.fromkeys(others) if each.strip() and each not in right]
+    # "Not Recommended" holds "Recommended", whichever of the two is right.
+    apart = [each for each in others if not any(contains(comparable(r), each) for r in right)]
+    longer = [each for each in apart if any(contains(comparable(each), r) for r in right)]
+    named = [each for each in apart if any(contains(comparable(w), each) for w in wrong)]
+    candidates: list[dict[str, Any]] = [
+        {"must_include": right} | ({"must_not_include": forbidden} if forbidden else {})
+        for forbidden in (longer, [*dict.fromkeys([*longer, *named])])
+    ]
+    candidates.append({"must_match": [rf"\A(?:{'|'.join(map(literal, right))})[.。]?\Z"]})
+    sound = (each for each in candidates if not flaw_in(each, {}, [*wrong, *others], right))
+    return next(sound, candidates[0])
+
+
+def flaw_in(
+    checks: Mapping[str, Any],
+    fields: Fields,
+    wrong: Iterable[str],
+    right: Iterable[str],
+    place: str = "",
+) -> str:
+    """How some checks pass a wrong reply or fail a right one, to follow "The checks"; else "".
+
+    Functions and rubrics are not run, so a case that has one is trusted to fail a wrong reply.
+    """
+    text_checks = {k: v for k, v in checks.items() if k not in ("function", "rubric", "expected")}
+    if not text_checks and "expected" not in checks:
+        return ""
+    case = TASK.prepare(Case("new", fields, checks.get("expected"), {}, text_checks, place=place))
+    try:
+        for reply in right:
+            if not TASK.score(reply, case).value:
+                return f"would fail the expected reply {_quoted(reply)!r}"
+        for reply in wrong if checks.keys().isdisjoint({"function", "rubric"}) else ():
+            if TASK.score(reply, case).value:
+                return f"would pass the wrong reply {_quoted(reply)!r}"
+    except ScoringError as error:
+        return f"could not be tried: {error}"
+    return ""
+
+
+def literal(text: str) -> str:
+    """A pattern that matches this text. Unlike `re.escape`, it leaves spaces readable."""
+    return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
+
+
+def _quoted(reply: str, limit: int = 80) -> str:
+    return shorten(" ".join(reply.split()), limit)

@@ -89,7 +89,8 @@ class Pages:
             info = store.run(run)
             added = add_failure(path, store, info.id, _case_at(store, info, position).id)
         if added.drafts:
-            return shown(f"Added to {path} as the draft {added.drafts[0]}. Give it a check there.")
+            said = [f"Added to {path} as the draft {added.drafts[0]}.", *added.notes]
+            return shown(" ".join([*said, "Give it a check there."]))
         return shown(f"Added to {path} as {added.cases[0]}.")
 
     def comparison(self, old: str, new: str, start: int) -> str:
