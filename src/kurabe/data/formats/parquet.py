@@ -22,7 +22,7 @@ def open_parquet(file: File) -> Table:
     with _opened(file) as source:
         schema = source.schema_arrow
     metadata = schema.metadata or {}
-    label_names = _label_names(metadata.get(b"huggingface", b"{}"))
+    labels = label_names(schema)
     columns = tuple(name for name in schema.names if not name.startswith("__index_level_"))
 
     def rows() -> Iterator[Row]:
@@ -31,8 +31,7 @@ def open_parquet(file: File) -> Table:
             encoded = json.loads(metadata.get(JSON_COLUMNS, b"[]"))
             for batch in source.iter_batches(batch_size=1024, columns=list(columns)):
                 by_column = [
-                    _values(batch.column(name), name in label_names, name in encoded)
-                    for name in columns
+                    _values(batch.column(name), name in labels, name in encoded) for name in columns
                 ]
                 large = batch.nbytes > limits.ROW_CHARS
                 for values in zip(*by_column, strict=True):
@@ -42,7 +41,7 @@ def open_parquet(file: File) -> Table:
                         raise limits.too_long(place)
                     yield Row(dict(zip(columns, values, strict=True)), place)
 
-    return Table(file.name, "parquet", columns, rows, label_names)
+    return Table(file.name, "parquet", columns, rows, labels)
 
 
 @contextmanager
@@ -55,11 +54,13 @@ def _opened(file: File) -> Iterator[Any]:
         raise KurabeError(f"{file.name}: this is not a readable Parquet file: {error}") from error
 
 
-def _label_names(metadata: bytes) -> dict[str, tuple[str, ...]]:
+def label_names(schema: Any) -> dict[str, tuple[str, ...]]:
+    """The names of each ClassLabel column's integers, from an Arrow schema's metadata."""
     with suppress(ValueError, LookupError, TypeError, AttributeError):
+        features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {
             column: tuple(map(str, feature["names"]))
-            for column, feature in json.loads(metadata)["info"]["features"].items()
+            for column, feature in features.items()
             if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
         }
     return {}
