@@ -68,7 +68,6 @@ async def test_thinking_is_replayed_whole_and_results_share_one_user_turn():
         ("max_tokens", ("a", "length")),
         ("model_context_window_exceeded", ("a", "length")),
         ("refusal", ("a", "refusal")),
-        ("schema_enforcement_failed", ("", "stop")),
     ],
 )
 async def test_no_call_is_run_from_a_reply_that_ended_badly(stop_reason, expected):

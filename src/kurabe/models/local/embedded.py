@@ -133,9 +133,9 @@ class EmbeddedEngine:
         if handle is not None and handle.get_status() == genai.GenerationStatus.RUNNING:
             handle.stop()
 
-    def _fail(self, job: Job, cause: str) -> None:
+    def _fail(self, job: Job, cause: str, *, abandoned: bool = False) -> None:
         self.cancel(job.id)
-        self._results.append(Result(job.id, error=cause))
+        self._results.append(Result(job.id, error=cause, abandoned=abandoned))
 
     def _collect(self, call: _Call, handle: Any) -> None:
         stopped = False
@@ -154,11 +154,14 @@ class EmbeddedEngine:
         if call.job.id not in self._calls:
             if call.tokens:
                 self._release(call)
-        elif stopped or status != genai.GenerationStatus.RUNNING:
+        elif stopped or status == genai.GenerationStatus.FINISHED:
             self._release(call)
             if call.forced:
                 self._force_the_rest(call)
             self._finish(call.job)
+        elif status != genai.GenerationStatus.RUNNING:
+            self._release(call)
+            self._fail(call.job, f"OpenVINO ended the reply with {status.name}", abandoned=True)
 
     def _force_the_rest(self, call: _Call) -> None:
         """Where the model spelt a candidate with other tokens, score each of ours on its own."""

@@ -41,6 +41,8 @@ class Result(Struct, frozen=True, omit_defaults=True, tag=True):
     """Prompt tokens that were not computed again."""
     seconds: float = 0.0
     error: str = ""
+    abandoned: bool = False
+    """The error is the engine's and not the job's, so another try may work."""
 
 
 class Load(Struct, frozen=True):

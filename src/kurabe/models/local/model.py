@@ -123,7 +123,9 @@ class LocalModel(Model):
         except TimeoutError:
             raise TransientError(f"{self.name}: no reply in {self.settings.timeout:g} s") from None
         if result.error:
-            raise CallError(f"{self.name}: {result.error}")
+            raise (TransientError if result.abandoned else CallError)(
+                f"{self.name}: {result.error}"
+            )
         return prompter.completion(job, result, note)
 
     def _prepare(self, prompter: "Prompter") -> dict[str, Any]:

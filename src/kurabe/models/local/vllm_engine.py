@@ -118,15 +118,15 @@ class VllmEngine:
             settings["structured_outputs"] = self._params.StructuredOutputsParams(regex=job.pattern)
         return settings
 
-    def _fail(self, job: Job, cause: str) -> None:
+    def _fail(self, job: Job, cause: str, *, abandoned: bool = False) -> None:
         self.cancel(job.id)
-        self._results.append(Result(job.id, error=cause))
+        self._results.append(Result(job.id, error=cause, abandoned=abandoned))
 
     def _collect(self, work: _Work, output: Any) -> None:
         job, reply = work.job, output.outputs[0]
         before = work.requests.pop(output.request_id)
         if reply.finish_reason not in ("stop", "length"):
-            self._fail(job, f"vLLM ended the reply with {reply.finish_reason!r}")
+            self._fail(job, f"vLLM ended the reply with {reply.finish_reason!r}", abandoned=True)
             return
         if work.cached is None:
             work.cached = min(output.num_cached_tokens or 0, len(job.prompt))

@@ -1,7 +1,7 @@
 """`anthropic:`, on the Messages API."""
 
 import re
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -12,6 +12,7 @@ from kurabe.core.text import as_text
 from kurabe.models.base import Capabilities, Model, ModelSettings
 from kurabe.models.remote.conversation import as_object, closed_schema, without_tools
 from kurabe.models.remote.endpoint import Endpoint
+from kurabe.models.remote.finish import Reason, finish_of
 from kurabe.models.remote.model import Parsed, RemoteModel
 from kurabe.models.remote.openai_reply import Count
 from kurabe.models.remote.providers import ANTHROPIC
@@ -30,12 +31,6 @@ _UNENFORCED = (
     "minItems",
     "maxItems",
 )
-_FINISHES: dict[str | None, Literal["stop", "length", "refusal"]] = {
-    "max_tokens": "length",
-    "model_context_window_exceeded": "length",
-    "pause_turn": "length",
-    "refusal": "refusal",
-}
 
 
 class _Block(Struct):
@@ -63,7 +58,7 @@ class _Usage(Struct):
 
 class _Reply(Struct):
     content: list[_Block] | None
-    stop_reason: str | None = None
+    stop_reason: Reason = msgspec.UNSET
     usage: _Usage | None = None
 
 
@@ -120,28 +115,21 @@ class AnthropicModel(RemoteModel):
 
     def parse(self, data: Any) -> Parsed:
         reply = msgspec.convert(data, _Reply)
-        usage = reply.usage.total() if reply.usage else None
-        if reply.stop_reason == "schema_enforcement_failed":
-            note = "The service failed to hold a reply to the schema, so that reply was discarded."
-            return Parsed(Completion("", usage=usage, note=note))
         blocks = reply.content or []
-        finish = _FINISHES.get(reply.stop_reason, "stop")
         # A call that the limit cut short still looks whole.
         calls = tuple(
             ToolCall(block.id, block.name, as_text(block.input or {}))
             for block in blocks
-            if block.type == "tool_use" and finish == "stop"
+            if block.type == "tool_use" and finish_of(reply.stop_reason) in ("stop", None)
         )
-        return Parsed(
-            Completion(
-                "".join(block.text or "" for block in blocks if block.type == "text"),
-                finish,
-                usage,
-                "\n".join(block.thinking for block in blocks if block.thinking),
-                calls,
-                native=data["content"] if calls else None,
-            )
+        completion = Completion(
+            "".join(block.text or "" for block in blocks if block.type == "text"),
+            usage=reply.usage.total() if reply.usage else None,
+            reasoning="\n".join(block.thinking for block in blocks if block.thinking),
+            tool_calls=calls,
+            native=data["content"] if calls else None,
         )
+        return Parsed(completion, reply.stop_reason)
 
 
 def _conversation(request: Request) -> dict[str, Any]:

@@ -148,8 +148,6 @@ def _error_in(data: Any) -> Any:
             return error
         case {"choices": [{"error": error}, *_]} if error:
             return error
-        case {"choices": [{"finish_reason": "error" | "abort"}, *_]}:
-            return "Generation failed part of the way through."
         case {"object": "error"}:
             return data
     return None

@@ -21,12 +21,14 @@ from kurabe.models.remote.adapt import Adaptations
 from kurabe.models.remote.conversation import without_tools
 from kurabe.models.remote.endpoint import Endpoint
 from kurabe.models.remote.faults import Fault, find_fault, key_advice, sort_fault
+from kurabe.models.remote.finish import FinishCheck, Reason
 from kurabe.models.remote.providers import OLLAMA, Provider
 from kurabe.models.remote.thinking import thinking_tokens
 from kurabe.models.remote.transport import Response, Transport
 
 _AT_ADDRESS = re.compile(r"@(?=\w+://|[\w.-]+:\d+(?:/|$))")
 _KEY_OPTION = re.compile(r"api[_-]?key|authorization|password|secret|token", re.IGNORECASE)
+_LOCAL_OPTIONS = ("api_key_env", "unknown_finish")
 _OWN_FIELDS = {
     "temperature": "--temperature",
     "max_tokens": "--max-tokens",
@@ -44,9 +46,10 @@ _OWN_FIELDS = {
 
 
 class Parsed(Struct, frozen=True):
-    """A reply, with what scoring labels needs beside the completion."""
+    """A completion, its finish reason, and the token probabilities that score labels."""
 
     completion: Completion
+    reason: Reason
     tokens: Sequence[likelihood.Token] | None = None
     continuing: dict[str, Any] | None = None
     """The fields that make this server continue a begun reply; None if it is not known to."""
@@ -82,6 +85,9 @@ class RemoteModel(Model):
         self.concurrency = self.calls_per_server * len(self.endpoints)
         self.thinking_tokens = 0 if settings.raw else thinking_tokens(self.model, self.options)
         self.adaptations = Adaptations(self.options)
+        if (unknown := settings.options.get("unknown_finish", "error")) not in ("error", "stop"):
+            raise KurabeError(f"{self.name}: the option unknown_finish is error or stop.")
+        self._check_finish = FinishCheck(self.name, lenient=unknown == "stop")
         timeout = settings.timeout or self.default_timeout * (2 if self.thinking_tokens else 1)
         self._transport = Transport(
             self.endpoints, self.route(), self.headers(), self.key_header, timeout
@@ -146,15 +152,16 @@ class RemoteModel(Model):
             request = replace(request, stop=())  # A server would stop in mid-thought.
         if self.adaptations.refused("tools"):
             request = replace(request, messages=without_tools(request.messages))
-        completion = (await self._send(self.body(request))).completion
+        completion = (await self._send(request)).completion
         return _cut(completion, stops) if stops else completion
 
-    async def _send(self, body: dict[str, Any]) -> Parsed:
+    async def _send(self, request: Request, begun: str = "", **fields: Any) -> Parsed:
+        body = self.body(request, begun) | fields
         note = self.adaptations.apply(body)
         response = await self._transport.post(body)
         if fault := find_fault(response):
             if reply := self.as_reply(fault):
-                return Parsed(reply)
+                return Parsed(reply, None)
             error = self.adaptations.learn(fault, body)
             if self.adaptations.refused("tools"):
                 self.capabilities = replace(self.capabilities, tools=False)
@@ -164,14 +171,19 @@ class RemoteModel(Model):
             completion = _scrubbed(parsed.completion)
         except (msgspec.ValidationError, RecursionError):
             raise _garbled(response) from None
-        if note:
-            completion = replace(completion, note=f"{note} {completion.note}".strip())
-        return Parsed(completion, parsed.tokens, parsed.continuing)
+        reported = response.data.get("model")
+        completion = replace(
+            completion,
+            finish=self._check_finish(completion, parsed.reason, request.max_tokens),
+            note=f"{note} {completion.note}".strip(),
+            model=shorten(scrub(reported), 200) if isinstance(reported, str) else "",
+        )
+        return replace(parsed, completion=completion)
 
     async def _score(self, request: Request) -> Completion:
         labels = request.candidates
         request = replace(request, max_tokens=likelihood.depth(labels), temperature=0.0, stop=())
-        first = await self._send(self.body(request))
+        first = await self._send(request)
         replies = [first.completion]
         if not first.tokens and (first.completion.text or first.completion.finish == "length"):
             raise SourceError(
@@ -182,7 +194,7 @@ class RemoteModel(Model):
         async def follow(begun: str) -> likelihood.Path:
             if self.before_further_request:
                 await self.before_further_request()
-            further = await self._send(self.body(request, begun) | (first.continuing or {}))
+            further = await self._send(request, begun, **first.continuing or {})
             replies.append(further.completion)
             return _path(further)
 
@@ -200,6 +212,7 @@ class RemoteModel(Model):
             cost=_total([reply.cost for reply in replies], sum),
             logprobs=scores,
             note=note.strip(),
+            model=first.completion.model,
         )
 
     def _find_endpoints(self, given: Sequence[str]) -> list[Endpoint]:
@@ -230,7 +243,7 @@ class RemoteModel(Model):
             if key in _OWN_FIELDS:
                 instead = f"Use {flag}." if (flag := _OWN_FIELDS[key]) else "Remove it."
                 raise KurabeError(f"{self.name}: {key!r} cannot be a model option. {instead}")
-            if key != "api_key_env" and key not in self.local_options and value is not None:
+            if key not in (*_LOCAL_OPTIONS, *self.local_options) and value is not None:
                 options[key] = value
         return options
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +13,7 @@ from kurabe.models.plain import as_plain_text
 from kurabe.models.remote.conversation import as_object, function_tools
 from kurabe.models.remote.endpoint import Endpoint
 from kurabe.models.remote.faults import Fault
+from kurabe.models.remote.finish import Reason
 from kurabe.models.remote.likelihood import Token
 from kurabe.models.remote.model import Parsed, RemoteModel
 from kurabe.models.remote.openai_reply import Call, Count, read_calls
@@ -33,7 +34,7 @@ class _Message(Struct):
 
 class _Reply(Struct):
     done: bool = True
-    done_reason: str | None = None
+    done_reason: Reason = msgspec.UNSET
     message: _Message | None = None
     response: str | None = None
     thinking: str | None = None
@@ -128,12 +129,10 @@ class OllamaModel(RemoteModel):
         if not (reply.done or looped) or (reply.message is None and reply.response is None):
             raise msgspec.ValidationError("The reply is unfinished.")
         calls = read_calls(message.tool_calls)
-        cut = looped or reply.done_reason == "length"
-        finish: Literal["stop", "length"] = "length" if cut else "stop"
         tokens = reply.prompt_eval_count
         completion = Completion(
             message.content or "",
-            finish,
+            "length" if looped else "stop",
             Usage(tokens, reply.eval_count or 0) if tokens else None,
             message.thinking or "",
             calls,
@@ -141,7 +140,9 @@ class OllamaModel(RemoteModel):
             note=_LOOPED if looped else "",
         )
         # Whether a begun chat reply is continued depends on the model's template.
-        return Parsed(completion, reply.logprobs, {} if self.settings.raw else None)
+        return Parsed(
+            completion, reply.done_reason, reply.logprobs, {} if self.settings.raw else None
+        )
 
 
 def _ends_in_loop(text: str) -> bool:

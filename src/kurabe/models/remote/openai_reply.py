@@ -1,12 +1,13 @@
 """Reading a reply of the OpenAI API, in the many forms that compatible servers give it."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Meta, Struct
 
 from kurabe.core.request import Completion, ToolCall, Usage
 from kurabe.core.text import as_text
+from kurabe.models.remote.finish import Reason, finish_of
 from kurabe.models.remote.likelihood import Token
 from kurabe.models.remote.model import Parsed
 
@@ -15,12 +16,6 @@ _OLLAMA_NOTE = (
     "This server is Ollama, whose OpenAI-style API cuts overlong prompts without saying so. "
     "Use ollama:NAME, which forbids that."
 )
-_FINISHES: dict[str | None, Literal["stop", "length", "refusal"]] = {
-    "length": "length",
-    "model_length": "length",
-    "max_tokens": "length",
-    "content_filter": "refusal",
-}
 
 
 class _Function(Struct):
@@ -53,7 +48,7 @@ class _Logprobs(Struct):
 class _Choice(Struct):
     message: _Message | None = None
     text: str | None = None
-    finish_reason: str | None = None
+    finish_reason: Reason = msgspec.UNSET
     logprobs: Any = None
 
 
@@ -78,18 +73,16 @@ class _Usage(Struct):
 def read_reply(data: Any, raw: bool) -> Parsed:
     """The completion in a reply's body."""
     choice = msgspec.convert(data, _Reply).choices[0]
-    finish = _FINISHES.get(choice.finish_reason, "stop")
-    if choice.message is None and choice.text is None and finish == "stop":
+    empty = choice.message is None and choice.text is None
+    if empty and finish_of(choice.finish_reason) not in ("length", "refusal"):
         raise msgspec.ValidationError("The choice has neither a message nor text.")
     message = choice.message or _Message(choice.text)
     text, thoughts = _split_parts(message.content)
-    if message.refusal and not text:
-        text, finish = message.refusal, "refusal"
     reasoning = message.reasoning if isinstance(message.reasoning, str) else ""
     calls = read_calls(message.tool_calls)
     completion = Completion(
-        text,
-        finish,
+        text or message.refusal or "",
+        "refusal" if message.refusal and not text else "stop",
         _usage(data.get("usage")),
         message.reasoning_content or reasoning or thoughts,
         calls,
@@ -98,7 +91,7 @@ def read_reply(data: Any, raw: bool) -> Parsed:
         note=_OLLAMA_NOTE if data.get("system_fingerprint") == "fp_ollama" else "",
     )
     tokens = _tokens(choice.logprobs) if choice.logprobs else None
-    return Parsed(completion, tokens, _continuing(data, raw) if tokens else None)
+    return Parsed(completion, choice.finish_reason, tokens, _continuing(data, raw))
 
 
 def read_calls(calls: list[Call] | None) -> tuple[ToolCall, ...]:

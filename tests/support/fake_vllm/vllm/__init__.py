@@ -78,5 +78,8 @@ class LLMEngine:
             finish_reason="length" if len(tokens) > params.max_tokens else "stop",
             logprobs=[scores] if scores else None,
         )
+        if (abort := Path(self.arguments.model, "abort-next")).exists():
+            abort.unlink()
+            reply.token_ids, reply.finish_reason = tokens[:1], "abort"
         output = {"finished": True, "num_cached_tokens": 16, "outputs": [reply]}
         return [SimpleNamespace(request_id=request_id, **output)]
