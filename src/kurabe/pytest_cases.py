@@ -12,7 +12,7 @@ from kurabe.api.functions import run
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import inert
 from kurabe.evalsets.gate import load_results
-from kurabe.report.diff_text import gate_sentence, standing
+from kurabe.report.diff_text import gate_sentence, result_text
 from kurabe.runner.material import load_material
 from kurabe.runner.options import read_experiment
 from kurabe.runner.plugins import load_plugins
@@ -77,7 +77,7 @@ def _failures(results: Results, case: str) -> Iterator[str]:
     for arm in results.arms:
         if (found := arm.cases.get(case)) and not found.passed:
             reasons = "; ".join(found.failures) or "its score is not full"
-            yield f"{case} {standing(found)}: {reasons}\n  {arm.name} replied: {found.output}"
+            yield f"{case} {result_text(found)}: {reasons}\n  {arm.name} replied: {found.output}"
 
 
 def _fail(message: str) -> None:

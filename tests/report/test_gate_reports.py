@@ -5,8 +5,7 @@ from rich.console import Console
 from support.evalsets import results, row
 
 from kurabe.analysis.gate import decide
-from kurabe.report.junit import junit_xml
-from kurabe.report.pull_request import pull_request_markdown
+from kurabe.report.ci import junit_xml, pull_request_markdown
 from kurabe.report.terminal.diff import print_gate
 
 AWKWARD = "]]></failure> <b>&amp; `` [link](x) @all a|b a\\|b [red]\x1b[2J\x00\uffff\n# 見出し"

@@ -62,9 +62,7 @@ def decide(
         gaps += _mismatches(old, new, arms)
         if not (reasons or gaps):
             gaps += _too_weak(old, new, arms, cautious, rule)
-    if changes and arms:
-        chosen = {arm.comparison.b for arm in changes.arms}
-        new = replace(new, arms=[arm for arm in new.arms if arm.index in chosen])
+    new = chosen_arms(new, changes, arms)
     for arm in new.arms:
         if not (min_score and (scores := arm.scores)):
             continue
@@ -80,9 +78,14 @@ def decide(
             )
     gaps += _missing(new, changes, rule)
     gated = bool(min_score) or (changes is not None and rule != "none")
-    failed = [*dict.fromkeys(failed)]
-    passed = not (reasons or gaps)
+    passed, failed = not (reasons or gaps), [*dict.fromkeys(failed)]
     return GateResult(passed, bool(gaps), changes, reasons, gaps, gated, min_score, failed)
+
+
+def chosen_arms(new: Results, changes: Diff | None, arms: Sequence[str]) -> Results:
+    """The results that a gate judges: all, or those of the arms that `--arm` chose."""
+    chosen = {arm.comparison.b for arm in changes.arms} if changes and arms else None
+    return replace(new, arms=[arm for arm in new.arms if chosen is None or arm.index in chosen])
 
 
 def _broken(changes: Diff, cautious: Diff) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""The one line with which an application logs an answer that went wrong."""
+"""Logging an application's bad answers, to be imported as cases later."""
 
 import json
 from collections.abc import Mapping

@@ -7,7 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kurabe.analysis.diff import UnpairedArmsError
-from kurabe.analysis.gate import GateResult, Rule, decide
+from kurabe.analysis.gate import GateResult, Rule, chosen_arms, decide
 from kurabe.analysis.results import Results, gather
 from kurabe.analysis.rows import row_of
 from kurabe.core.errors import KurabeError
@@ -15,6 +15,7 @@ from kurabe.core.files import write_text
 from kurabe.core.run import RunInfo
 from kurabe.data.formats.base import Table
 from kurabe.data.output import read_rows
+from kurabe.report.ci import junit_xml, pull_request_markdown
 from kurabe.store.store import Store
 
 
@@ -45,38 +46,42 @@ def load_baseline(store: Store, gate: Gate) -> Results | None:
     return None if gate.baseline is None else load_results(gate.baseline, store)
 
 
-def check_run(store: Store, run_id: str, gate: Gate, baseline: Results | None) -> GateResult:
-    """Check a stored run against a gate, and write the files that the gate names."""
-    new = Results(f"run {run_id}", [], gap=f"Run {run_id} has no results.")
+def check_run(
+    store: Store, run_id: str, gate: Gate, baseline: Results | None, gaps: Sequence[str] = ()
+) -> GateResult:
+    """Check a stored run as `check` does."""
     if not any(store.count_records(run_id)):
-        return check(None, new, gate)
+        return check(None, Results(run_id, []), gate, gaps=[f"Run {run_id} has no results.", *gaps])
     new = load_results(run_id, store)
     if baseline and baseline.name == new.name and gate.baseline == "last":
         # A replayed or resumed run is not its own baseline: a failed gate would pass when rerun.
         earlier = next((info for info in store.runs() if info.id != run_id), None)
-        if earlier is None:
-            gap = f"The baseline is this very run, {run_id}, and there is no run before it."
-            return check(None, replace(new, gap=gap), gate)
-        baseline = _stored(store, earlier)
+        if not (baseline := _stored(store, earlier) if earlier else None):
+            gaps = [f"The baseline is this very run, {run_id}, and no run came before it.", *gaps]
     try:
-        return check(baseline, new, gate)
+        return check(baseline, new, gate, gaps=gaps)
     except UnpairedArmsError as error:  # The run is paid for, so its results are still shown.
-        return check(None, replace(new, gap=str(error)), gate)
+        return check(None, new, gate, gaps=[str(error), *gaps])
 
 
-def check(old: Results | None, new: Results, gate: Gate, arms: Sequence[str] = ()) -> GateResult:
-    """Check some results against a gate, and write the files that the gate names."""
+def check(
+    old: Results | None,
+    new: Results,
+    gate: Gate,
+    arms: Sequence[str] = (),
+    gaps: Sequence[str] = (),
+) -> GateResult:
+    """Check some results against a gate, and write the files that the gate names.
+
+    `gaps` are the caller's own reasons, as sentences, why the results are not enough to pass.
+    """
     result = decide(old, new, gate.gate, gate.min_score, arms)
-    if result.diff and arms:
-        chosen = {arm.comparison.b for arm in result.diff.arms}
-        new = replace(new, arms=[arm for arm in new.arms if arm.index in chosen])
+    if gaps:
+        result = replace(result, passed=False, incomplete=True, gaps=[*gaps, *result.gaps])
+    new = chosen_arms(new, result.diff, arms)
     if gate.junit:
-        from kurabe.report.junit import junit_xml
-
         write_text(Path(gate.junit), junit_xml(new, result))
     if gate.markdown:
-        from kurabe.report.pull_request import pull_request_markdown
-
         write_text(Path(gate.markdown), pull_request_markdown(new, result))
     return result
 

@@ -58,7 +58,7 @@ def _entries(source: Path, notes: list[str]) -> list[tuple[Row, str]]:
 
 
 def _log_lines(source: Path, notes: list[str]) -> Iterator[tuple[Row, str]]:
-    """An application can die in mid-line, so one bad line must not hold up the rest."""
+    """A log's JSON lines. Bad lines are skipped with a note, as a writer can die in mid-line."""
     text, read = text_file(local_file(source)), 0
     for number, line in enumerate(text.lines(), 1):
         if not (line := line.strip().strip("\ufeff\x1a").removesuffix(",")):
@@ -112,7 +112,7 @@ def _from_log(
 
 
 def _input_of(entry: Row, place: str, inputs: Sequence[str], usual: Sequence[str]) -> Fields:
-    """The fields asked for; else a nested input; else those that the set or most sets have."""
+    """An entry's input: the fields named, a nested input, or fields with known names."""
     nested: Any = next((entry[k] for k in ("input", "inputs", "fields") if k in entry), None)
     source = nested if isinstance(nested, dict) else entry
     if inputs:

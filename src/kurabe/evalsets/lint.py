@@ -37,18 +37,20 @@ class Finding(Struct, frozen=True):
 
 
 def lint(cases_file: Path, store: Store | None = None) -> list[Finding]:
-    """Everything to say about a set. With a store, that includes how its runs have gone."""
+    """The problems of an eval set, then advice. With a store, it also says if it is too easy."""
     written, left_out = read_cases(cases_file)
     findings, cases = list(_duplicates(written)), []
     for case in written:
         try:
             cases.append(TASK.prepare(case))
-            findings += _about(cases[-1])
+            findings += _check_findings(cases[-1])
         except KurabeError as error:
             kind = "invalid" if case.checks else "cannot-fail"
             findings.append(Finding("problem", kind, str(error), case.id))
         except TimeoutError:
-            findings.append(_at(case, "problem", "invalid", "has a pattern that runs too long"))
+            findings.append(
+                _finding(case, "problem", "invalid", "has a pattern that runs too long")
+            )
     if not written:
         findings.append(Finding("problem", "empty", "No case counts: all are retired or drafts."))
     findings += _missing_kinds(cases) if cases else ()
@@ -63,6 +65,7 @@ def lint(cases_file: Path, store: Store | None = None) -> list[Finding]:
 
 
 def _latest_run(store: Store, cases: Sequence[Case]) -> RunInfo | None:
+    """The latest complete run of exactly these cases."""
     hashes = [case.content_hash() for case in cases]
     tried = set()
     for run in store.runs():
@@ -73,7 +76,7 @@ def _latest_run(store: Store, cases: Sequence[Case]) -> RunInfo | None:
     return None
 
 
-def _at(case: Case, level: Literal["problem", "advice"], kind: str, said: str) -> Finding:
+def _finding(case: Case, level: Literal["problem", "advice"], kind: str, said: str) -> Finding:
     return Finding(level, kind, f"{case.place}: {case.id} {said}.", case.id)
 
 
@@ -83,26 +86,26 @@ def _duplicates(cases: Sequence[Case]) -> Iterator[Finding]:
     for case in cases:
         named = by_id.setdefault(case.id, case)
         if (same := by_input.setdefault(input_key(case.fields), case)) is not case:
-            yield _at(case, "problem", "duplicate", f"duplicates the input of {same.id}")
+            yield _finding(case, "problem", "duplicate", f"duplicates the input of {same.id}")
         elif named is not case:
-            yield _at(case, "problem", "duplicate", f"duplicates the id at {named.place}")
+            yield _finding(case, "problem", "duplicate", f"duplicates the id at {named.place}")
 
 
-def _about(case: Case) -> Iterator[Finding]:
-    binding = {name for name, value in case.checks.items() if _binds(name, value)}
+def _check_findings(case: Case) -> Iterator[Finding]:
+    failable = {name for name, value in case.checks.items() if _can_fail(name, value)}
     if reasons := "; ".join(_contradictions(case.checks)):
-        yield _at(case, "problem", "cannot-pass", f"cannot pass: {reasons}")
-    elif not binding:
-        yield _at(case, "problem", "cannot-fail", "cannot fail: any reply meets its checks")
-    elif binding <= {"must_not_include", "must_not_match", "max_chars", "min_chars"}:
-        yield _at(case, "advice", "weak", "requires nothing, so a useless reply passes")
-    elif binding & set(REQUIRING) and binding.isdisjoint({"function", "rubric"}):
+        yield _finding(case, "problem", "cannot-pass", f"cannot pass: {reasons}")
+    elif not failable:
+        yield _finding(case, "problem", "cannot-fail", "cannot fail: any reply meets its checks")
+    elif failable <= {"must_not_include", "must_not_match", "max_chars", "min_chars"}:
+        yield _finding(case, "advice", "weak", "requires nothing, so a useless reply passes")
+    elif failable & set(REQUIRING) and failable.isdisjoint({"function", "rubric"}):
         question = _question(case)
         if len(case.fields) > 1 and TASK.score(question, case).value:
-            yield _at(case, "advice", "weak", "is passed by repeating its question")
+            yield _finding(case, "advice", "weak", "is passed by repeating its question")
 
 
-def _binds(name: str, value: Any) -> bool:
+def _can_fail(name: str, value: Any) -> bool:
     """Whether some reply could fail a check."""
     if name == "must_match":
         return any(search(reply, each) is None for each in value for reply in _UNLIKE_REPLIES)
@@ -132,7 +135,7 @@ def _contradictions(checks: dict[str, Any]) -> Iterator[str]:
     for pattern in patterns:
         if pattern in checks.get("must_match", ()):
             yield f"it both requires and forbids /{pattern}/"
-        elif not _binds("must_match", [pattern]):
+        elif not _can_fail("must_match", [pattern]):
             yield f"every reply matches the forbidden /{pattern}/"
 
 

@@ -1,4 +1,4 @@
-"""Turning promptfoo's tests into cases, and naming whatever has no equal here."""
+"""Turning promptfoo's tests into cases, and listing whatever has no equivalent."""
 
 import re
 from collections.abc import Iterator
@@ -61,7 +61,7 @@ def recognises(entry: Row) -> bool:
 
 
 def read_tests(entries: list[Row], source: Path, notes: list[str]) -> list[Row]:
-    """A row for each test. What is left behind is added to `notes`."""
+    """A row for each test. What cannot be converted is added to `notes`."""
     config = entries[0] if entries[0].keys() & {"tests", "scenarios"} else {"tests": entries}
     if config.get("scenarios"):
         notes.append(f"{source}: not carried over: scenarios.")
@@ -126,7 +126,7 @@ def _mapping(test: Row, key: str) -> Row:
 
 
 def _combinations(variables: Fields, source: Path) -> Iterator[Fields]:
-    """promptfoo runs a test once for each value of a variable that is a list of texts."""
+    """A test's inputs: promptfoo runs it for each value of a variable that lists texts."""
     options = [
         value if isinstance(value, list) and value and isinstance(value[0], str) else [value]
         for value in variables.values()
@@ -185,7 +185,7 @@ def _assertions(given: Any, config: Row, depth: int = 0) -> Iterator[Any]:
 
 
 def _carry(assertion: Any, fields: Fields, checks: dict[str, Any]) -> bool:
-    """Add an assertion to the checks, if one says the same."""
+    """Add an assertion's equivalent to `checks`, and return whether there is one."""
     if not isinstance(assertion, dict) or "transform" in assertion or assertion.get("weight") == 0:
         return False
     kind = fold(as_text(assertion.get("type"))).replace("icontains", "contains")

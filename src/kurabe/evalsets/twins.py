@@ -17,9 +17,11 @@ from kurabe.evalsets.upkeep import Added, add_rows, new_row
 from kurabe.reading.matching import comparable, contains, search
 from kurabe.tasks.check_reply import expectation
 
-_SHORTENED = "".join(rf"(?<!\b{word}\.)" for word in ("Mr", "Ms", "Mrs", "Dr", "St", "No", r"\.\w"))
+_NOT_ABBREVIATION = "".join(
+    rf"(?<!\b{word}\.)" for word in ("Mr", "Ms", "Mrs", "Dr", "St", "No", r"\.\w")
+)
 _SENTENCE_END = re.compile(
-    rf"""[.!?]{_SHORTENED}["')”’]*\s+(?=[^a-z\s])|[。！？][」』）]*\s*|\n\s*"""
+    rf"""[.!?]{_NOT_ABBREVIATION}["')”’]*\s+(?=[^a-z\s])|[。！？][」』）]*\s*|\n\s*"""
 )
 
 
@@ -44,7 +46,7 @@ def add_twins(cases_file: Path, ids: Sequence[str] = ()) -> Added:
 
 
 def twin_of(case: Case) -> Row | None:
-    """A prepared case less its answer, as a draft that expects an abstention."""
+    """A draft of a prepared case with its answer removed, which expects an abstention."""
     phrases = [*case.checks.get("must_include", ()), *case.checks.get("must_include_all", ())]
     patterns = case.checks.get("must_match", ())
     if expectation(case) not in ("answer", None) or len(case.fields) < 2:

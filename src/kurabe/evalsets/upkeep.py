@@ -30,7 +30,7 @@ _NOTE_CHARS = 300
 
 
 class Added(Struct):
-    """What became of some new cases."""
+    """The ids of the cases that were added, and what was skipped."""
 
     cases: list[str] = []
     drafts: list[str] = []
@@ -65,7 +65,7 @@ def add_case(cases_file: Path, row: Row) -> Added:
     with editing(cases_file) as file:
         if "id" in row and row["id"] in map(id_of, file.rows):
             raise KurabeError(f"{cases_file} already has a case {row['id']!r}. Choose another id.")
-        return _only(add_rows(file, [row]), cases_file)
+        return _refuse_duplicate(add_rows(file, [row]), cases_file)
 
 
 def add_failure(
@@ -91,14 +91,19 @@ def add_failure(
     records = [r for r in store.records(info.id, case.position) if arm in (None, r.arm)]
     if not records:
         raise KurabeError(f"Run {info.id} has no result for {case_id!r} on that arm.")
-    notes: list[str] = []
-    row = _row_from_run(
-        task_of(info), case, records, checks or {}, notes, id=id, note=note, tags=tags, draft=draft
+    merged, flaws = _checks_from_run(task_of(info), case, records, checks or {})
+    if flaws and checks and not draft:
+        raise KurabeError(f"Nothing was added. {flaws[0]} Change the checks, or add --draft.")
+    row = new_row(
+        case.fields,
+        merged,
+        id=id or case.id,
+        note=note or _note(case, records),
+        tags=case.tags | dict(tags or {}),
+        draft=draft or bool(flaws),
     )
-    if notes and checks and not draft:
-        raise KurabeError(f"Nothing was added. {notes[0]} Change the checks, or add --draft.")
     with editing(cases_file) as file:
-        return _only(add_rows(file, [row], notes), cases_file)
+        return _refuse_duplicate(add_rows(file, [row], flaws), cases_file)
 
 
 def add_failures(cases_file: Path, store: Store, run_id: str, arm: int | None = None) -> Added:
@@ -110,9 +115,15 @@ def add_failures(cases_file: Path, store: Store, run_id: str, arm: int | None = 
     for record in store.records(info.id):
         if _is_wrong(record) and arm in (None, record.arm):
             failed.setdefault(record.position, []).append(record)
-    task, notes = task_of(info), list[str]()
-    cases = (case for case in store.cases(info.data_hash) if case.position in failed)
-    rows = [_row_from_run(task, case, failed[case.position], {}, notes) for case in cases]
+    task, rows, notes = task_of(info), [], []
+    for case in store.cases(info.data_hash):
+        if records := failed.get(case.position):
+            checks, flaws = _checks_from_run(task, case, records, {})
+            note, draft = _note(case, records), bool(flaws)
+            rows.append(
+                new_row(case.fields, checks, id=case.id, note=note, tags=case.tags, draft=draft)
+            )
+            notes += flaws
     with editing(cases_file) as file:
         return add_rows(file, rows, notes)
 
@@ -134,7 +145,7 @@ def add_rows(
         if (same := key(row)) in known:
             added.duplicates.append(known[same])
             continue
-        known[same] = id_ = _free(id_of(row) or f"case-{same[:6]}", taken)
+        known[same] = id_ = _unused_id(id_of(row) or f"case-{same[:6]}", taken)
         if checks := {name: row[name] for name in CHECK_KEYS if name in row}:
             TASK.prepare(Case(id_, fields_of(row), checks=checks, place=f"{file.path}, new"))
         (added.drafts if row.get("draft") else added.cases).append(id_)
@@ -167,7 +178,7 @@ def id_of(row: Row) -> str:
 
 
 def _ids(file: CaseFile) -> list[str]:
-    """Each row's id. One that has none goes by the id that a run gives it."""
+    """Each row's own id, or else the id that a run would give it."""
     ids = list(map(id_of, file.rows))
     if all(ids):
         return ids
@@ -178,7 +189,7 @@ def _ids(file: CaseFile) -> list[str]:
     return [id_ or made.get(row.place, "") for id_, row in zip(ids, reader.table, strict=True)]
 
 
-def _free(wanted: str, taken: set[str]) -> str:
+def _unused_id(wanted: str, taken: set[str]) -> str:
     id_, number = wanted, 1
     while id_ in taken:
         number += 1
@@ -187,7 +198,7 @@ def _free(wanted: str, taken: set[str]) -> str:
     return id_
 
 
-def _only(added: Added, cases_file: Path) -> Added:
+def _refuse_duplicate(added: Added, cases_file: Path) -> Added:
     if added.duplicates:
         raise KurabeError(
             f"{cases_file} already has this input, as case {added.duplicates[0]!r}. Edit that one."
@@ -196,7 +207,7 @@ def _only(added: Added, cases_file: Path) -> Added:
 
 
 def _refuse_other_data(file: CaseFile) -> None:
-    """Labelled data and logs: one check would make a run take their answers for input."""
+    """Refuse labelled data and logs: adding one check would make a run read them as an eval set."""
     names = {name for row in file.rows if not row.get("draft") for name in row} - {"expected"}
     if (answers := find(names, (*ANSWERS, *REPLIES))) and not find(names, CHECK_KEYS):
         raise KurabeError(
@@ -205,15 +216,10 @@ def _refuse_other_data(file: CaseFile) -> None:
         )
 
 
-def _row_from_run(
-    task: Task | None,
-    case: Case,
-    records: Sequence[Record],
-    given: Mapping[str, Any],
-    notes: list[str],
-    **about: Any,
-) -> Row:
-    """A run's case as a row. It is a draft, and `notes` says why, unless its checks are sound."""
+def _checks_from_run(
+    task: Task | None, case: Case, records: Sequence[Record], given: Mapping[str, Any]
+) -> tuple[dict[str, Any], list[str]]:
+    """The checks for a run's case, with those `given`, and a sentence if they misjudge a reply."""
     failed = [record for record in records if _is_wrong(record)]
     wrong = [as_text(record.answer) for record in failed if record.status == "answered"]
     checks, right = dict(case.checks), list[str]()
@@ -228,19 +234,15 @@ def _row_from_run(
         # Phrases of must_include are alternatives, so adding to them would loosen the check.
         extends = isinstance(value, list) and name != "must_include"
         checks[name] = [*checks.get(name, ()), *value] if extends else value
-    if flaw := flaw_in(checks, case.fields, wrong, right, case.place):
-        notes.append(f"The checks of {case.id} {flaw}.")
+    flaw = flaw_in(checks, case.fields, wrong, right, case.place)
+    return checks, [f"The checks of {case.id} {flaw}."] if flaw else []
+
+
+def _note(case: Case, records: Sequence[Record]) -> str:
     worst = min(records, key=lambda record: 2 if record.score is None else record.score)
-    reply = _quoted(worst.output, _NOTE_CHARS)
+    reply = _excerpt(worst.output, _NOTE_CHARS)
     said = f"once replied: {reply}" if reply else "once gave no reply"
-    return new_row(
-        case.fields,
-        checks,
-        id=about.get("id") or case.id,
-        note=about.get("note") or "; ".join(filter(None, [case.note, said])),
-        tags=case.tags | dict(about.get("tags") or {}),
-        draft=bool(about.get("draft") or flaw),
-    )
+    return f"{case.note}; {said}" if case.note else said
 
 
 def _is_wrong(record: Record) -> bool:
@@ -286,10 +288,10 @@ def flaw_in(
     try:
         for reply in right:
             if not TASK.score(reply, case).value:
-                return f"would fail the expected reply {_quoted(reply)!r}"
+                return f"would fail the expected reply {_excerpt(reply)!r}"
         for reply in wrong if checks.keys().isdisjoint({"function", "rubric"}) else ():
             if TASK.score(reply, case).value:
-                return f"would pass the wrong reply {_quoted(reply)!r}"
+                return f"would pass the wrong reply {_excerpt(reply)!r}"
     except ScoringError as error:
         return f"could not be tried: {error}"
     return ""
@@ -300,5 +302,5 @@ def literal(text: str) -> str:
     return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
 
 
-def _quoted(reply: str, limit: int = 80) -> str:
+def _excerpt(reply: str, limit: int = 80) -> str:
     return shorten(" ".join(reply.split()), limit)

@@ -89,8 +89,8 @@ def group_cells(group: Group) -> list[str]:
     return [*scores, signed(group.difference), f"{signed(group.low)} to {signed(group.high)}"]
 
 
-def standing(result: CaseResult) -> str:
-    """How a case did, in a few words."""
+def result_text(result: CaseResult) -> str:
+    """How a case did, as "passed", "scored 0.40" or "passed 2 of 3"."""
     if result.score is None:
         return "error"
     if result.repeats > 1:

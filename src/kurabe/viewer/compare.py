@@ -16,7 +16,7 @@ def comparison_page(
     start: int = 0,
     address: str | None = None,
 ) -> str:
-    """`old` and `new` are anything that `kurabe diff` takes."""
+    """The page of changes from `old` to `new`, which are anything that `kurabe diff` takes."""
     result = check(load_results(old, store), load_results(new, store), Gate(gate="none"), arms)
     assert result.diff is not None
     return diff_page(result.diff, store.folder, result.gaps, start=start, address=address)

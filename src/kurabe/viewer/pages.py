@@ -1,33 +1,91 @@
 """What the viewer can show and do, apart from HTTP. Each call opens the store for itself."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import groupby
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 from kurabe.analysis.names import arm_names
+from kurabe.analysis.summary import Summary
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
+from kurabe.core.record import Record
 from kurabe.core.run import RunInfo
-from kurabe.core.text import digest
+from kurabe.core.text import digest, fold
 from kurabe.evalsets.casefile import editing
 from kurabe.evalsets.upkeep import add_failure
 from kurabe.report.case_view import view_case
-from kurabe.report.html.case_sheet import CaseSheet, case_sheet
+from kurabe.report.html.case_sheet import CaseSheet, case_sheet, searched_text
+from kurabe.report.html.grid import Grid
 from kurabe.report.html.rendering import render_page, shown
 from kurabe.report.html.run_page import data_name, served_page
 from kurabe.runner.conclude import stored_summary
 from kurabe.store import browse
 from kurabe.store.store import Store
 from kurabe.viewer.compare import comparison_page
-from kurabe.viewer.snapshot import Snapshot
 
 _MOST_SNAPSHOTS = 4
 
 
+class _Snapshot:
+    """A run at one revision, with its page, filters and last search cached as they are needed."""
+
+    def __init__(self, info: RunInfo, summary: Summary, revision: str) -> None:
+        self.info = info
+        self.summary = summary
+        self.revision = revision
+        self.page: str | None = None
+        self._marks: dict[int, frozenset[str]] | None = None
+        self._last_search: tuple[str, set[int]] = ("", set())
+
+    @cached_property
+    def grid(self) -> Grid:
+        return Grid(self.summary)
+
+    def matching(self, store: Store, marks: frozenset[str], search: str) -> list[int]:
+        """The positions of the cases that have every mark, and hold the text searched for."""
+        if marks:
+            found = [position for position, has in self._all_marks(store).items() if marks <= has]
+        else:
+            found = browse.positions(store, self.info.id)
+        if search := fold(search.strip()):
+            holding = self._holding(store, search)
+            found = [position for position in found if position in holding]
+        return found
+
+    def _by_case(self, store: Store) -> Iterator[tuple[int, list[Record]]]:
+        groups = groupby(store.records(self.info.id), attrgetter("position"))
+        return ((position, list(records)) for position, records in groups)
+
+    def _all_marks(self, store: Store) -> dict[int, frozenset[str]]:
+        if self._marks is None:
+            # Most cases have the same marks as many others, and can share one set.
+            shared: dict[frozenset[str], frozenset[str]] = {}
+            self._marks = {
+                position: shared.setdefault(marks := self.grid.marks(records), marks)
+                for position, records in self._by_case(store)
+            }
+        return self._marks
+
+    def _holding(self, store: Store, search: str) -> set[int]:
+        last, found = self._last_search
+        if search != last:
+            found = {
+                position
+                for position, records in self._by_case(store)
+                if search
+                in fold(searched_text(store.case_at(self.info.data_hash, position), records))
+            }
+            self._last_search = search, found
+        return found
+
+
 class Pages:
-    """One store's pages. Its only write is to the eval sets named here."""
+    """The pages of one store. It writes nothing but the eval sets that it was given."""
 
     def __init__(self, folder: str | Path | None, eval_sets: Sequence[Path] = ()) -> None:
         with Store(folder, create=False) as store:
@@ -36,7 +94,7 @@ class Pages:
             with editing(path):  # A file that cannot be edited is refused now, not on a click.
                 pass
         self._eval_sets = list(eval_sets)
-        self._snapshots: dict[str, Snapshot] = {}
+        self._snapshots: dict[str, _Snapshot] = {}
         self._summarising = threading.Lock()
 
     def address(self, run: str | None) -> str:
@@ -81,7 +139,7 @@ class Pages:
             return case_sheet(view_case(store, info, case, range(len(info.arms))), info.task)
 
     def add_case(self, run: str, position: int, eval_set: int) -> str:
-        """Add a case to one of the eval sets, by its number, and say what became of it."""
+        """Add a case to the eval set with this index, and return the message to show."""
         if eval_set not in range(len(self._eval_sets)):
             raise KurabeError("Name the eval set when you start: kurabe view --cases FILE")
         path = self._eval_sets[eval_set]
@@ -94,7 +152,7 @@ class Pages:
         return shown(f"Added to {path} as {added.cases[0]}.")
 
     def comparison(self, old: str, new: str, start: int) -> str:
-        """Each side is a run, or RUN:ARM."""
+        """The page that compares two runs. Each side is a run, or RUN:ARM."""
         sides = [side.partition(":") for side in (old, new)]
         with self._store() as store:
             # Only stored runs: a name from a request must never be taken for a file's.
@@ -115,8 +173,8 @@ class Pages:
     def _store(self) -> Store:
         return Store(self._folder, create=False)
 
-    def _snapshot(self, store: Store, run: str, *, latest: bool = True) -> Snapshot:
-        """A run as it is now, or unless `latest` as its page last showed it."""
+    def _snapshot(self, store: Store, run: str, *, latest: bool = True) -> _Snapshot:
+        """A run as it is now; without `latest`, as its page last showed it."""
         run_id = store.run(run).id
         if (seen := self._snapshots.get(run_id)) and not latest:
             return seen
@@ -125,7 +183,7 @@ class Pages:
             seen = self._snapshots.get(run_id)
             if seen is None or seen.revision != revision:
                 info = store.run(run_id)
-                seen = Snapshot(info, stored_summary(store, info), revision)
+                seen = _Snapshot(info, stored_summary(store, info), revision)
             others = [item for item in self._snapshots.items() if item[0] != run_id]
             self._snapshots = dict([*others, (run_id, seen)][-_MOST_SNAPSHOTS:])
         return seen

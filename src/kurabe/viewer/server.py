@@ -30,7 +30,7 @@ _PAGES = web.AppKey("pages", Pages)
 
 
 class _Query(msgspec.Struct):
-    """Everything that a request can ask for."""
+    """The query parameters of all the routes."""
 
     marks: str = ""
     search: str = ""
@@ -92,7 +92,7 @@ def _listen(port: int | None) -> socket.socket:
 
 @web.middleware
 async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Refuse other sites: by Host those whose name leads here, and by Origin their scripts."""
+    """Refuse other sites: Host is checked against DNS rebinding, and Origin against CSRF."""
     host, origin = request.headers.get("Host", ""), request.headers.get("Origin")
     reading = request.method in ("GET", "HEAD")
     if not _OWN_HOST.fullmatch(host):
@@ -116,6 +116,8 @@ async def _do(work: _Work, request: web.Request) -> Any:
 
 
 def _page(work: _Work) -> Handler:
+    """A handler that returns HTML."""
+
     async def handle(request: web.Request) -> web.Response:
         try:
             text, status = await _do(work, request), 200
@@ -134,6 +136,8 @@ async def _problem_page(pages: Pages, problem: str) -> str:
 
 
 def _data(work: _Work) -> Handler:
+    """A handler that returns JSON."""
+
     async def handle(request: web.Request) -> web.Response:
         try:
             body, status = await _do(work, request), 200

@@ -34,6 +34,8 @@ Pieces = list[tuple[str, bool]]
 
 
 class Side(Struct, frozen=True):
+    """The old or the new reply of a changed case."""
+
     state: State
     standing: str
     pieces: Pieces
@@ -149,7 +151,7 @@ def _side(result: CaseResult | None, pieces: Pieces) -> Side | None:
     if result is None:
         return None
     state = state_of(result.status, result.score)
-    standing = words.standing(result)
+    standing = words.result_text(result)
     if state == "blank":
         standing += f": {result.status}"
     elif isinstance(result.answer, str) and result.answer != result.output.strip():

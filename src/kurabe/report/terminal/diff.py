@@ -1,4 +1,4 @@
-"""A gate's decision, and what changed, with the worst news first."""
+"""Printing a gate's decision and its diff, regressions first."""
 
 from rich.console import Console
 
@@ -51,7 +51,7 @@ def _print_changes(diff: Diff, console: Console) -> None:
 
 
 def _brief(diff: Diff, change: Change) -> str:
-    now = f" ({words.standing(change.new)})" if change.new else ""
+    now = f" ({words.result_text(change.new)})" if change.new else ""
     return change.id + words.arm_suffix(diff, change.arm) + now
 
 
@@ -59,7 +59,7 @@ def _print_side(side: str, result: CaseResult | None, console: Console) -> None:
     if result is None:
         return
     reply = shorten(" ".join(result.output.split()), _REPLY_CHARS) or "(no reply)"
-    say(console, f"{side}, {words.standing(result)}: {reply}", indent=4, hang=2)
+    say(console, f"{side}, {words.result_text(result)}: {reply}", indent=4, hang=2)
     for failure in result.failures:
         say(console, f"- {failure}", "dim", indent=6, hang=2)
 

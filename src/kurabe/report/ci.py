@@ -1,12 +1,13 @@
-"""A gate's decision as Markdown, for a pull request or a CI job's summary."""
+"""A gate's decision for CI services: as JUnit XML, and as Markdown for a pull request."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from kurabe.analysis.diff import Diff
+from kurabe.analysis.diff import Change, Diff
 from kurabe.analysis.gate import GateResult
-from kurabe.analysis.results import CaseResult, Results
+from kurabe.analysis.results import ArmResults, CaseResult, Results
 from kurabe.analysis.wording import counted, percent
 from kurabe.core.text import encodable, inert, shorten
 from kurabe.report import diff_text as words
@@ -15,10 +16,61 @@ MOST_CHARS = 60_000  # GitHub refuses a comment of over 65,536.
 _MOST_ROWS = 30
 _CELL_CHARS = 300
 _TITLES = {0: "passed", 1: "failed", 3: "incomplete"}
+_REPLY_CHARS = 10_000
+_COUNTED = {"tests": ".//testcase", "failures": ".//failure", "errors": ".//error"}
+
+
+def junit_xml(results: Results, gate: GateResult) -> str:
+    """A suite for each arm and a test for each case. A failure's type says if it is new."""
+    changes: dict[tuple[int, str], Change] = {}
+    if diff := gate.diff:
+        changes = {(diff.arms[c.arm].comparison.b, c.id): c for c in diff.changes if c.new}
+    root, sentence = Element("testsuites", name="kurabe"), _xml_text(words.gate_sentence(gate))
+    for arm in results.arms:
+        suite = SubElement(root, "testsuite", name=_xml_text(arm.name), skipped="0")
+        if sentence:
+            SubElement(SubElement(suite, "properties"), "property", name="gate", value=sentence)
+        for id_, result in arm.cases.items():
+            suite.append(_testcase(arm, id_, result, changes.get((arm.index, id_))))
+    if not gate.passed and all(case.passed for arm in results.arms for case in arm.cases.values()):
+        # A CI service that reads only this file would otherwise show a success.
+        suite = SubElement(root, "testsuite", name="gate", skipped="0")
+        test = SubElement(suite, "testcase", name="gate", classname="gate", time="0")
+        SubElement(test, "error", type="incomplete", message=sentence)
+    for element in (root, *root):
+        for name, path in _COUNTED.items():
+            element.set(name, str(len(element.findall(path))))
+    indent(root)
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
+
+
+def _testcase(arm: ArmResults, id_: str, result: CaseResult, change: Change | None) -> Element:
+    test = Element("testcase", name=_xml_text(id_), classname=_xml_text(arm.name), time="0")
+    if result.passed:
+        return test
+    lines = [
+        *result.failures,
+        f"Reply ({words.result_text(result)}): {shorten(result.output, _REPLY_CHARS)}",
+    ]
+    if change and change.old:
+        before = shorten(change.old.output, _REPLY_CHARS)
+        lines.append(f"Old reply ({words.result_text(change.old)}): {before}")
+    SubElement(
+        test,
+        "error" if result.score is None else "failure",
+        type="error" if result.score is None else change.kind if change else "failed",
+        message=_xml_text("; ".join(result.failures) or words.result_text(result)),
+    ).text = _xml_text("\n".join(lines))
+    return test
+
+
+def _xml_text(text: str) -> str:
+    """XML cannot hold control characters or non-characters, even escaped."""
+    return re.sub("[\ufffe\uffff]", "\ufffd", inert(encodable(text)))
 
 
 def pull_request_markdown(results: Results, gate: GateResult) -> str:
-    """The worst news first. Everything that users or models wrote is inside code spans."""
+    """A comment with the decision, then regressions. Users' and models' text is in code spans."""
     decided = gate.gated or gate.incomplete
     lines = [f"## kurabe: {_TITLES[gate.exit_code] if decided else 'results'}", ""]
     lines += [_code(words.gate_sentence(gate), 2000) or "No gate was applied.", ""]
@@ -69,7 +121,7 @@ def _table(title: str, headers: Sequence[str], rows: Sequence[Iterable[str]]) ->
 def _reply(result: CaseResult | None) -> str:
     if result is None:
         return ""
-    parts = [f"{words.standing(result)}: {_cell(result.output) or '(no reply)'}"]
+    parts = [f"{words.result_text(result)}: {_cell(result.output) or '(no reply)'}"]
     return "<br>".join([*parts, *map(_cell, result.failures[:5])])
 
 
