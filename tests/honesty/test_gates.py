@@ -177,6 +177,7 @@ def test_a_race_vouches_only_for_the_cases_that_it_ran():
         run += ("-m", "openai:good", "-m", "openai:bad")
         kurabe(*run, "--out", "base.jsonl")
         assert_no_pass(kurabe(*run, "--race", "--baseline", "base.jsonl"), 3)
+    assert "Gate passed, with" in kurabe("diff", "last", "base.jsonl").out
     alone = ("diff", "last", "last", "--arm", "0", "--gate", "none", "--min-score")
     assert [kurabe(*alone, minimum).code for minimum in (0.3, 0.99)] == [0, 3]
 

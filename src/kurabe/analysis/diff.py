@@ -136,10 +136,7 @@ def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool
     ]
     notes += _notes(old, new, paired)
     # A run that stopped early lacks cases that were neither added since nor removed.
-    old_ids, new_ids = (
-        old.ids | new.ids if side.gap or len(side.ids) < side.drawn else side.ids
-        for side in (old, new)
-    )
+    new_ids = old.ids | new.ids if new.gap or len(new.ids) < new.drawn else new.ids
     changes: list[Change] = []
     shared: list[list[_Pair]] = []
     renamed: dict[str, str] = {}
@@ -148,7 +145,7 @@ def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool
         same = _same_cases(before, after)
         pairs = [_Pair(id_, before.cases[was], after.cases[id_]) for id_, was in same.items()]
         pairs = [pair for pair in pairs if None not in (pair.old.score, pair.new.score)]
-        apart = list(_uncompared(arm, before, after, same, old_ids, new_ids))
+        apart = list(_uncompared(arm, before, after, same, bool(old.gap), new_ids))
         pairs += _hidden_falls(apart) if cautious else ()
         shared.append(pairs)
         changes += [Change(p.id, p.kind, arm, p.old, p.new) for p in pairs if p.kind] + apart
@@ -270,7 +267,7 @@ def _uncompared(
     before: ArmResults,
     after: ArmResults,
     same: dict[str, str],
-    old_ids: set[str],
+    old_stopped: bool,
     new_ids: set[str],
 ) -> Iterator[Change]:
     """The cases that were edited, added or removed, or that had an error on either side."""
@@ -278,7 +275,7 @@ def _uncompared(
     left = {id_: case for id_, case in before.cases.items() if id_ not in matched}
     for id_, new in after.cases.items():
         old = before.cases[same[id_]] if id_ in same else left.pop(id_, None)
-        if id_ not in same and (old or id_ in matched or id_ not in old_ids):
+        if id_ not in same and (old or not old_stopped):
             yield Change(id_, "edited" if old else "added", arm, old, new)
         if new.score is None or (old and id_ in same and old.score is None):
             yield Change(id_, "error", arm, old, new)
