@@ -148,7 +148,9 @@ def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool
         apart = list(_uncompared(arm, before, after, same, bool(old.gap), new_ids))
         pairs += _hidden_falls(apart) if cautious else ()
         shared.append(pairs)
-        changes += [Change(p.id, p.kind, arm, p.old, p.new) for p in pairs if p.kind] + apart
+        changes += [
+            Change(p.id, kind, arm, p.old, p.new) for p in pairs if (kind := p.kind)
+        ] + apart
         renamed |= {id_: was for id_, was in same.items() if id_ != was}
         not_run |= (before.cases.keys() & new_ids) - {*after.cases, *same.values()}
     changes.sort(key=lambda c: (KINDS.index(c.kind), not (c.new and c.new.failed)))

@@ -96,7 +96,7 @@ def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
             result = _attempt(row)
         except ValueError as error:
             raise KurabeError(f"{name}, row {number}: {error}") from None
-        named = tuple(_text(row, part) for part in ARM_PARTS)
+        named = tuple([as_text(row.get(part) or "") for part in ARM_PARTS])
         repeats = attempts.setdefault(arm, {}).setdefault(_text(row, "id"), {})
         if parts.setdefault(arm, named) != named or repeat in repeats:
             raise KurabeError(
@@ -119,6 +119,8 @@ def _text(row: dict[str, Any], column: str) -> str:
 
 def _index(row: dict[str, Any], column: str) -> int:
     """A column's whole number, which a spreadsheet may have written as 1.0. It is 0 if absent."""
+    if type(value := row.get(column)) is int and value >= 0:
+        return value
     if not (text := _text(row, column).removesuffix(".0") or "0").isdecimal():
         raise ValueError(f"this is not a row of results: its {column} is {text[:40]!r}. {_HINT}")
     return int(text)
@@ -131,11 +133,16 @@ def _attempt(row: dict[str, Any]) -> CaseResult:
             f"it is in version {version} of the rows format, and this kurabe reads up to "
             f"{ROWS_VERSION}. Upgrade kurabe."
         )
-    if missing := [column for column in ("id", "status") if not _text(row, column)]:
-        raise ValueError(f"this is not a row of results: it has no {missing[0]}. {_HINT}")
-    values = {column: row.get(column) for column in ("status", "score", "answer", "expected")}
-    values |= {column: _text(row, column) for column in ("output", "case_hash")}
-    values |= {column: row[column] for column in ("failures", "tags") if row.get(column)}
+    if row.get("id") is None or row.get("status") is None:
+        raise ValueError(f"this is not a row of results: it needs an id and a status. {_HINT}")
+    values = row | {
+        "score": row.get("score"),
+        "output": _text(row, "output"),
+        "case_hash": _text(row, "case_hash"),
+        "failures": row.get("failures") or [],
+        "tags": row.get("tags") or {},
+        "repeats": 1,
+    }
     try:
         result = msgspec.convert(values, CaseResult, strict=False)
     except msgspec.ValidationError as error:
@@ -158,6 +165,8 @@ def _reasons(result: CaseResult, cause: str) -> list[str]:
 
 def _merged(repeats: list[CaseResult]) -> CaseResult:
     """A case's worst repeat, with the mean score and the number of passes."""
+    if len(repeats) == 1:
+        return repeats[0]
     scores = [-1.0 if each.score is None else each.score for each in repeats]
     mean = None if min(scores) < 0 else fsum(scores) / len(scores)
     worst = repeats[scores.index(min(scores))]

@@ -104,7 +104,7 @@ def _total(arm: ArmDiff, named: bool) -> str:
         return f"{label}: no case could be compared."
     old, new = _scores(arm.old, arm.new, arm.old_passed, arm.new_passed, test.cases)
     if not (test.a_wins or test.b_wins):
-        return f"{label}: {new}, with no case changed."
+        return f"{label}: {new}, with no compared case changed."
     span = f"95% interval {signed(test.low)} to {signed(test.high)}, p = {test.p_adjusted:.2g}"
     return f"{label}: {old} to {new}, {signed(test.difference)} points ({span}). " + (
         _VERDICTS[test.verdict] if test.difference else "Gains and losses cancel out."
