@@ -3,8 +3,8 @@ from fractions import Fraction
 
 import pytest
 
+from kurabe.environments.base import ToolInputError
 from kurabe.environments.calculator import calculate
-from kurabe.environments.tool import Misuse
 
 
 @pytest.mark.parametrize(
@@ -65,7 +65,7 @@ def test_values(expression, value):
     ids=lambda value: value[:20],
 )
 def test_refusals(expression, complaint):
-    with pytest.raises(Misuse, match=complaint):
+    with pytest.raises(ToolInputError, match=complaint):
         calculate(expression)
 
 
@@ -90,6 +90,6 @@ def test_any_text_gives_a_value_or_a_complaint():
     for _ in range(5000):
         try:
             values += bool(calculate("".join(rng.choices(pieces, k=rng.randrange(9)))))
-        except Misuse as error:
+        except ToolInputError as error:
             assert str(error).endswith(".")
     assert values > 200

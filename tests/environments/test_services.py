@@ -5,7 +5,6 @@ from support.agents import Scripted, attempt, environments, observe
 from support.server import Malformed, Reset, ScriptedServer, Status, closed_port
 from yarl import URL
 
-from kurabe.environments import service
 from kurabe.models.base import CallError, SourceError
 
 KEY = "serp-key-for-tests"
@@ -17,7 +16,7 @@ PAGE = {"query": {"pages": [{"title": "Oslo", "extract": "A city."}]}}
 @pytest.fixture(autouse=True)
 def _settings(monkeypatch, _no_ambient_settings):
     monkeypatch.setenv("SERPAPI_API_KEY", KEY)
-    monkeypatch.setattr(service, "WAITS", (0, 0))
+    monkeypatch.setattr("kurabe.calls.sender.FIRST_WAIT", 0.002)
 
 
 def in_turn(*replies):
@@ -61,9 +60,10 @@ async def test_web_search_prefers_the_answer_box_then_the_graph(page, observatio
         (Malformed(), CallError, 3),
     ],
 )
-async def test_a_failing_service_is_no_observation_and_shows_no_key(reply, error, tries):
+async def test_a_failing_service_is_no_observation_and_shows_no_key(reply, error, tries, tmp_path):
     with ScriptedServer(reply) as server, pytest.raises(error) as raised:
-        await observe(environments(f"serpapi:{server.origin}"), "web_search[a]")
+        sources = environments(f"serpapi:{server.origin}")
+        await attempt("act", Scripted("web_search[a]"), tmp_path, sources, retries=2)
     assert len(server.received) == tries
     assert KEY not in str(raised.value)
 
@@ -80,19 +80,31 @@ async def test_a_search_is_stored_without_the_key_and_not_paid_for_twice(tmp_pat
 async def test_a_failure_is_not_stored(tmp_path):
     address = f"wikipedia:http://127.0.0.1:{(port := closed_port())}/api.php"
     with pytest.raises(CallError, match="tried 3 times"):
-        await attempt("act(steps=1)", Scripted("search[Oslo]"), tmp_path, environments(address))
+        model = Scripted("search[Oslo]")
+        await attempt("act(steps=1)", model, tmp_path, environments(address), retries=2)
     with ScriptedServer(PAGE, port=port):
         tried = await attempt("act(steps=1)", Scripted(""), tmp_path, environments(address))
     assert tried.steps("tool")[0].output == "A city."
 
 
 @pytest.mark.parametrize("fault", [Status(503), Reset(), {"error": {"code": "maxlag"}}])
-async def test_wikipedia_is_retried_and_told_who_calls(fault, monkeypatch):
+async def test_wikipedia_is_retried_and_told_who_calls(fault, monkeypatch, tmp_path):
     monkeypatch.setenv("KURABE_CONTACT", "me@example.org")
     with ScriptedServer(in_turn(fault, PAGE)) as server:
-        found = await observe(environments(f"wikipedia:{server.origin}"), "search[Oslo]")
-    assert found == ["A city."]
+        sources = environments(f"wikipedia:{server.origin}")
+        tried = await attempt(
+            "act(steps=1)", Scripted("search[Oslo]"), tmp_path, sources, retries=1
+        )
+    assert tried.steps("tool")[0].output == "A city."
     assert "(me@example.org)" in server.received[0].headers["User-Agent"]
+
+
+async def test_a_pause_that_a_service_asks_for_reaches_the_retry_loop(tmp_path):
+    with ScriptedServer(Status(429, "busy", {"Retry-After": "900"})) as server:
+        sources = environments(f"wikipedia:{server.origin}/w/?lang=x")
+        with pytest.raises(SourceError, match="pause of 900 seconds"):
+            await attempt("act", Scripted("search[Oslo]"), tmp_path, sources, retries=3)
+    assert [request.path[:11] for request in server.received] == ["/w/?lang=x&"]
 
 
 async def test_a_disambiguation_page_gives_the_pages_that_it_could_mean():

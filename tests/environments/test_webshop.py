@@ -4,10 +4,9 @@ import pytest
 from msgspec.structs import replace
 
 from kurabe.core.errors import KurabeError
-from kurabe.environments.examples import worked_episode
-from kurabe.environments.webshop import Webshop
+from kurabe.environments.base import worked_episode
+from kurabe.environments.webshop import Webshop, reward, type_match
 from kurabe.environments.webshop_catalogue import Goal, Product
-from kurabe.environments.webshop_reward import reward, type_match
 from kurabe.reading.steps import Action, read_step
 from kurabe.strategies.worked import worked_examples
 

@@ -55,20 +55,36 @@ class Tried:
 
 
 def environments(*tools, corpus=None, env=None, language="en"):
-    corpus = corpus and str(corpus)
     return load_environments(tools=tools, corpus=corpus, env=env, language=language)
 
 
-async def attempt(expression, model, folder, sources=None, *, task=None, case=None, run="run"):
+async def attempt(
+    expression,
+    model,
+    folder,
+    sources=None,
+    *,
+    task=None,
+    case=None,
+    run="run",
+    retries=0,
+    instruction=None,
+):
     """Check a strategy and try one case. `sources` is what `environments` returns."""
     task, case = task or QA(), case or Case("1", {"question": "What is it?"})
-    (strategy,) = parse_strategies(expression)
+    (strategy,) = parse_strategies(expression) if isinstance(expression, str) else [expression]
     opener = sources and (lambda: sources.open(case))
-    problem = Problem(task, Renderer(task), Pool(task, (), 0), case.fields, environment=opener)
+    problem = Problem(
+        task,
+        Renderer(task, instruction=instruction),
+        Pool(task, (), 0),
+        case.fields,
+        environment=opener,
+    )
     models = {model.name: model}
     strategy.check(Setting(problem, model, models))
     with Store(folder / "store") as store:
-        async with Session(store, models, CallSettings(retries=0), run_id=run) as session:
+        async with Session(store, models, CallSettings(retries=retries), run_id=run) as session:
             root = Step("strategy", "")
             work = Attempt(session, case.id, case.fields, {}, {})
             try:

@@ -17,9 +17,13 @@ from kurabe.core.case import Case, Language
 from kurabe.core.errors import KurabeError, missing_extra
 from kurabe.core.text import digest, normalise
 from kurabe.data.encoding import read_text
-from kurabe.environments.base import Environment, Result
-from kurabe.environments.examples import worked_episode
-from kurabe.environments.seats import Seats
+from kurabe.environments.base import (
+    Environment,
+    PerLoopSemaphore,
+    StepResult,
+    wording,
+    worked_episode,
+)
 from kurabe.models.base import CallError
 from kurabe.reading.steps import Action
 
@@ -52,19 +56,11 @@ class _Trajectory(msgspec.Struct):
 class Alfworld(Environment):
     """A game file's world. The reward is 1 when its task is done, and nothing else ends it."""
 
-    instruction = (
-        "You are in a house, and have a task to do there. Each action is one of these commands,"
-        " with things named as the game names them, number included:\n"
-        "go to PLACE\nopen PLACE\nclose PLACE\ntake THING from PLACE\nput THING in/on PLACE\n"
-        "clean THING with sinkbasin 1\nheat THING with microwave 1\ncool THING with fridge 1\n"
-        "use LAMP\nexamine THING\ninventory\nlook\n"
-        "Go to a place before you act there. You can carry one thing at a time."
-        ' "Nothing happens." means that the command is not possible now.'
-    )
+    instruction = wording("alfworld", "en")["rules"]
     steps = 50
     timeout = None
     reusable: ClassVar[bool] = True
-    _seats: ClassVar[Seats] = Seats(MOST_OPEN_GAMES)
+    _open_games = PerLoopSemaphore(MOST_OPEN_GAMES)
 
     def __init__(self, case: Case, language: Language = "en") -> None:
         if not (find_spec("alfworld") and find_spec("fast_downward")):
@@ -85,7 +81,7 @@ class Alfworld(Environment):
         return _cases(source)
 
     async def reset(self) -> str:
-        await self._held.enter_async_context(self._seats.free())
+        await self._held.enter_async_context(self._open_games.current())
         self._log = self._held.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
         self._game = await asyncio.create_subprocess_exec(
             *(sys.executable, "-P", "-m", "kurabe.environments.alfworld_game"),
@@ -100,7 +96,7 @@ class Alfworld(Environment):
         self._held.push_async_callback(self._stop)
         return (await self._answer()).observation
 
-    async def step(self, action: Action) -> Result:
+    async def step(self, action: Action) -> StepResult:
         if self._waiting:
             raise CallError(f"{self.case.place}: the game's last action ran out of time.")
         assert self._game.stdin is not None
@@ -119,7 +115,7 @@ class Alfworld(Environment):
                     return put.expand(form)
         return command if command in self._commands else ""
 
-    async def _answer(self) -> Result:
+    async def _answer(self) -> StepResult:
         assert self._game.stdout is not None
         self._waiting = True
         try:
@@ -133,7 +129,7 @@ class Alfworld(Environment):
             raise CallError(f"{self.case.place}: the game stopped: {last or 'no reason given'}")
         self._waiting = False
         feedback, won, self._commands = msgspec.json.decode(line)
-        return Result(_NOISE.sub("", feedback).strip(), won, float(won))
+        return StepResult(_NOISE.sub("", feedback).strip(), won, float(won))
 
     async def _stop(self) -> None:
         with suppress(ProcessLookupError):
@@ -165,7 +161,7 @@ def _cases(source: Path) -> Iterator[Case]:
 
 
 def _kind(path: Path) -> str:
-    """By the record beside the game, or else by the name of its task's folder."""
+    """A game's kind, from the traj_data.json beside it, else from its task's folder name."""
     name = path.parent.parent.name.partition("-")[0]
     with suppress(KurabeError, msgspec.DecodeError, RecursionError):
         record = read_text(path.with_name("traj_data.json"))

@@ -1,24 +1,29 @@
 """What an agent acts on: a set of tools, or a world."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+import tomllib
+from collections.abc import Awaitable, Iterable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
+from weakref import WeakKeyDictionary
 
+from kurabe.calls.context import Context
 from kurabe.core.case import Case, Language
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import ToolSpec
 from kurabe.core.text import as_text, encodable
 from kurabe.core.usercode import call, describe
-from kurabe.models.base import CallError
+from kurabe.models.base import CallError, TransientError
 from kurabe.reading.steps import Action
 
 MOST_OBSERVATION_CHARS = 100_000
 """What is traced and stored of one observation. An agent shows its model less."""
 
 
-class Result(NamedTuple):
-    """What came of an action. A plain tuple of the three will do."""
+class StepResult(NamedTuple):
+    """The result of an action. A plain tuple of the three values also works."""
 
     observation: str
     done: bool = False
@@ -26,18 +31,8 @@ class Result(NamedTuple):
     """The episode's score, from 0 to 1. Only that of the step that is `done` counts."""
 
 
-class Tracer(Protocol):
-    """The part of a strategy's context that traces and stores actions."""
-
-    async def use_tool(
-        self,
-        name: str,
-        given: str,
-        run: Callable[[], Awaitable[str]],
-        *,
-        key: Any = None,
-        reusable: bool = True,
-    ) -> str: ...
+class ToolInputError(Exception):
+    """A tool cannot take what it was given. The message is written for the model."""
 
 
 class Environment:
@@ -47,8 +42,8 @@ class Environment:
     Several attempts run at once, each with its own instance. Building one must be cheap: load in
     `reset`, and keep what episodes share in a cached function.
 
-    An exception in `step` becomes an observation. `CallError` makes the record an `error`
-    instead, and `KurabeError` stops the run.
+    An exception in `step` becomes an observation. `TransientError` is retried instead,
+    `CallError` makes the record an `error`, and `KurabeError` stops the run.
     """
 
     instruction: str = ""
@@ -70,7 +65,7 @@ class Environment:
 
     def __init__(self, case: Case, language: Language = "en") -> None:
         self.case = case
-        """`fields` is what the model is shown; `checks` and `expected` can hide the goal."""
+        """The model is shown `fields`. In the play task, `expected` can hold a hidden goal."""
         self.language = language
 
     @classmethod
@@ -98,7 +93,7 @@ class Environment:
         return None
 
     async def begin(self) -> str:
-        """`reset`, as an agent calls it."""
+        """Call `reset` for an agent. An exception in it makes the record an `error`."""
         try:
             return encodable(as_text(await call(self.reset) or ""))
         except (CallError, KurabeError):
@@ -106,30 +101,31 @@ class Environment:
         except Exception as error:
             raise CallError(f"{type(self).__name__}.reset failed: {describe(error)}") from error
 
-    async def perform(self, action: Action, tracer: Tracer) -> Result:
-        """`step`, as an agent calls it: traced and timed. A world is never looked up."""
-        result = Result("")
+    async def perform(self, action: Action, tracer: Context) -> StepResult:
+        """Call `step` for an agent, traced and timed. Its result is never taken from the store."""
+        result = StepResult("")
 
         async def run() -> str:
             nonlocal result
-            result = self._checked(await guarded(call(self.step, action), self.timeout))
+            result = self._checked(await result_or_error(call(self.step, action), self.timeout))
             return result.observation
 
         observation = await tracer.use_tool(type(self).__name__.lower(), action.text, run)
         return result._replace(observation=observation)
 
     async def end(self) -> None:
-        """`close`, as an agent calls it."""
+        """Call `close` for an agent, within the time limit."""
         if type(self).close is not Environment.close:
-            await guarded(call(self.close), self.timeout)
+            with suppress(TransientError):
+                await result_or_error(call(self.close), self.timeout)
 
-    def _checked(self, value: Any) -> Result:
+    def _checked(self, value: Any) -> StepResult:
         if isinstance(value, str):
             value = (value, False, 0.0)
         where = f"{type(self).__name__}.step"
         try:
             observation, done, reward = value
-            result = Result(observed(observation), bool(done), float(reward))
+            result = StepResult(as_observation(observation), bool(done), float(reward))
         except (TypeError, ValueError):
             raise KurabeError(f"{where} must return (observation, done, reward).") from None
         if result.done and not 0 <= result.reward <= 1:
@@ -137,21 +133,47 @@ class Environment:
         return result
 
 
-async def guarded(work: Awaitable[Any], seconds: float | None) -> Any:
-    """The result of some work; or, if it raises or overruns, an observation that says so."""
+class PerLoopSemaphore:
+    """A semaphore for each event loop, so that one object can serve runs on different loops."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._by_loop: WeakKeyDictionary[object, asyncio.Semaphore] = WeakKeyDictionary()
+
+    def current(self) -> asyncio.Semaphore:
+        return self._by_loop.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(self._count))
+
+
+@cache
+def wording(part: str, language: Language) -> dict[str, str]:
+    """One table of wording.toml."""
+    text = Path(__file__).with_name("wording.toml").read_text(encoding="utf-8")
+    return dict(tomllib.loads(text)[part][language])
+
+
+@cache
+def worked_episode(name: str) -> str:
+    """The text of `worked/NAME.txt`, a built-in world's worked example."""
+    return (Path(__file__).parent / "worked" / f"{name}.txt").read_text(encoding="utf-8")
+
+
+async def result_or_error(work: Awaitable[Any], seconds: float | None) -> Any:
+    """Await `work`. If it raises or times out, return an observation that says so."""
     limit = asyncio.timeout(seconds)
     try:
         async with limit:
             return await work
-    except (CallError, KurabeError):
+    except (CallError, TransientError, KurabeError):
         raise
+    except ToolInputError as error:
+        return f"Error: {error}"
     except Exception as error:
         if limit.expired():
             return f"Error: no result within {seconds:g} seconds."
         return f"Error: {describe(error)}"
 
 
-def observed(value: Any) -> str:
+def as_observation(value: Any) -> str:
     """Any value as an observation: text as it is, data as JSON, anything else as it prints."""
     try:
         text = as_text(value) if isinstance(value, dict | list | tuple) else str(value)

@@ -1,4 +1,4 @@
-"""Exact arithmetic. An expression is parsed and walked, never run."""
+"""Exact arithmetic. An expression's syntax tree is evaluated here, never by Python."""
 
 import ast
 import math
@@ -10,17 +10,14 @@ from fractions import Fraction
 
 from kurabe.core.case import Language
 from kurabe.core.text import fold, shorten
-from kurabe.environments.tool import Arguments, History, Misuse, Tool, text_spec
+from kurabe.environments.base import ToolInputError, wording
+from kurabe.environments.tool import Arguments, History, Tool, text_spec
 
 MOST_CHARS = 1000
 MOST_DIGITS = 1000
 _MOST_BITS = math.ceil(MOST_DIGITS * math.log2(10))
 _WORKING = Context(prec=50)
 _SHOWN = Context(prec=12)
-_DESCRIPTIONS = {
-    "en": "exact arithmetic on numbers, with + - * / ** ( ) and sqrt",
-    "ja": "数式を正確に計算する。+ - * / ** ( ) と sqrt が使える",
-}
 _SIGNS = str.maketrans(
     {"×": "*", "·": "*", "÷": "/", "−": "-", "^": "**", "²": "**2", "³": "**3", "π": "pi"}
     | dict.fromkeys("$¥€£`\"'", "")
@@ -45,38 +42,39 @@ class Calculator(Tool):
     identity = "calculator 1"
 
     def __init__(self, language: Language) -> None:
-        self.spec = text_spec("calculator", "expression", _DESCRIPTIONS[language])
+        description = wording("calculator", language)["description"]
+        self.spec = text_spec("calculator", "expression", description)
 
     async def run(self, arguments: Arguments, history: History) -> str:
         return calculate(arguments["expression"])
 
 
 def calculate(expression: str) -> str:
-    """An expression's value as text, marked where it is not exact. Raises `Misuse`."""
+    """An expression's value as text, marked where it is not exact. Raises `ToolInputError`."""
     if len(expression) > MOST_CHARS:
-        raise Misuse(f"an expression may have at most {MOST_CHARS} characters.")
+        raise ToolInputError(f"an expression may have at most {MOST_CHARS} characters.")
     text = " ".join(fold(expression).translate(_SIGNS).split()).rstrip("=? ")
     if not _LISTING.search(text):  # There, a comma parts arguments.
         text = _GROUPED.sub(lambda found: found[0].replace(",", ""), text)
     text = re.sub(r"(?<=[\d)]) ?x ?(?=[\d(])", "*", text)
     text = re.sub(r"([\d.]+)%(?! ?[\d(.])(?: of\b)?", _percentage, text)
-    walker = _Walker()
+    evaluator = _Evaluator()
     try:
         # Numbers become strings, which Python would otherwise read as floats.
         tree = ast.parse(_NUMBER.sub(r'("\g<0>")', text), mode="eval")
-        value = walker.value(tree.body)
+        value = evaluator.value(tree.body)
     except ZeroDivisionError:
-        raise Misuse("division by zero.") from None
+        raise ToolInputError("division by zero.") from None
     except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        raise Misuse(f"cannot calculate {shorten(expression, 80)!r}. {_HELP}") from None
-    return _show(value, exact=walker.exact)
+        raise ToolInputError(f"cannot calculate {shorten(expression, 80)!r}. {_HELP}") from None
+    return _show(value, exact=evaluator.exact)
 
 
 def _percentage(found: re.Match[str]) -> str:
     return f"({found[1]}/100)" + ("*" if found[0].endswith("of") else "")
 
 
-class _Walker:
+class _Evaluator:
     def __init__(self) -> None:
         self.exact = True
 
@@ -113,7 +111,7 @@ class _Walker:
         if exponent.denominator == 1:
             return base**exponent.numerator
         if base < 0:
-            raise Misuse("a negative number has no real root here.")
+            raise ToolInputError("a negative number has no real root here.")
         if base in (0, 1):
             return base if exponent > 0 else 1 / base
         near = Fraction(_WORKING.power(_decimal(base, _WORKING), _decimal(exponent, _WORKING)))
@@ -125,7 +123,7 @@ class _Walker:
 
 
 def _round(value: Fraction, places: Fraction = Fraction(0)) -> Fraction:
-    """Halves go away from zero, as at school."""
+    """Round half away from zero."""
     if places.denominator != 1 or abs(places) > MOST_DIGITS:
         raise ValueError
     scale = Fraction(10) ** places.numerator
@@ -158,5 +156,5 @@ def _bits(value: Fraction) -> int:
     return max(value.numerator.bit_length(), value.denominator.bit_length())
 
 
-def _too_large() -> Misuse:
-    return Misuse(f"the result would have more than {MOST_DIGITS} digits.")
+def _too_large() -> ToolInputError:
+    return ToolInputError(f"the result would have more than {MOST_DIGITS} digits.")

@@ -1,11 +1,11 @@
 """The user's own pages, indexed once with SQLite's FTS5."""
 
-import asyncio
 import html
 import re
 import sqlite3
 from collections.abc import Iterable, Sequence
 from contextlib import closing
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,21 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.files import cache_dir, replacing
 from kurabe.core.text import digest, fold, normalise
 from kurabe.core.usercode import call
-from kurabe.environments.documents import Document, corpus_files, fingerprint, read_documents
-from kurabe.environments.pages import Library, split_sentences
+from kurabe.data.formats.base import Table
+from kurabe.environments.base import PerLoopSemaphore
+from kurabe.environments.documents import (
+    Document,
+    corpus_files,
+    fingerprint,
+    is_prose,
+    read_documents,
+)
+from kurabe.environments.pages import PageSource, split_sentences
 
 _VERSION = 1
 _MOST_TERMS = 64
 _TITLE_WEIGHT = 10
-_COMMON = {"a", "an", "and", "by", "for", "in", "is", "of", "on", "the", "to", "was"}
+_STOP_WORDS = {"a", "an", "and", "by", "for", "in", "is", "of", "on", "the", "to", "was"}
 _UNSPACED = re.compile("[\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uf900-\ufaff]+")
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -33,30 +41,44 @@ CREATE VIRTUAL TABLE words USING fts5(title, body, content='', tokenize='porter 
 """
 
 
-class Corpus(Library):
-    """A folder or a file of pages. Passages with the same title make one page."""
+class Corpus(PageSource):
+    """A folder, a file or a table of pages. Passages with the same title make one page.
 
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._files = corpus_files(path)
-        names = [str(file.relative_to(path)) for file in self._files]
-        self.identity = digest(_VERSION, names, [fingerprint(file) for file in self._files])
-        self._index = cache_dir() / "corpora" / f"{self.identity}.sqlite"
+    Files are indexed in the cache folder, and a table given in memory is indexed in memory.
+    """
+
+    def __init__(self, source: str | PathLike[str] | Table) -> None:
         self._database: sqlite3.Connection | None = None
-        self._opening = asyncio.Lock()
+        self._opening = PerLoopSemaphore(1)
+        self._index: Path | None = None
+        self._sources: Sequence[Path | Table]
+        if isinstance(source, Table):
+            self._source_name, self._sources, self.reusable = source.name, [source], False
+            self.identity = digest(_VERSION, list(map(digest, read_documents([source]))))
+        elif isinstance(source, str | PathLike):
+            path = Path(source).expanduser() if str(source).startswith("~/") else Path(source)
+            self._source_name, self._sources = str(path), corpus_files(path)
+            self.identity = _identity(path)
+            self._index = cache_dir() / "corpora" / f"{self.identity}.sqlite"
+        else:
+            raise KurabeError(
+                "A corpus is a file, a folder, or rows with a title and a text,"
+                f" not {type(source).__name__}."
+            )
         # The wrong kind of file is refused now, before any model is called.
-        if not self._index.exists() and next(read_documents(self._files), None) is None:
-            raise KurabeError(f"{path}: the corpus has no text in it.")
+        indexed = self._index and self._index.exists()
+        if not indexed and next(read_documents(self._sources), None) is None:
+            raise KurabeError(f"{self._source_name}: the corpus has no text in it.")
 
     async def open(self) -> None:
-        async with self._opening:
+        async with self._opening.current():
             if self._database is None:
                 self._database = await call(self._connect)
 
     async def close(self) -> None:
         if self._database:
             self._database.close()
-        self._database, self._opening = None, asyncio.Lock()
+        self._database = None
 
     async def page(self, title: str) -> Sequence[str] | None:
         name = _name(title)
@@ -73,11 +95,11 @@ class Corpus(Library):
 
     async def similar(self, query: str, count: int) -> Sequence[str]:
         spaced = _UNSPACED.sub(
-            lambda run: f" {' '.join(_pairs(run[0])[:-1]) or run[0]} ", fold(query)
+            lambda run: f" {' '.join(_bigrams(run[0])[:-1]) or run[0]} ", fold(query)
         )
         terms = list(dict.fromkeys(re.findall(r"[^\W_]+", spaced)))
         # Ranking every page that has "the" is slow in a large corpus, and changes little.
-        terms = ([term for term in terms if term not in _COMMON] or terms)[:_MOST_TERMS]
+        terms = ([term for term in terms if term not in _STOP_WORDS] or terms)[:_MOST_TERMS]
         if not terms:
             return ()
         # A lone character is found at the start of a pair.
@@ -99,14 +121,31 @@ class Corpus(Library):
             raise KurabeError(f"{self._index}: {error}. Delete it to index afresh.") from error
 
     def _connect(self) -> sqlite3.Connection:
+        if self._index is None:
+            database = sqlite3.connect(":memory:", check_same_thread=False)
+            _fill(database, read_documents(self._sources))
+            return database
         try:
             if not self._index.exists():
                 with replacing(self._index) as scratch, closing(sqlite3.connect(scratch)) as new:
-                    _fill(new, read_documents(self._files))
+                    _fill(new, read_documents(self._sources))
+                    if _identity(Path(self._source_name)) != self.identity:
+                        raise KurabeError(
+                            f"{self._source_name} changed during the run. Run it again."
+                        )
             address = f"{self._index.resolve().as_uri()}?immutable=1"
             return sqlite3.connect(address, uri=True, check_same_thread=False)
         except sqlite3.Error as error:
-            raise KurabeError(f"{self._path}: cannot index it in {self._index}: {error}") from error
+            raise KurabeError(
+                f"{self._source_name}: cannot index it in {self._index}: {error}"
+            ) from error
+
+
+def _identity(path: Path) -> str:
+    files = corpus_files(path)
+    root = path.parent if files == [path] and is_prose(path) else path  # Its name is its title.
+    names = [str(file.relative_to(root)) for file in files]
+    return digest(_VERSION, names, [fingerprint(file) for file in files])
 
 
 def _fill(database: sqlite3.Connection, documents: Iterable[Document]) -> None:
@@ -132,8 +171,8 @@ def _name(title: str) -> str:
 
 def _indexed(text: str) -> str:
     """Japanese has no spaces to split on, so it is indexed as overlapping pairs of characters."""
-    return _UNSPACED.sub(lambda run: f" {' '.join(_pairs(run[0]))} ", fold(text))
+    return _UNSPACED.sub(lambda run: f" {' '.join(_bigrams(run[0]))} ", fold(text))
 
 
-def _pairs(run: str) -> list[str]:
+def _bigrams(run: str) -> list[str]:
     return [run[at : at + 2] for at in range(len(run))]

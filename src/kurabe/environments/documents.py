@@ -12,7 +12,8 @@ from kurabe.core.text import as_text, shorten
 from kurabe.data.cells import is_empty, structured
 from kurabe.data.columns import find
 from kurabe.data.encoding import read_text
-from kurabe.data.tables import Row, open_table
+from kurabe.data.formats.base import Row, Table
+from kurabe.data.tables import open_table
 
 _PROSE = (".txt", ".text", ".md", ".markdown")
 _TABLES = (".jsonl", ".ndjson", ".json", ".csv", ".tsv", ".parquet", ".xlsx")
@@ -52,7 +53,7 @@ def corpus_files(path: Path) -> list[Path]:
 
 
 def fingerprint(file: Path) -> str:
-    """Changes when a file does. A large one goes by its size and time, to spare reading it."""
+    """A hash of a file, or for a large one its size and modification time."""
     try:
         status = file.stat()
         if status.st_size > _MOST_HASHED_BYTES:
@@ -63,14 +64,21 @@ def fingerprint(file: Path) -> str:
         raise KurabeError(f"{file}: cannot read it: {error.strerror}.") from error
 
 
-def read_documents(files: Iterable[Path]) -> Iterator[Document]:
+def read_documents(sources: Iterable[Path | Table]) -> Iterator[Document]:
     """Every passage that has some text."""
-    for file in files:
-        if _suffix(file) in _PROSE:
-            found: Iterable[Document] = [_prose(file)]
+    for source in sources:
+        if isinstance(source, Table):
+            found: Iterable[Document] = _table(source)
+        elif is_prose(source):
+            found = [_prose(source)]
         else:
-            found = _table(file)
+            found = _table(open_table(str(source), names=("title", "text")))
         yield from (document for document in found if "".join(document.body).strip())
+
+
+def is_prose(file: Path) -> bool:
+    """Whether a file is one page, which its name can find."""
+    return _suffix(file) in _PROSE
 
 
 def _suffix(file: Path) -> str:
@@ -92,17 +100,16 @@ def _prose(file: Path) -> Document:
 
 
 def _unwrap(found: re.Match[str]) -> str:
-    """A line broken to fit a margin goes on: after a space in English, directly in Japanese."""
+    """What joins hard-wrapped lines: a space in English, nothing in Japanese."""
     return "" if found.string[found.start() - 1] >= "\u3000" else " "
 
 
-def _table(file: Path) -> Iterator[Document]:
-    table = open_table(str(file), names=("title", "text"))
+def _table(table: Table) -> Iterator[Document]:
     titles, texts = find(table.columns, _TITLES), find(table.columns, _TEXTS)
     contexts = find(table.columns, ("context",))
     if not texts and not contexts:
         raise KurabeError(
-            f"{file}: a corpus needs the columns title and text, or HotpotQA's context;"
+            f"{table.name}: a corpus needs the columns title and text, or HotpotQA's context;"
             f" this has {shorten(', '.join(table.columns), 200) or 'none'}."
         )
     for row in table:

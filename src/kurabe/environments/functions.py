@@ -3,6 +3,8 @@
 import ast
 import inspect
 import re
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +13,11 @@ from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, crea
 
 from kurabe.core import usercode
 from kurabe.core.errors import KurabeError
+from kurabe.core.objects import object_name, state_hash
 from kurabe.core.request import ToolSpec
 from kurabe.core.text import digest, shorten
-from kurabe.environments.tool import Arguments, History, Misuse, Tool
+from kurabe.environments.base import ToolInputError
+from kurabe.environments.tool import Arguments, History, Tool
 from kurabe.reading.jsontext import json_spans
 from kurabe.reading.steps import Action
 
@@ -21,21 +25,31 @@ _MOST_LITERAL_CHARS = 10_000
 
 
 class FunctionTool(Tool):
-    """Its name, docstring and type hints tell the model how to call it."""
+    """A function, whose name, docstring and type hints tell the model how to call it."""
 
     reusable = False
 
-    def __init__(self, reference: str) -> None:
-        self._function = usercode.load_object(reference)
-        file, _, name = reference.rpartition(":")
+    def __init__(self, given: str | Callable[..., Any], default_name: str) -> None:
+        self._function = usercode.load_object(given) if isinstance(given, str) else given
+        bound: set[str] = set()
+        if isinstance(given, str):
+            reference, (file, _, name) = given, given.rpartition(":")
+            description = inspect.getdoc(self._function) or ""
+        else:
+            reference, file = object_name(given), ""
+            name, description = _name(given) or default_name, _docstring(given)
+            if isinstance(given, partial):  # What is bound is not for the model to see or change.
+                bound = set(given.keywords)
+        version = Path(file).read_bytes() if file.endswith(".py") else state_hash(self._function)
+        self.identity = digest(name, version)
         if Action(name, name).final is not None:
             raise KurabeError(f"{reference}: {name} is how an agent answers. Rename the function.")
-        self.identity = digest(name, Path(file).read_bytes())
         try:
             self._parameters = {
                 each.name: each
                 for each in inspect.signature(self._function, eval_str=True).parameters.values()
                 if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
+                and each.name not in bound
             }
             # Fields go by number, since pydantic keeps names such as `json` and `copy` for itself.
             fields: dict[str, Any] = {
@@ -53,7 +67,7 @@ class FunctionTool(Tool):
             raise KurabeError(f"{reference}: a model cannot fill its parameters: {cause}") from None
         for part in (schema, *schema["properties"].values()):
             part.pop("title", None)
-        self.spec = ToolSpec(name, inspect.getdoc(self._function) or "", schema)
+        self.spec = ToolSpec(name, description, schema)
 
     def arguments(self, action: Action) -> Arguments:
         if action.arguments is not None:
@@ -80,10 +94,16 @@ class FunctionTool(Tool):
             checked = self._model.model_validate(arguments)
         except ValidationError as error:
             faults = [f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors()[:5]]
-            raise Misuse(
+            raise ToolInputError(
                 f"{self.spec.name} cannot take that. {shorten('; '.join(faults), 500)}"
             ) from None
-        values = dict(zip(self._parameters, (value for _, value in checked), strict=True))
+        # Pydantic copies defaults, which would cut `lambda text, log=log` off from its list.
+        values = {
+            name: value if field in checked.model_fields_set else parameter.default
+            for (name, parameter), (field, value) in zip(
+                self._parameters.items(), checked, strict=True
+            )
+        }
         unnamed = [p.name for p in self._parameters.values() if p.kind is p.POSITIONAL_ONLY]
         return await usercode.call(self._function, *[values.pop(n) for n in unnamed], **values)
 
@@ -93,6 +113,21 @@ class FunctionTool(Tool):
         except Exception:  # The user's own validators run here; `run` reports what they raise.
             return False
         return True
+
+
+def _name(function: Any) -> str | None:
+    """The name that the model calls it by; None for a lambda."""
+    name = getattr(function, "__name__", None) or object_name(function)
+    return name if name.isidentifier() and name != "lambda" else None
+
+
+def _docstring(function: Any) -> str:
+    """For a callable object, the docstring of its `__call__`, else of its class."""
+    if isinstance(function, partial) and "__doc__" not in vars(function):
+        return _docstring(function.func)
+    method = type(function).__call__
+    own = inspect.isfunction(method) and method.__doc__
+    return inspect.getdoc(method if own else function) or ""
 
 
 def _as_call(text: str, names: list[str]) -> Arguments | None:

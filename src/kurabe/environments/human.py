@@ -3,68 +3,46 @@
 import re
 import sys
 from contextlib import AsyncExitStack
-from typing import ClassVar
 
 from kurabe.core.case import Case, Language
 from kurabe.core.text import as_text, fold, inert
 from kurabe.core.usercode import call
-from kurabe.environments.base import Environment, Result
-from kurabe.environments.seats import Seats
+from kurabe.environments.base import Environment, PerLoopSemaphore, StepResult, wording
 from kurabe.models.base import CallError
 from kurabe.reading.steps import Action
 
 _FENCE = '"""'
 _ENDING = re.compile(r"/(?:(?P<won>won)|lost|score +(?P<score>0?\.\d+|0|1(?:\.0*)?))")
-_WORDS = {
-    "en": {
-        "rules": "A person is playing a game, or doing a task, with your help. Propose one action"
-        " at a time, in a few plain words. They will take it, and tell you what happened.",
-        "help": f"After each action, type what happened; put several lines between {_FENCE} lines."
-        " End the episode with /won, /lost or /score and a number from 0 to 1.",
-        "action": "Action: ",
-        "ask": "What happened? ",
-        "over": "The episode is over.",
-    },
-    "ja": {
-        "rules": "人があなたの助けを借りて、ゲームや作業を進めています。次の行動を一つずつ、"
-        "短い言葉で提案してください。その人が実行し、何が起きたかを伝えます。",
-        "help": f"行動のたびに結果を入力してください。複数行は {_FENCE} の行で囲みます。"
-        "終えるときは /won、/lost、または /score と0から1の数を入力します。",
-        "action": "行動: ",
-        "ask": "結果: ",
-        "over": "終了しました。",
-    },
-}
 
 
 class Human(Environment):
     """Talks on stderr and stdin. Episodes take turns, so that the person follows one at a time."""
 
     timeout = None
-    _seats: ClassVar[Seats] = Seats(1)
+    _turn = PerLoopSemaphore(1)
 
     def __init__(self, case: Case, language: Language = "en") -> None:
         super().__init__(case, language)
-        self._words = _WORDS[language]
+        self._words = wording("human", language)
         self._held = AsyncExitStack()
         self.instruction = self._words["rules"]
 
     async def reset(self) -> str:
-        await self._held.enter_async_context(self._seats.free())
+        await self._held.enter_async_context(self._turn.current())
         scene = "\n".join(map(as_text, self.case.fields.values()))
         _say(f"\n{scene}\n\n{self._words['help']}\n")
         return ""
 
-    async def step(self, action: Action) -> Result:
+    async def step(self, action: Action) -> StepResult:
         _say(f"\n{self._words['action']}{action.text}\n")
         while True:
             _say(self._words["ask"])
             typed: str = await call(_read_entry)
             if ending := _ENDING.fullmatch(fold(typed)):
                 reward = float(ending["score"] or bool(ending["won"]))
-                return Result(self._words["over"], True, reward)
+                return StepResult(self._words["over"], True, reward)
             if typed and not re.fullmatch(r"/\w+( +\S+)?", fold(typed)):
-                return Result(typed)
+                return StepResult(typed)
             _say(self._words["help"] + "\n")
 
     async def close(self) -> None:

@@ -5,44 +5,26 @@ from collections.abc import Sequence
 
 from kurabe.core.case import Language
 from kurabe.core.text import normalise
+from kurabe.environments.base import wording
 from kurabe.environments.tool import Arguments, History, Tool, text_spec
 
 SENTENCES = 5
 TITLES = 5
-_WORDS = {
-    "en": {
-        "search": "the first sentences of the page with this title, or else similar titles",
-        "lookup": "the next sentence with this keyword in the page found last",
-        "similar": "Could not find [{query}]. Similar: {titles}",
-        "nothing": "Could not find [{query}], or anything similar.",
-        "no page": "No page is open. Search for one first.",
-        "result": "(Result {number} / {count}) {sentence}",
-        "no more": "No more results.",
-    },
-    "ja": {
-        "search": "その題名のページの冒頭を返す。なければ似た題名を返す",
-        "lookup": "直前に見つけたページから、その語を含む次の文を返す",
-        "similar": "[{query}] は見つかりません。似た題名: {titles}",
-        "nothing": "[{query}] も、似たページも見つかりません。",
-        "no page": "ページが開かれていません。先に search を使ってください。",
-        "result": "(結果 {number} / {count}) {sentence}",
-        "no more": "これ以上の結果はありません。",
-    },
-}
-_BREAK = re.compile(
+_SENTENCE_END = re.compile(
     r"""[「『（]|[」』）]|[。！？]++|[.!?]++["'”’)\]]*+(?:\[\d{1,3}\])*+(?=\s+[^\sa-z])|\n"""
 )
-_SHORTENED = re.compile(
+_ABBREVIATION = re.compile(
     r"\b(?:[A-Z]|[A-Za-z]\.[A-Za-z]|Mrs?|Ms|Dr|Prof|St|Mt|Jr|Sr|Gen|Col|Lt|Capt|Rev|Nos?|Vol|Inc|Ltd"
     r"|Co|Corp|Bros|vs?|ca?|b|d|approx|lit|Jan|Feb|Aug|Sept?|Oct|Nov|Dec)\.\Z"
 )
 _LONGEST_QUOTE = 200
 
 
-class Library:
-    """A collection of pages."""
+class PageSource:
+    """A collection of titled pages. Its attributes mean what those of `Tool` do."""
 
     identity: str
+    reusable: bool = True
     remote: bool = False
 
     async def page(self, title: str) -> Sequence[str] | None:
@@ -54,22 +36,23 @@ class Library:
         raise NotImplementedError
 
     async def open(self) -> None:
-        """Get ready; called again and again."""
+        """Get ready. Every attempt calls it."""
 
     async def close(self) -> None:
         """Free what `open` or any call took."""
 
 
 class _PageTool(Tool):
-    def __init__(self, library: Library, language: Language, name: str, parameter: str) -> None:
-        self._library = library
-        self._words = _WORDS[language]
+    def __init__(self, pages: PageSource, language: Language, name: str, parameter: str) -> None:
+        self._pages = pages
+        self._words = wording("pages", language)
         self.spec = text_spec(name, parameter, self._words[name])
-        self.identity, self.remote = library.identity, library.remote
+        self.identity, self.remote = pages.identity, pages.remote
+        self.reusable = pages.reusable
 
     async def _page(self, query: str) -> Sequence[str] | None:
         for title in dict.fromkeys((query, _unquoted(query))):
-            if sentences := await self._library.page(title):
+            if sentences := await self._pages.page(title):
                 return sentences
         return None
 
@@ -77,20 +60,20 @@ class _PageTool(Tool):
 class Search(_PageTool):
     """A page's first five sentences, or five similar titles."""
 
-    def __init__(self, library: Library, language: Language) -> None:
-        super().__init__(library, language, "search", "title")
+    def __init__(self, pages: PageSource, language: Language) -> None:
+        super().__init__(pages, language, "search", "title")
 
     async def open(self) -> None:
-        await self._library.open()
+        await self._pages.open()
 
     async def close(self) -> None:
-        await self._library.close()
+        await self._pages.close()
 
     async def run(self, arguments: Arguments, history: History) -> str:
         query = arguments["title"]
         if sentences := await self._page(query):
             return re.sub("(?<=[。！？」]) ", "", " ".join(sentences[:SENTENCES]))
-        titles = await self._library.similar(_unquoted(query), TITLES)
+        titles = await self._pages.similar(_unquoted(query), TITLES)
         listed = ", ".join(f"[{title}]" for title in titles)
         return self._words["similar" if titles else "nothing"].format(query=query, titles=listed)
 
@@ -102,8 +85,8 @@ class Lookup(_PageTool):
     right even when those calls were answered from the store.
     """
 
-    def __init__(self, library: Library, language: Language) -> None:
-        super().__init__(library, language, "lookup", "keyword")
+    def __init__(self, pages: PageSource, language: Language) -> None:
+        super().__init__(pages, language, "lookup", "keyword")
 
     def depends_on(self, history: History) -> History:
         return [call for call in history if call[0] in ("search", "lookup")]
@@ -116,22 +99,22 @@ class Lookup(_PageTool):
             elif sentences := await self._page(earlier["title"]):
                 hits = [sentence for sentence in sentences if keyword in normalise(sentence)]
                 if seen >= len(hits):
-                    return self._words["no more"]
+                    return self._words["no_more"]
                 result = self._words["result"]
                 return result.format(number=seen + 1, count=len(hits), sentence=hits[seen])
-        return self._words["no page"]
+        return self._words["no_page"]
 
 
 def split_sentences(text: str) -> list[str]:
     """English or Japanese text as sentences. A line's end always ends one."""
     sentences, start, quote = [], 0, None
-    for mark in _BREAK.finditer(text):
+    for mark in _SENTENCE_END.finditer(text):
         sign, end = mark[0], mark.end()
         if sign in "「『（」』）":
             quote = end if sign in "「『（" else None
         elif sign == "\n" or not (
             (quote and end - quote < _LONGEST_QUOTE)
-            or _SHORTENED.search(text, max(start, end - 8), end)
+            or _ABBREVIATION.search(text, max(start, end - 8), end)
         ):
             sentences.append(text[start:end])
             start, quote = end, None

@@ -5,21 +5,18 @@ from typing import Any
 from kurabe.core.case import Language
 from kurabe.core.errors import KurabeError
 from kurabe.core.secrets import key_from
+from kurabe.environments.base import wording
 from kurabe.environments.service import Service
 from kurabe.environments.tool import Arguments, History, Tool, text_spec
 from kurabe.models.base import SourceError, TransientError
 
 RESULTS = 5
-_WORDS = {
-    "en": ("search the web", "No results."),
-    "ja": ("ウェブを検索する", "検索結果はありません。"),
-}
 _ANSWERS = ("result", "answer", "snippet", "snippet_highlighted_words", "list", "definitions")
-_PLUMBING = ("link", "kgmid", "image", "thumbnail", "stick", "url", "entity_type")
+_LINK_FIELDS = ("link", "kgmid", "image", "thumbnail", "stick", "url", "entity_type")
 
 
 class _Api(Service):
-    def vet(self, status: int, data: dict[str, Any]) -> None:
+    def check(self, status: int, data: dict[str, Any]) -> None:
         error = str(data.get("error", ""))
         if status in (401, 403):
             raise SourceError(f"{self.failure(error or 'refused')} Check SERPAPI_API_KEY.")
@@ -41,8 +38,8 @@ class WebSearch(Tool):
             raise KurabeError("--tool serpapi needs a key: set SERPAPI_API_KEY.")
         self._api = _Api("SerpApi", address or "https://serpapi.com/search", at_once=8)
         self._language = language
-        description, self._nothing = _WORDS[language]
-        self.spec = text_spec("web_search", "query", description)
+        self._words = wording("serpapi", language)
+        self.spec = text_spec("web_search", "query", self._words["description"])
         self.identity = f"serpapi 1 {self._api.url.with_user(None).without_query_params('api_key')}"
 
     async def close(self) -> None:
@@ -57,12 +54,12 @@ class WebSearch(Tool):
             or _facts(box)
             or _facts(_first(page.get("knowledge_graph")))
             or _results(page.get("organic_results"))
-            or self._nothing
+            or self._words["nothing"]
         )
 
 
 def _first(section: Any) -> dict[str, Any]:
-    """Every section is optional, and some come alone or as a list."""
+    """A section of a reply, which may be missing, an object, or a list of objects."""
     section = section[0] if isinstance(section, list) and section else section
     return section if isinstance(section, dict) else {}
 
@@ -78,7 +75,7 @@ def _facts(section: dict[str, Any]) -> str:
         name: text
         for name, value in section.items()
         if (text := _text(value))
-        and not name.removesuffix("s").endswith(_PLUMBING)
+        and not name.removesuffix("s").endswith(_LINK_FIELDS)
         and not text.startswith(("http", "data:"))
     }
     if not facts.keys() - {"title", "type"}:  # A bare name answers nothing.

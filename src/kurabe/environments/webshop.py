@@ -1,37 +1,38 @@
-"""A text shop over WebShop's products and instructions (Yao et al. 2022)."""
+"""A text shop over WebShop's products and instructions, with its reward (Yao et al. 2022)."""
 
+import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
 import msgspec
+from rapidfuzz.fuzz import token_set_ratio
+from rapidfuzz.utils import default_process
 
 from kurabe.core.case import Case, Language
 from kurabe.core.errors import KurabeError
-from kurabe.core.text import normalise, shorten
-from kurabe.environments.base import Environment, Result
-from kurabe.environments.examples import worked_episode
+from kurabe.core.text import fold, normalise, shorten
+from kurabe.environments.base import Environment, StepResult, wording, worked_episode
 from kurabe.environments.webshop_catalogue import Catalogue, Goal, Product
-from kurabe.environments.webshop_reward import reward
 from kurabe.reading.steps import Action
 
 PAGE_SIZE = 10
 _TITLE_CHARS = 300
 _START = "The shop's search page. Use search[WORDS]."
 _BUTTON_TRIM = " <>[]\"'"
+_MATCH = 85
+_NOT_NOUNS = re.compile(
+    "a|an|the|and|or|but|for|with|without|of|in|on|at|to|by|from|into|onto|over|under|up|down|off"
+    "|out|per|as|than|is|are|be|it|its|this|that|these|you|your|my|our|all|any|each|no|not|non"
+    "|very|more|most|one|two|three|four|five|six|new|best|large|small|big|long|soft|free|easy|high"
+)
 
 
 class Webshop(Environment):
     """Search, open a product, pick its options and buy. Buying ends the episode."""
 
-    instruction = (
-        "You are in an online shop. Buy the product that best meets the request. The actions are:\n"
-        "search[WORDS]: list the products that match\n"
-        "click[BUTTON]: press anything that the page shows in square brackets\n"
-        "Open a product by its code, click each option that the request asks for, and then"
-        " click[Buy Now]. You can buy only once."
-    )
+    instruction = wording("webshop", "en")["rules"]
     steps = 15
     reusable: ClassVar[bool] = True
 
@@ -42,7 +43,7 @@ class Webshop(Environment):
         self.example = worked_episode("webshop")
         self._shop = Catalogue(Path(case.extra["shop"]))
         self._goal = msgspec.convert(case.checks["goal"], Goal)
-        self._buttons: dict[str, Callable[[], Result]] = {}
+        self._buttons: dict[str, Callable[[], StepResult]] = {}
         self._results: list[Product] = []
         self._page = 0
         self._chosen: dict[str, str] = {}
@@ -76,33 +77,33 @@ class Webshop(Environment):
     def reset(self) -> str:
         return self._start().observation
 
-    def step(self, action: Action) -> Result:
+    def step(self, action: Action) -> StepResult:
         name, label = normalise(action.name), normalise(action.input)
         if name == "search":
             self._results = self._shop.search(action.input)
             return self._list(0)
         if name != "click":
-            return Result("Invalid action. Use search[WORDS] or click[BUTTON].")
+            return StepResult("Invalid action. Use search[WORDS] or click[BUTTON].")
         loosely = {key.strip(_BUTTON_TRIM): press for key, press in self._buttons.items()}
         if press := self._buttons.get(label) or loosely.get(label.strip(_BUTTON_TRIM)):
             return press()
-        return Result(f"This page has no button [{shorten(action.input, 80)}].")
+        return StepResult(f"This page has no button [{shorten(action.input, 80)}].")
 
-    def _button(self, label: str, press: Callable[[], Result]) -> str:
+    def _button(self, label: str, press: Callable[[], StepResult]) -> str:
         self._buttons.setdefault(normalise(label), press)
         return f"[{label}]"
 
-    def _new_page(self, back: Callable[[], Result] | None) -> str:
+    def _new_page(self, back: Callable[[], StepResult] | None) -> str:
         """Forget the last page's buttons, and give the top line of the next."""
         self._buttons = {}
         top = self._button("Back to Search", self._start)
         return f"{top} {self._button('< Prev', back)}" if back else top
 
-    def _start(self) -> Result:
+    def _start(self) -> StepResult:
         self._buttons = {}
-        return Result(_START)
+        return StepResult(_START)
 
-    def _list(self, page: int) -> Result:
+    def _list(self, page: int) -> StepResult:
         self._page, self._chosen = page, {}
         top = self._new_page(partial(self._list, page - 1) if page else None)
         if len(self._results) > (page + 1) * PAGE_SIZE:
@@ -111,9 +112,9 @@ class Webshop(Environment):
         for product in self._results[page * PAGE_SIZE : (page + 1) * PAGE_SIZE]:
             code = self._button(product.asin, partial(self._item, product))
             lines.append(f"{code} {shorten(product.title, _TITLE_CHARS)} ${product.price:.2f}")
-        return Result("\n".join(lines))
+        return StepResult("\n".join(lines))
 
-    def _item(self, product: Product) -> Result:
+    def _item(self, product: Product) -> StepResult:
         top = self._new_page(partial(self._list, self._page))
         details = {"Description": product.description, "Features": "\n".join(product.bullets)}
         buttons = [
@@ -126,18 +127,57 @@ class Webshop(Environment):
         for name, values in product.options.items():
             choices = (self._button(v, partial(self._choose, product, v)) for v in values)
             lines.append(f"{name}: {' '.join(choices)}")
-        return Result("\n".join(lines))
+        return StepResult("\n".join(lines))
 
-    def _detail(self, product: Product, text: str) -> Result:
-        return Result(f"{self._new_page(partial(self._item, product))}\n{text or '(none)'}")
+    def _detail(self, product: Product, text: str) -> StepResult:
+        return StepResult(f"{self._new_page(partial(self._item, product))}\n{text or '(none)'}")
 
-    def _choose(self, product: Product, value: str) -> Result:
+    def _choose(self, product: Product, value: str) -> StepResult:
         """Where several options have this value, each click sets the next of them."""
         names = [name for name, values in product.options.items() if value in values]
         self._chosen[next((n for n in names if self._chosen.get(n) != value), names[0])] = value
-        return Result(f"Selected: {', '.join(f'{n}: {v}' for n, v in self._chosen.items())}")
+        return StepResult(f"Selected: {', '.join(f'{n}: {v}' for n, v in self._chosen.items())}")
 
-    def _buy(self, product: Product) -> Result:
+    def _buy(self, product: Product) -> StepResult:
         wanted = self._shop.product(self._goal.asin)
         score = reward(self._goal, wanted, product, self._chosen.values())
-        return Result(f"You bought {product.asin}. Your score is {score:.2f}.", True, score)
+        return StepResult(f"You bought {product.asin}. Your score is {score:.2f}.", True, score)
+
+
+def reward(goal: Goal, wanted: Product, bought: Product, chosen: Iterable[str]) -> float:
+    """type × (attributes matched + options matched + price within limit) / (how many in all)."""
+    texts = [fold(text) for text in (bought.title, " ".join(bought.bullets), bought.description)]
+    chosen = list(chosen)
+    attributes = sum(
+        _among(attribute, bought.attributes) or any(fold(attribute) in text for text in texts)
+        for attribute in goal.attributes
+    )
+    options = sum(_among(option, chosen) for option in goal.options)
+    affordable = goal.price_limit is None or bought.price <= goal.price_limit
+    share = (attributes + options + affordable) / (len(goal.attributes) + len(goal.options) + 1)
+    return type_match(wanted, bought) * share
+
+
+def type_match(wanted: Product, bought: Product) -> float:
+    """How far two products are the same kind of thing: 0, 0.1, 0.5 or 1."""
+    nouns = _nouns(wanted.title)
+    shared = len(nouns & _nouns(bought.title)) / len(nouns) if nouns else 0.2
+    if shared < 0.1:
+        return 0.1 if shared else 0.0
+    same_query = bool(wanted.query) and wanted.query == bought.query
+    same_shelf = len({*wanted.categories} & {*bought.categories}) >= 2
+    return 1.0 if same_query or same_shelf or shared > 0.2 or wanted == bought else 0.5
+
+
+def _nouns(title: str) -> set[str]:
+    """Approximate a title's nouns by its words, less common ones that are not nouns."""
+    words = re.findall(r"\b[^\W\d_]{2,}\b", fold(title))
+    return {word for word in words if not _NOT_NOUNS.fullmatch(word)}
+
+
+def _among(wanted: str, offered: Iterable[str]) -> bool:
+    return any(
+        fold(wanted) == fold(text)
+        or round(token_set_ratio(wanted, text, processor=default_process)) > _MATCH
+        for text in offered
+    )

@@ -22,7 +22,7 @@ MOST_RESULTS = 50
 _VERSION = 1
 _MOST_TERMS = 64
 _DEFAULT_PRICE = 100.0
-_DEAREST_LIMIT = 990
+_HIGHEST_PRICE_LIMIT = 990
 _PRODUCT_FILES = ("items_shuffle*.json", "products*.json", "products*.jsonl")
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -109,7 +109,7 @@ class Catalogue:
         if not index.exists():
             try:
                 with replacing(index) as scratch, closing(sqlite3.connect(scratch)) as database:
-                    _fill(database, _stock(products, attributes, human))
+                    _fill(database, _read_products(products, attributes, human))
             except sqlite3.Error as error:
                 raise KurabeError(f"{products}: cannot index it in {index}: {error}") from error
         return cls(index)
@@ -157,9 +157,9 @@ def _product_file(source: Path) -> Path:
     return found[0]
 
 
-def _fill(database: sqlite3.Connection, stock: Iterator[tuple[Product, list[Goal]]]) -> None:
+def _fill(database: sqlite3.Connection, products: Iterator[tuple[Product, list[Goal]]]) -> None:
     database.executescript(_SCHEMA)
-    for product, goals in stock:
+    for product, goals in products:
         row = (product.asin, msgspec.json.encode(product))
         added = database.execute("INSERT OR IGNORE INTO products VALUES (NULL, ?, ?)", row)
         if added.rowcount:
@@ -173,7 +173,7 @@ def _fill(database: sqlite3.Connection, stock: Iterator[tuple[Product, list[Goal
     database.commit()
 
 
-def _stock(
+def _read_products(
     products: Path, attributes: list[Path], human: list[Path]
 ) -> Iterator[tuple[Product, list[Goal]]]:
     templates, requests = _by_asin(attributes, _Request), _by_asin(human, list[_Request])
@@ -234,7 +234,7 @@ def _price(pricing: str | float | list[float] | None) -> float:
 
 
 def _goals(product: Product, written: list[_Request], template: _Request) -> Iterator[Goal]:
-    """People's requests, then the template's with one draw of options. Draws follow the id."""
+    """People's requests, then the template's. Options and price limits are seeded by the id."""
     for number, request in enumerate([*written, template], 1):
         if not (request.instruction and request.instruction_attributes):
             continue
@@ -247,7 +247,7 @@ def _goals(product: Product, written: list[_Request], template: _Request) -> Ite
             text += " with " + ", and ".join(f"{key}: {value}" for key, value in chosen.items())
             options = list(chosen.values())
         limit: float | None = 10.0 * (product.price // 10 + rng.randint(2, 4))
-        if limit and limit <= _DEAREST_LIMIT:
+        if limit and limit <= _HIGHEST_PRICE_LIMIT:
             text += f", and price lower than {limit:.2f} dollars"
         else:
             limit = None

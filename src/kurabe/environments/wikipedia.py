@@ -9,14 +9,14 @@ import msgspec
 from msgspec import Struct
 
 from kurabe.core.errors import KurabeError
-from kurabe.environments.pages import Library, split_sentences
+from kurabe.environments.pages import PageSource, split_sentences
 from kurabe.environments.service import Service
 from kurabe.models.base import CallError, TransientError
 
 _LONGEST_TITLE = 255
 _KEPT_PAGES = 256
 _HEADING = re.compile(r"^=+ .* =+$", re.MULTILINE)
-_PASSING = ("maxlag", "ratelimited", "readonly", "internal_api_error", "cirrussearch-too-busy")
+_TRANSIENT = ("maxlag", "ratelimited", "readonly", "internal_api_error", "cirrussearch-too-busy")
 
 
 class _Page(Struct):
@@ -34,13 +34,15 @@ class _Found(Struct):
 
 
 class _Api(Service):
-    def vet(self, status: int, data: dict[str, Any]) -> None:
+    def check(self, status: int, data: dict[str, Any]) -> None:
         if status == 200 and isinstance(error := data.get("error"), dict):
-            passing = str(error.get("code")).startswith(_PASSING)
-            raise (TransientError if passing else CallError)(self.failure(error.get("info", error)))
+            transient = str(error.get("code")).startswith(_TRANSIENT)
+            raise (TransientError if transient else CallError)(
+                self.failure(error.get("info", error))
+            )
 
 
-class Wikipedia(Library):
+class Wikipedia(PageSource):
     """`site` is a language's code, such as `ja`, or the address of a wiki's api.php."""
 
     remote = True

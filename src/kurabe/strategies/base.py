@@ -1,21 +1,22 @@
-"""What a strategy is, and what it is given."""
+"""The `Strategy` base class, and the problem that a strategy is given."""
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cached_property
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any, ClassVar
 
-import msgspec
-from msgspec import Struct
-from msgspec.structs import fields, replace
+from msgspec import NODEFAULT, Struct
+from msgspec.structs import FieldInfo, astuple, fields, replace
 
-from kurabe.calls.context import Context
+from kurabe.calls.context import MOST_CALLS, Context
 from kurabe.core.case import Case, Fields
 from kurabe.core.errors import KurabeError
+from kurabe.core.objects import object_name, state_hash
 from kurabe.core.outcome import Outcome
 from kurabe.core.request import Completion
 from kurabe.core.secrets import scrub
-from kurabe.core.text import as_text, shorten
+from kurabe.core.text import as_text, encode_canonical, shorten
 from kurabe.models.base import Model, PromptTooLong
 from kurabe.strategies.pool import Pool
 from kurabe.tasks.base import Style, Task
@@ -44,30 +45,51 @@ class Problem(Struct, frozen=True):
     """The input before noise was added to it."""
 
     def read(self, completion: Completion, style: Style) -> Outcome:
-        """What the task makes of a reply that was asked for in this style."""
+        """Have the task read a reply that was asked for in this style."""
         return read_completion(self.task, self.fields, completion, style)
 
 
 class Setting(Struct, frozen=True):
-    """What an arm has to work with, for refusing it before any call."""
+    """An arm's models and one of its problems, which `Strategy.check` examines."""
 
     problem: Problem
-    """A typical one."""
     model: Model
     models: Mapping[str, Model]
 
 
-class Strategy(Struct, frozen=True):
-    """A way of asking: a frozen value whose fields are its arguments and which prints as itself."""
+class Strategy(Struct, frozen=True, dict=True):
+    """A way of asking a model. Its fields are its arguments, and it prints as an expression.
+
+    Example:
+        class Retry(kurabe.Strategy, frozen=True):
+            inner: kurabe.Strategy
+
+            async def solve(self, problem, context):
+                outcome = await self.inner(problem, context)
+                if outcome.status == "answered":
+                    return outcome
+                return await self.inner(problem, context.sample(1, temperature=0.7))
+
+        kurabe.run("cases.jsonl", models=[model], strategies=["cot", Retry("cot")])
+    """
 
     name: ClassVar[str]
+    """Its name in expressions and reports; by default the class's."""
     positional: ClassVar[int] = 0
     """How many leading arguments print without their names."""
     always_shown: ClassVar[tuple[str, ...]] = ()
+    """Arguments that print even at their default."""
     vote_temperature: ClassVar[float] = 0.6
-    """What a vote over it samples at, unless told."""
+    """The default temperature of a vote over it."""
     acts: ClassVar[bool] = False
     """It can play an interactive task."""
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        # An inherited name would make the subclass print as its parent does.
+        own = cls.__module__.startswith("kurabe.") or "name" in vars(cls)
+        if not own and isinstance(getattr(cls, "name", ""), str):
+            cls.name = cls.__name__
 
     async def solve(self, problem: Problem, context: Context) -> Outcome:
         """Make one attempt."""
@@ -80,6 +102,11 @@ class Strategy(Struct, frozen=True):
                 outcome = await self.solve(problem, inner)
             except PromptTooLong as error:
                 outcome = Outcome("truncated", cause=scrub(str(error)))
+        if not isinstance(outcome, Outcome):
+            raise KurabeError(
+                f"{self}: solve must return an Outcome, as problem.read(completion, style) does,"
+                f" but it returned {type(outcome).__name__}."
+            )
         inner.step.status = outcome.status
         inner.step.note = inner.step.note or outcome.cause
         if outcome.answer is not None:
@@ -87,8 +114,8 @@ class Strategy(Struct, frozen=True):
         return replace(outcome, strategy=inner.step.name)
 
     def parts(self) -> Sequence["Strategy"]:
-        """The strategies among its arguments."""
-        return [value for value in msgspec.structs.astuple(self) if isinstance(value, Strategy)]
+        """The strategies among its arguments, those in lists and mappings included."""
+        return list(_strategies_in(astuple(self)))
 
     def walk(self) -> Iterator["Strategy"]:
         """Itself, and every strategy within it."""
@@ -98,6 +125,7 @@ class Strategy(Struct, frozen=True):
 
     def check(self, setting: Setting) -> None:
         """Raise `KurabeError` with the reason if it cannot work in this setting."""
+        check_calls(self)
         if setting.problem.task.interactive and not (self.acts or self.parts()):
             raise KurabeError("an interactive task needs a strategy that acts, such as react")
         for part in self.parts():
@@ -125,22 +153,63 @@ class Strategy(Struct, frozen=True):
         return ()
 
     def __str__(self) -> str:
-        return _expression(self)
+        return self._expression
+
+    def __hash__(self) -> int:
+        return hash(self._expression)  # A field may be a list, which has no hash.
+
+    @cached_property
+    def _expression(self) -> str:
+        arguments = []
+        for index, field in enumerate(fields(self)):
+            value = getattr(self, field.name)
+            if index < self.positional:
+                arguments.append(_argument(value))
+            elif value != _default(field) or field.name in self.always_shown:
+                arguments.append(f"{field.name}={_argument(value)}")
+        return scrub(f"{self.name}({', '.join(arguments)})") if arguments else self.name
 
 
-@cache
-def _expression(strategy: Strategy) -> str:
-    arguments = []
-    for index, field in enumerate(fields(strategy)):
-        value = getattr(strategy, field.name)
-        if index < strategy.positional:
-            arguments.append(_literal(value))
-        elif value != field.default or field.name in strategy.always_shown:
-            arguments.append(f"{field.name}={_literal(value)}")
-    return scrub(f"{strategy.name}({', '.join(arguments)})") if arguments else strategy.name
+def check_calls(strategy: Strategy) -> None:
+    """Refuse a strategy that could make more than `MOST_CALLS` calls in one attempt."""
+    if (most := strategy.calls()[1]) > MOST_CALLS:
+        raise KurabeError(
+            f"One attempt could make {most:,} model calls, and the limit is {MOST_CALLS:,}."
+            " Nested counts multiply: lower n, steps or rounds."
+        )
+
+
+def _strategies_in(value: Any) -> Iterator[Strategy]:
+    if isinstance(value, Strategy):
+        yield value
+    elif isinstance(value, list | tuple | dict):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strategies_in(item)
+
+
+def _default(field: FieldInfo) -> Any:
+    return field.default if field.default_factory is NODEFAULT else field.default_factory()
+
+
+def _argument(value: Any) -> str:
+    """An argument as an expression writes it: a plain word or a round number stays short."""
+    if isinstance(value, str) and re.fullmatch("(?!(true|false|null)$)[a-z]+", value):
+        return str(value)
+    if isinstance(value, float):
+        return f"{value:g}" if float(f"{value:g}") == value else repr(value)
+    return _literal(value)
 
 
 def _literal(value: Any) -> str:
-    if isinstance(value, Strategy) or (isinstance(value, str) and re.fullmatch("[a-z]+", value)):
+    """JSON, except for the strategies and functions in it. Raises `TypeError` for other objects."""
+    if isinstance(value, Strategy):
         return str(value)
-    return f"{value:g}" if isinstance(value, float) else msgspec.json.encode(value).decode()
+    if isinstance(value, list | tuple):
+        return f"[{','.join(map(_literal, value))}]"
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_literal(k)}:{_literal(v)}" for k, v in value.items()) + "}"
+    if callable(value):
+        return f"{object_name(value)}#{state_hash(value)[:8]}"
+    if isinstance(value, PurePath):
+        return _literal(str(value))
+    return encode_canonical(value).decode()

@@ -1,38 +1,42 @@
-"""Parsing strategy expressions such as `vote(few([2,5]), n=5)`. Nothing is ever evaluated."""
+"""Building checked strategies, from expressions such as `vote(few([2,5]), n=5)` or from objects.
 
+An expression is parsed, never evaluated.
+"""
+
+import inspect
 import json
 import math
 import re
 from itertools import product
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.registry import Registry
 from kurabe.core.text import fold_width, shorten
-from kurabe.strategies.base import Strategy
+from kurabe.strategies.base import Strategy, check_calls
 
-STRATEGIES = Registry(
-    "strategy",
-    {
-        "zero": "kurabe.strategies.asking:Zero",
-        "few": "kurabe.strategies.asking:Few",
-        "cot": "kurabe.strategies.asking:Cot",
-        "logprob": "kurabe.strategies.logprob:Logprob",
-        "vote": "kurabe.strategies.vote:Vote",
-        "fallback": "kurabe.strategies.routing:Fallback",
-        "using": "kurabe.strategies.routing:Using",
-        "act": "kurabe.strategies.react:Act",
-        "react": "kurabe.strategies.react:React",
-        "plan": "kurabe.strategies.plan:Plan",
-    },
-)
+_BUILT_IN = {
+    "zero": "kurabe.strategies.asking:Zero",
+    "few": "kurabe.strategies.asking:Few",
+    "cot": "kurabe.strategies.asking:Cot",
+    "logprob": "kurabe.strategies.logprob:Logprob",
+    "vote": "kurabe.strategies.vote:Vote",
+    "fallback": "kurabe.strategies.routing:Fallback",
+    "using": "kurabe.strategies.routing:Using",
+    "act": "kurabe.strategies.react:Act",
+    "react": "kurabe.strategies.react:React",
+    "plan": "kurabe.strategies.plan:Plan",
+}
+STRATEGIES = Registry("strategy", _BUILT_IN)
 MOST_CHARS = 4000
 MOST_DEPTH = 12
 MOST_ARMS = 200
+MOST_PARTS = 1000
+"""Strategies within one that was built in Python."""
 _TOKEN = re.compile(r"""\s*("(?:[^"\\]|\\.)*"|'[^']*'|[()\[\],=]|[^\s()\[\],="']+|\S)""")
-_NUMBER = re.compile(r"-?(\d{1,15}(\.\d*)?|\.\d+)(e-?\d{1,2})?")
+_NUMBER = re.compile(r"-?(\d{1,15}(\.\d*)?|\.\d+)(e[-+]?\d{1,3})?")
 _CONSTANTS = {"true": True, "false": False}
 
 
@@ -44,9 +48,81 @@ def parse_strategies(text: str) -> list[Strategy]:
         parser = _Parser(text if "'" in text or '"' in text else fold_width(text))
         values = parser.values(0)
         parser.expect("")
-        return [_as_strategy(value) for value in values]
+        strategies = [_as_strategy(value) for value in values]
+        for strategy in strategies:
+            check_calls(strategy)
+        return strategies
     except KurabeError as error:
         raise KurabeError(f"In the strategy {shorten(text, 100)!r}: {error}") from None
+
+
+def validated(strategy: Strategy) -> Strategy:
+    """A copy of a strategy that was built in Python, checked as an expression would be.
+
+    An argument that takes a strategy may be given as an expression: `Review("vote(cot)")`.
+    """
+    if not isinstance(strategy, Strategy):
+        is_class = inspect.isclass(strategy) and issubclass(strategy, Strategy)
+        raise KurabeError(
+            f"{strategy.__name__} is a class. Give an instance: {strategy.__name__}()."
+            if is_class
+            else 'A strategy is an expression such as "few(5)", or an instance of a subclass of'
+            f" kurabe.Strategy, not {type(strategy).__name__}."
+        )
+    try:
+        checked: Strategy = _Validator().value(strategy, Strategy, 0)
+        check_calls(checked)
+    except KurabeError as error:
+        raise KurabeError(f"In the strategy {type(strategy).__name__}: {error}") from None
+    return checked
+
+
+class _Validator:
+    """Rebuilds a tree of strategies. It counts the parts, as shared ones can make a tree huge."""
+
+    def __init__(self) -> None:
+        self._parts = 0
+
+    def value(self, value: Any, annotation: Any, depth: int) -> Any:
+        if depth > MOST_DEPTH:
+            raise KurabeError(f"It is nested more than {MOST_DEPTH} deep.")
+        if isinstance(value, Strategy):
+            return self._strategy(value, depth)
+        if type(value) in (list, tuple):
+            return type(value)(self.value(item, annotation, depth + 1) for item in value)
+        if type(value) is dict:
+            return {key: self.value(item, annotation, depth + 1) for key, item in value.items()}
+        if value is None or not _takes_strategies(annotation):
+            return value
+        if not isinstance(value, str) or len(parsed := parse_strategies(value)) != 1:
+            raise KurabeError(f"{shorten(repr(value), 60)} is not one strategy.")
+        return parsed[0]
+
+    def _strategy(self, strategy: Strategy, depth: int) -> Strategy:
+        kind = type(strategy)
+        self._parts += 1
+        if self._parts > MOST_PARTS:
+            raise KurabeError(f"It has more than {MOST_PARTS:,} parts.")
+        if kind.solve is Strategy.solve or not inspect.iscoroutinefunction(kind.solve):
+            raise KurabeError(f"{kind.__name__} needs `async def solve(self, problem, context)`.")
+        if not kind.__module__.startswith("kurabe.") and strategy.name in _BUILT_IN:
+            raise KurabeError(f"{strategy.name!r} is a built-in strategy; give yours another name.")
+        changes = {}
+        for field in _fields(kind):
+            if (value := getattr(strategy, field.name)) is not field.default:
+                value = self.value(value, field.type, depth + 1)
+                if value is None or not _takes_strategies(field.type):
+                    value = _convert(value, field, kind)
+                changes[field.name] = value
+        checked = msgspec.structs.replace(strategy, **changes)
+        try:
+            str(checked)
+        except (TypeError, ValueError) as error:
+            raise KurabeError(
+                f"The fields of {kind.__name__} name its arm, so each must be JSON data, a strategy"
+                f" or a function ({error}). Keep other objects outside it, or in a ClassVar."
+            ) from None
+        return checked
 
 
 class _Parser:
@@ -116,7 +192,7 @@ def _as_strategy(value: Any) -> Strategy:
 
 
 def _build(kind: type[Strategy], arguments: list[tuple[str | None, Any]]) -> Strategy:
-    fields = {field.name: field for field in msgspec.structs.fields(kind)}
+    fields = {field.name: field for field in _fields(kind)}
     unnamed = iter(kind.__match_args__)
     given: dict[str, Any] = {}
     for keyword, value in arguments:
@@ -134,8 +210,22 @@ def _build(kind: type[Strategy], arguments: list[tuple[str | None, Any]]) -> Str
     return kind(**given)
 
 
+def _fields(kind: type[Strategy]) -> tuple[msgspec.structs.FieldInfo, ...]:
+    try:
+        return msgspec.structs.fields(kind)
+    except NameError as error:
+        raise KurabeError(f"The type hints of {kind.__name__} cannot be read: {error}.") from None
+
+
+def _takes_strategies(annotation: Any) -> bool:
+    """Whether a type is a strategy, or is made of one, as `list[Strategy] | None` is."""
+    if arguments := get_args(annotation):
+        return any(map(_takes_strategies, arguments))
+    return inspect.isclass(annotation) and issubclass(annotation, Strategy)
+
+
 def _convert(value: Any, field: msgspec.structs.FieldInfo, kind: type[Strategy]) -> Any:
-    if field.type is Strategy:
+    if field.type in (Strategy, Strategy | None) and value is not None:
         return _as_strategy(value)
     try:
         return msgspec.convert(value, field.type)
@@ -145,4 +235,7 @@ def _convert(value: Any, field: msgspec.structs.FieldInfo, kind: type[Strategy])
             hint = suggest(str(value), map(str, info.values))
         else:
             hint = f"{error}.".replace("`", "")
-        raise KurabeError(f"{kind.name} cannot take {field.name}={value}. {hint}") from None
+        given = shorten(str(value), 100)
+        raise KurabeError(f"{kind.name} cannot take {field.name}={given}. {hint}") from None
+    except TypeError:  # msgspec cannot check this type, such as a union of two classes.
+        return value

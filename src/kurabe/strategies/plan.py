@@ -8,13 +8,13 @@ from typing import Any, ClassVar
 import msgspec
 
 from kurabe.calls.context import Context
-from kurabe.core.case import Case, Language
+from kurabe.core.case import Language
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
 from kurabe.core.request import Message, Request, ToolSpec
 from kurabe.core.text import as_text, fold, paragraphs
 from kurabe.environments.base import Environment
-from kurabe.environments.toolbox import Toolbox
+from kurabe.environments.tool import Toolbox
 from kurabe.reading.jsontext import json_spans
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import read_step
@@ -59,10 +59,7 @@ class Plan(Agent, frozen=True):
         return 3, 1 + self.rounds * (self.steps + 2)
 
     async def solve(self, problem: Problem, context: Context) -> Outcome:
-        language = problem.task.language
-        tools = (
-            problem.environment() if problem.environment else Toolbox(Case("", {}), language, ())
-        )
+        tools = problem.environment() if problem.environment else Toolbox(problem.task.language)
         async with self.opened(tools):
             roles = _Roles(self, problem, context, tools, _opening(problem, tools.tools))
             left, done = await roles.plan(), 0

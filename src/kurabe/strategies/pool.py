@@ -1,13 +1,14 @@
-"""The pool of examples, and the ways of drawing from it."""
+"""The pool of few-shot examples, and the ways of drawing from it."""
 
 from collections.abc import Hashable, Sequence
 from functools import cached_property
 from itertools import chain, islice, zip_longest
 from typing import TYPE_CHECKING, Literal
 
-from kurabe.core.case import Case, input_text
-from kurabe.core.text import digest
+from kurabe.core.case import Case, Fields, input_text
+from kurabe.core.text import as_text, digest, normalise
 from kurabe.tasks.base import Task
+from kurabe.tasks.options import listed
 
 if TYPE_CHECKING:
     from kurabe.strategies.base import Problem
@@ -17,7 +18,7 @@ Pick = Literal["balanced", "random", "rotate", "nearest"]
 
 
 class Pool:
-    """Examples for prompts. A case is never given itself, by normalised text.
+    """Few-shot examples. A case is never its own example, however its copy is laid out.
 
     Seeded draws rank each example by its own hash, so the same examples come out of any part of
     the pool that holds them. That is how a saved arm needs only a few.
@@ -28,13 +29,14 @@ class Pool:
         self._task = task
         self._seed = seed
         self._groups: dict[tuple[Pick, int], list[list[int]]] = {}
-        self._drawn: dict[tuple[int, Pick, int], tuple[set[str], list[Case]]] = {}
+        self._drawn: dict[tuple[int, Pick, int], tuple[set[int], list[Case]]] = {}
 
     def draw(self, k: int, pick: Pick, draw: int, problem: "Problem") -> Sequence[Case]:
         """`k` examples for a problem, in the order to show them."""
         if not k:
             return ()
-        own = input_text(problem.original or problem.fields)
+        keys = _duplicate_keys(problem.original or problem.fields)
+        own = {index for key in keys for index in self._by_key.get(key, ())}
         if pick == "rotate":
             size = len(self.cases)
             order = ((k * problem.position + step) % size for step in range(size))
@@ -42,7 +44,7 @@ class Pool:
             order = (index for index in self._index.nearest(input_text(problem.fields)))
         else:
             return self._seeded(k, pick, draw, own)
-        chosen = [self.cases[i] for i in islice((i for i in order if self._texts[i] != own), k)]
+        chosen = [self.cases[i] for i in islice((i for i in order if i not in own), k)]
         return chosen[::-1] if pick == "nearest" else chosen  # The nearest goes next to the input.
 
     def reachable(self, k: int, pick: Pick, draw: int) -> Sequence[Case]:
@@ -50,20 +52,18 @@ class Pool:
         if k and pick in ("rotate", "nearest"):
             return self.cases
         groups = self._ranked(pick, draw) if k else []
-        return [self.cases[index] for index in _take_turns(groups, k + len(groups))]
+        return [self.cases[index] for index in _round_robin(groups, k + len(groups))]
 
-    def _seeded(self, k: int, pick: Pick, draw: int, own: str) -> list[Case]:
+    def _seeded(self, k: int, pick: Pick, draw: int, own: set[int]) -> list[Case]:
         usual = self._drawn.get((k, pick, draw))
         if usual is None:
-            indices = _take_turns(self._ranked(pick, draw), k)
-            usual = {self._texts[index] for index in indices}, self._shuffled(indices, draw)
+            indices = _round_robin(self._ranked(pick, draw), k)
+            usual = set(indices), self._shuffled(indices, draw)
             self._drawn[k, pick, draw] = usual
-        if own not in usual[0]:
+        if own.isdisjoint(usual[0]):
             return usual[1]
-        groups = [
-            [i for i in g[: k + 1] if self._texts[i] != own] for g in self._ranked(pick, draw)
-        ]
-        return self._shuffled(_take_turns(groups, k), draw)
+        groups = [[i for i in g[: k + len(own)] if i not in own] for g in self._ranked(pick, draw)]
+        return self._shuffled(_round_robin(groups, k), draw)
 
     def _ranked(self, pick: Pick, draw: int) -> list[list[int]]:
         """The distinct examples in seeded order: one list for each label, or one for all."""
@@ -88,12 +88,31 @@ class Pool:
         return [input_text(case.fields) for case in self.cases]
 
     @cached_property
+    def _by_key(self) -> dict[Hashable, list[int]]:
+        indices: dict[Hashable, list[int]] = {}
+        for index, case in enumerate(self.cases):
+            for key in _duplicate_keys(case.fields):
+                indices.setdefault(key, []).append(index)
+        return indices
+
+    @cached_property
     def _index(self) -> "SimilarityIndex":
         from kurabe.strategies.similarity import SimilarityIndex
 
         return SimilarityIndex(self._texts)
 
 
-def _take_turns(groups: Sequence[Sequence[int]], count: int) -> list[int]:
+def _duplicate_keys(fields: Fields) -> list[Hashable]:
+    """Two inputs are the same if they share a key: their columns and options may be reordered."""
+    if len(fields) < 2:
+        return [input_text(fields)]
+    options = listed(fields)
+    texts = {name: normalise(as_text(value)) for name, value in fields.items()}
+    if options:
+        texts["choices"] = "\n".join(sorted(map(normalise, options.texts)))
+    return [input_text(fields), frozenset(texts.items())]
+
+
+def _round_robin(groups: Sequence[Sequence[int]], count: int) -> list[int]:
     merged = chain.from_iterable(zip_longest(*groups))
     return list(islice((index for index in merged if index is not None), count))

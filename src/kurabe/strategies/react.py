@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar, Literal
 
-from kurabe.calls.context import Context
+from kurabe.calls.context import MOST_CALLS, Context
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
 from kurabe.core.request import Completion, Message, Request, ToolCall
 from kurabe.core.text import paragraphs
 from kurabe.environments.base import Environment
-from kurabe.environments.toolbox import Toolbox
+from kurabe.environments.tool import Toolbox
 from kurabe.reading.jsontext import strict_json
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import Action, AgentStep, read_step, sections
@@ -24,7 +24,7 @@ from kurabe.strategies.agent import (
     wording,
 )
 from kurabe.strategies.base import Problem, Setting
-from kurabe.strategies.worked import Thoughts, read_worked, worked_examples
+from kurabe.strategies.worked import Example, Thoughts, read_worked, worked_examples
 
 MOST_CALLS_AT_ONCE = 8
 _STEP_TOKENS = 256
@@ -52,7 +52,14 @@ class Acting(Agent, frozen=True):
             raise KurabeError(
                 "it needs something to act on: add --tool calculator, --corpus PATH or --env"
             )
-        self.opening(setting.problem, setting.problem.environment(), "", native=False)
+        environment = setting.problem.environment()
+        limit = self.steps or environment.steps
+        if not (isinstance(limit, int) and 1 <= limit <= MOST_CALLS):
+            raise KurabeError(
+                f"{type(environment).__name__}.steps is {limit!r}, and must be from 1 to"
+                f" {MOST_CALLS:,}. Change it, or give {self.name}(steps=N)"
+            )
+        self._worked(setting.problem, environment)
 
     def calls(self) -> tuple[int, int]:
         return 1, self.steps or Toolbox.steps
@@ -67,7 +74,11 @@ class Acting(Agent, frozen=True):
         limit = self.steps or environment.steps
         tokens = max(_STEP_TOKENS, problem.task.max_tokens(problem.fields, BARE))
         async with self.opened(environment) as first:
-            messages = self.opening(problem, environment, first, native=native)
+            offered = self._worked(problem, environment)
+            examples = [example for example in offered if not example.gives_away(problem)]
+            if len(examples) < len(offered):
+                context.note(f"{self} left out a worked example where it was the case itself.")
+            messages = self._opening(problem, environment, examples, first, native=native)
             shared = len(messages) - 1
             episode = _Episode(self, problem, context, environment, messages)
             for _ in range(limit):
@@ -87,27 +98,37 @@ class Acting(Agent, frozen=True):
             cause += f"; {episode.cut} replies hit the token limit, which --max-tokens raises"
         return Outcome("unfinished", None, completion.text, cause=cause, formatted=episode.tidy)
 
-    def opening(
-        self, problem: Problem, environment: Environment, first: str, *, native: bool
+    def _built_in(self, environment: Environment) -> bool:
+        """Whether it shows the built-in worked examples."""
+        return self.worked is None and not environment.example
+
+    def _worked(self, problem: Problem, environment: Environment) -> Sequence[Example]:
+        """The user's worked examples, else the world's, else the built-in ones for these tools."""
+        if not self._built_in(environment):
+            own = environment.example if self.worked is None else ""
+            return worked_examples("".join(map(read_worked, self.files())) or own, self.thinking())
+        texts = wording(problem.task.language)["react"]
+        last = texts["last"]["listed" if problem.task.candidates(problem.fields) else "open"]
+        sources = (texts["examples"], last.format(steps=texts["last"]["steps"]))
+        found = [each for text in sources for each in worked_examples(text, self.thinking())]
+        names = {tool.name for tool in environment.tools}
+        return [example for example in found if example.tools <= names]
+
+    def _opening(
+        self,
+        problem: Problem,
+        environment: Environment,
+        examples: Sequence[Example],
+        first: str,
+        *,
+        native: bool,
     ) -> list[Message]:
         """The conversation up to the model's first turn. Only its last message is this case's."""
-        language, thoughts = problem.task.language, self.thinking()
+        language = problem.task.language
         texts = wording(language)
         words, instruction = texts["words"], problem.prompt.instruction()
-        built_in = self.worked is None and not environment.example
-        if built_in:
-            names = {tool.name for tool in environment.tools}
-            last = texts["react"]["last"]
-            ending = last["listed" if problem.task.candidates(problem.fields) else "open"]
-            sources = (texts["react"]["examples"], ending.format(steps=last["steps"]))
-            found = [each for text in sources for each in worked_examples(text, thoughts)]
-            examples = [example for example in found if example.tools <= names]
-        else:
-            own = environment.example if self.worked is None else ""
-            text = "".join(map(read_worked, self.files())) or own
-            examples = list(worked_examples(text, thoughts))
         turns = [turn for example in examples for turn in example.turns]
-        system = [environment.instruction, texts["rules"][thoughts]]
+        system = [environment.instruction, texts["rules"][self.thinking()]]
         if not problem.task.interactive:
             system += (
                 list_actions(environment.tools, words["finish"], language),
@@ -120,7 +141,8 @@ class Acting(Agent, frozen=True):
                 shown = ("\n".join(turn.content for turn in each.turns) for each in examples)
                 system, turns = [*system, words["examples"], *shown], []
         # Built-in examples each state a task of their own, so the real one does likewise.
-        before, beside = ("", instruction) if built_in and turns else (instruction, "")
+        restated = turns and self._built_in(environment)
+        before, beside = ("", instruction) if restated else (instruction, "")
         asked = paragraphs(beside, problem.prompt.input(problem.fields, problem.extra), first)
         return [Message("system", paragraphs(before, *system)), *turns, Message("user", asked)]
 

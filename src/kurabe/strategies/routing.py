@@ -1,4 +1,4 @@
-"""Sending a problem to another strategy or another model."""
+"""`fallback` and `using`: passing a problem to another strategy or another model."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, ClassVar
@@ -12,7 +12,7 @@ from kurabe.strategies.base import Problem, Setting, Strategy
 
 
 class Fallback(Strategy, frozen=True):
-    """`first`, then `second` if there is no answer or no confidence of at least `below`."""
+    """Run `first`, then `second` if `first` has no answer or a confidence under `below`."""
 
     name: ClassVar[str] = "fallback"
     positional: ClassVar[int] = 2
@@ -22,7 +22,8 @@ class Fallback(Strategy, frozen=True):
     below: Annotated[float, Meta(ge=0, le=1)] | None = None
 
     def calls(self) -> tuple[int, int]:
-        return self.first.calls()[0], super().calls()[1]
+        fewest, most = self.first.calls()
+        return fewest, most + self.second.calls()[1]
 
     async def solve(self, problem: Problem, context: Context) -> Outcome:
         first = await self.first(problem, context)
@@ -35,7 +36,7 @@ class Fallback(Strategy, frozen=True):
 
 
 class Using(Strategy, frozen=True):
-    """`inner`, on another model."""
+    """Run `inner` on another model."""
 
     name: ClassVar[str] = "using"
     positional: ClassVar[int] = 2

@@ -9,8 +9,9 @@ from msgspec import Struct
 
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Message
-from kurabe.core.text import fold
+from kurabe.core.text import fold, normalise
 from kurabe.reading.steps import read_step, sections
+from kurabe.strategies.base import Problem
 
 Thoughts = Literal["free", "monologue", "none"]
 
@@ -19,6 +20,7 @@ _BETWEEN = re.compile(
     r"^-{3,}[ \t]*$|(^(?:Action ?\d*: *finish\[|Final Answer:).*\n)\s*\n(?!Observation)",
     re.IGNORECASE | re.MULTILINE,
 )
+_LABEL = re.compile(r"\A(?:\w{1,20}: ?)+(?=.)")
 
 
 class Example(Struct, frozen=True):
@@ -27,6 +29,21 @@ class Example(Struct, frozen=True):
     turns: tuple[Message, ...]
     tools: frozenset[str]
     """The names that its actions use."""
+
+    def gives_away(self, problem: Problem) -> bool:
+        """Whether it works out this very problem, and so would show the model its answer."""
+        if problem.task.interactive:  # In a world, equal openings can hide different goals.
+            return False
+        values = (problem.original or problem.fields).values()
+        texts = [value for value in values if isinstance(value, str) and value.strip()]
+        opening = _lines(self.turns[0].content)
+        return bool(texts) and all(_lines(text) in opening for text in texts)
+
+
+def _lines(text: str) -> str:
+    """A text's lines without labels such as "Question:", so that only whole lines match."""
+    lines = (_LABEL.sub("", normalise(line)) for line in text.splitlines() if line.strip())
+    return "\n".join(["", *lines, ""])
 
 
 def read_worked(file: str) -> str:
