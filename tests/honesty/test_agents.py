@@ -105,7 +105,8 @@ def test_a_case_with_its_columns_reordered_is_not_its_own_example(run):
     rows = [{"brand": f"p{n}", "colour": f"h{n}", "label": "ny"[n % 2]} for n in range(4)]
     write_jsonl("cases.jsonl", rows)
     write_jsonl("train.jsonl", [dict(reversed(row.items())) for row in rows])
-    _, requests = run("y", "--task", "classify", "--train", "train.jsonl", "-s", "few(4)")
+    inputs = ("--input", "brand", "--input", "colour")
+    _, requests = run("y", "--task", "classify", *inputs, "--train", "train.jsonl", "-s", "few(4)")
     assert [sum(m["role"] == "assistant" for m in request) for request in requests] == [3] * 4
 
 
