@@ -58,7 +58,7 @@ def labelled(arm, expected, answers, **fields):
     ]
 
 
-def summary_of(records, arms=None, task=PLAIN, baseline=None, **info):
+def summary_of(records, arms=None, task=PLAIN, baseline=None, metrics=None, **info):
     """Summarise records. An arm is an `ArmInfo` or just its strategy."""
     arms = arms or "ABCDEFGH"[: max(each.arm for each in records) + 1]
     info.setdefault("cases", len({each.position for each in records}))
@@ -73,4 +73,4 @@ def summary_of(records, arms=None, task=PLAIN, baseline=None, **info):
         **info,
     )
     ordered = sorted(records, key=lambda each: (each.position, each.arm, each.repeat))
-    return summarise(run, task, iter(ordered), baseline)
+    return summarise(run, task, iter(ordered), baseline, metrics)

@@ -10,7 +10,7 @@ import numpy as np
 from kurabe.analysis.inference import Inference
 from kurabe.stats.confidence import learn_then_test
 from kurabe.stats.race import Race
-from kurabe.stats.scores import Labelled, Sums
+from kurabe.stats.scores import Counted, Labelled, Sums
 
 FIXED = Inference()
 
@@ -44,9 +44,39 @@ def corpus(rng, cases, rates):
     return [Sums(np.arange(cases), each.astype(float), words.astype(float)) for each in right.T]
 
 
+def counted(function, *columns):
+    """A user's metric, of counts given as one column each."""
+    table = np.column_stack(columns).astype(float)
+    case, column = table.nonzero()
+
+    def of(totals):
+        with np.errstate(all="ignore"):
+            return function(*totals.T)
+
+    return Counted(np.arange(len(table)), case, column, table[case, column], len(columns), of)
+
+
+def own_ratio(rng, cases, rates):
+    """The corpus score, as a user's metric."""
+    return [counted(np.divide, arm.top, arm.bottom) for arm in corpus(rng, cases, rates)]
+
+
+def own_balanced(rng, cases, rates):
+    """A user's geometric mean of two labels' recalls, where one label is a fifth of the cases."""
+    rare = rng.random(cases) < 0.2
+    rare[:2] = True, False
+    return [
+        counted(
+            lambda a, b, c, d: np.sqrt(a / (a + b) * c / (c + d)),
+            *(group * outcome for group in (rare, ~rare) for outcome in (right, 1 - right)),
+        )
+        for right in right_or_wrong(rng, cases, rates).T
+    ]
+
+
 def arms_of(kind, rng, cases, rates):
-    if kind is corpus:
-        return corpus(rng, cases, rates)
+    if kind in (corpus, own_ratio, own_balanced):
+        return kind(rng, cases, rates)
     return [means(column) for column in kind(rng, cases, rates).T]
 
 
@@ -158,7 +188,7 @@ def main():
         print(f"{what:58}", *(f"{share:6.1%}" for share in shares), flush=True)
 
     sizes = (30, 100)
-    for kind in (right_or_wrong, graded, corpus):
+    for kind in (right_or_wrong, graded, corpus, own_ratio, own_balanced):
         name = kind.__name__
         show(f"{name}: score covered", *(score_coverage(kind, n, 1000) for n in sizes))
         show(f"{name}: difference covered", *(difference_coverage(kind, n, 1000) for n in sizes))

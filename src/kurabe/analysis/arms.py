@@ -1,4 +1,4 @@
-"""Everything that is said of one arm on its own."""
+"""One arm's summary: its metrics, costs, and scores by label."""
 
 from collections.abc import Sequence
 
@@ -6,16 +6,14 @@ import numpy as np
 
 from kurabe.analysis import confidence
 from kurabe.analysis.inference import Inference
-from kurabe.analysis.labels import confusion, label_scores
-from kurabe.analysis.summary import ArmSummary, Cost, Estimate
-from kurabe.analysis.tags import TagTally
-from kurabe.analysis.tally import ArmTally
+from kurabe.analysis.summary import ArmSummary, Confusion, Cost, Estimate, LabelScore
+from kurabe.analysis.tally import ArmTally, Shared
 from kurabe.core.record import Spend
 from kurabe.core.run import RunInfo
-from kurabe.scoring.metrics import Macro, Mean, Metric, Rate
+from kurabe.scoring.metrics import MEAN_SCORE, Macro, Mean, Metric
 from kurabe.stats.scores import Labelled
 
-SCORE = Mean("mean_score")
+_LARGEST_MATRIX = 200
 _CAUSES_KEPT = 2
 
 
@@ -23,17 +21,16 @@ def summarise_arm(
     index: int,
     name: str,
     tally: ArmTally,
-    metrics: Sequence[Metric],
-    tags: TagTally,
+    shared: Shared,
     info: RunInfo,
     inference: Inference,
 ) -> ArmSummary:
     """An arm's scores, costs and breakdowns."""
     given, attempts = info.arms[index], sum(tally.statuses.values())
-    spend = Spend()
+    metrics, spend = shared.metrics, Spend()
     spend.add(tally.spend)
     spend.add(tally.failed_spend)
-    first = metrics[0] if isinstance(metrics[0], Rate | Mean) else SCORE
+    first = metrics[0] if isinstance(metrics[0], Mean) else MEAN_SCORE
     passed = np.asarray(tally.positions)[tally.column(first) >= 1]
     votes = tally.parts.vote_curves(index, inference)
     arm = ArmSummary(
@@ -50,7 +47,7 @@ def summarise_arm(
         causes=_commonest_causes(tally),
         spend=cost(spend) if spend.calls else None,
         judge_spend=cost(tally.judge_spend) if tally.judge_spend.calls else None,
-        tags=tags.scores(tally.scores(metrics[0]), passed, inference),
+        tags=shared.tags.scores(tally.scores(metrics[0]), passed, inference),
         flaky_count=tally.flaky_count,
         flaky=tally.flaky,
         mean_reason_length=tally.reason_length / tally.reasons if tally.reasons else None,
@@ -67,8 +64,8 @@ def summarise_arm(
         arm.threshold = confidence.threshold(tally.confidences, info.target_error, info, arm.cases)
     macro = next((metric for metric in metrics if isinstance(metric, Macro)), None)
     if macro and macro.name in arm.metrics and isinstance(cells := tally.scores(macro), Labelled):
-        arm.labels = label_scores(cells, tally.labels.names, inference)
-        arm.confusion = confusion(cells, tally.labels.names)
+        arm.labels = _label_scores(cells, tally.labels.names, inference)
+        arm.confusion = _confusion(cells, tally.labels.names)
     return arm
 
 
@@ -99,7 +96,7 @@ def cost(spend: Spend, attempts: int | None = None) -> Cost:
 
 
 def _error_range(tally: ArmTally, metric: Metric) -> tuple[float, float] | None:
-    if not tally.missing or not isinstance(metric, Rate | Mean):
+    if not tally.missing or not isinstance(metric, Mean):
         return None
     values = tally.column(metric)
     missing = np.zeros(len(values))
@@ -115,3 +112,39 @@ def _commonest_causes(tally: ArmTally) -> dict[str, int]:
         causes = [item for item in tally.causes.most_common() if item[0].startswith(status)]
         kept.update(causes[:_CAUSES_KEPT])
     return kept
+
+
+def _label_scores(scores: Labelled, names: Sequence[str], inference: Inference) -> list[LabelScore]:
+    """Precision, recall and F1 of each label that was expected or answered."""
+    totals = scores.totals(np.zeros(len(scores.positions), int), 1).reshape(3, -1).T.tolist()
+    return [
+        LabelScore(
+            name,
+            round(expected),
+            inference.rate(hits, answered) if answered else None,
+            inference.rate(hits, expected) if expected else None,
+            _f1(inference.rate(hits, expected + answered - hits)),
+        )
+        for name, (hits, expected, answered) in zip(names, totals, strict=True)
+        if expected or answered
+    ]
+
+
+def _confusion(scores: Labelled, names: Sequence[str]) -> Confusion | None:
+    """The matrix of attempts, unless there are none or too many labels to read."""
+    seen = np.union1d(scores.expected, scores.answered[scores.answered >= 0])
+    size = len(seen)
+    if not 0 < size <= _LARGEST_MATRIX:
+        return None
+    columns = np.where(scores.answered < 0, size, np.searchsorted(seen, scores.answered))
+    cells = np.searchsorted(seen, scores.expected) * (size + 1) + columns
+    counts = np.bincount(cells, minlength=size * (size + 1)).reshape(size, size + 1)
+    return Confusion([names[code] for code in seen], counts.tolist())
+
+
+def _f1(overlap: Estimate) -> Estimate:
+    """F1 and its bounds, as a monotone function of the Jaccard index, which is a plain rate."""
+    value, low, high = (
+        2 * rate / (1 + rate) for rate in (overlap.value, overlap.low or 0, overlap.high or 1)
+    )
+    return Estimate(value, low, high, overlap.cases)

@@ -10,9 +10,9 @@ from kurabe.analysis.tally import Confidences
 from kurabe.analysis.wording import counted, level, percent
 from kurabe.core.outcome import ConfidenceSource
 from kurabe.core.run import RunInfo
-from kurabe.stats.arrays import Flags, Floats, Ints
 from kurabe.stats.confidence import auroc, correlation, cuts, is_constant, learn_then_test
 from kurabe.stats.exact import ALPHA, round_up
+from kurabe.stats.scores import Flags, Floats, Ints
 
 _BINS = 10
 _HELD_OUT = 0.7

@@ -1,6 +1,7 @@
 """Choosing the right interval and test for a score, and judging a family of comparisons."""
 
 from collections.abc import Sequence
+from math import isnan
 from statistics import NormalDist
 
 import numpy as np
@@ -8,22 +9,21 @@ from msgspec import Struct, structs
 
 from kurabe.analysis.summary import Comparison, Estimate, Verdict
 from kurabe.stats import anytime, exact, resample
-from kurabe.stats.arrays import Floats
 from kurabe.stats.exact import ALPHA
-from kurabe.stats.scores import Scores, Sums, paired, value
+from kurabe.stats.scores import Counted, Floats, Scores, Sums, paired, value
 
 _SMALLEST_GAP = 0.005
 
 
 class Inference(Struct, frozen=True):
-    """How a run's results may be generalised."""
+    """Gives a run's intervals and paired tests, by the method that fits each kind of score."""
 
     margin: float = 0.02
     raced: bool = False
     """The results decided when to stop, so only anytime-valid methods are true."""
 
     def rate(self, right: float, cases: float) -> Estimate:
-        """A share of cases. Fractions of cases, from repeats, only make the interval safer."""
+        """A share of cases, with Wilson's interval. Fractional ones make it conservative."""
         share = min(max(right / cases, 0.0), 1.0)
         if self.raced:
             counts = np.array([1 - share, share]) * cases
@@ -78,7 +78,7 @@ class Inference(Struct, frozen=True):
         )
 
     def judge(self, family: Sequence[Comparison]) -> list[Comparison]:
-        """Adjust the p-values together, and give each its verdict or the cases that it needs."""
+        """Apply Holm's adjustment, and give each pair its verdict or the cases that it needs."""
         testable = [pair.p for pair in family if pair.difference is not None]
         adjusted = iter(exact.holm(testable))
         judged = []
@@ -121,6 +121,8 @@ def reverse(pair: Comparison) -> Comparison:
 
 
 def _is_empty(scores: Scores) -> bool:
+    if isinstance(scores, Counted):
+        return not (len(scores.positions) and scores.columns) or isnan(scores.unclipped())
     if isinstance(scores, Sums) and scores.bottom is not None:
         return not scores.bottom.any()
     return not len(scores.positions)

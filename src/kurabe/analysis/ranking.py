@@ -1,30 +1,46 @@
 """Which arm leads, whether that is real, and which to use."""
 
 from collections.abc import Mapping, Sequence
-from math import inf
+from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from kurabe.analysis.inference import Inference, reverse
 from kurabe.analysis.names import mentions
 from kurabe.analysis.summary import Comparison, FrontierPoint, Recommendation, Summary
+from kurabe.analysis.tally import ArmTally
 from kurabe.analysis.wording import counted, listing, percent, points, signed
-from kurabe.stats.exact import ALPHA
+from kurabe.stats.exact import ALPHA, mcnemar
 from kurabe.stats.scores import Scores
 
-_TIMER_SHARE, _TIMER_SECONDS = 0.05, 0.001
+# The least difference in cost that matters: this share, and for time these seconds more.
+_COST_SHARE, _COST_SECONDS = 0.05, 0.002
 
 
 class Ranking:
-    """The contest between the arms without noise."""
+    """The order of the arms without noise, by score and by cost, and the sentences that say so."""
 
-    def __init__(self, summary: Summary, entrants: Sequence[int]) -> None:
-        self._summary = summary
+    def __init__(
+        self,
+        summary: Summary,
+        scores: Mapping[int, Scores],
+        tallies: Sequence[ArmTally],
+        inference: Inference,
+    ) -> None:
+        self._summary, self._by_case, self._tallies = summary, scores, tallies
+        self._inference = inference
         self._names = mentions(summary.arms)
         self._scores = {
             index: estimate.value
-            for index in entrants
+            for index in scores
             if (estimate := summary.arms[index].metrics.get(summary.metric))
         }
-        self._unscored = [index for index in entrants if index not in self._scores]
+        spends = {index: summary.arms[index].spend_per_case for index in self._scores}
+        self._calls = {index: spend.calls for index, spend in spends.items() if spend}
+        self.priced = all(spend and spend.dollars is not None for spend in spends.values())
+        """Whether every arm's cost is known in dollars."""
+        self._unscored = [index for index in scores if index not in self._scores]
         self._pairs: dict[tuple[int, int], Comparison] = {}
         for pair in summary.comparisons:
             self._pairs[pair.a, pair.b], self._pairs[pair.b, pair.a] = pair, reverse(pair)
@@ -37,7 +53,8 @@ class Ranking:
         """The leader, if every other arm is shown to be behind it or was dropped by a race."""
         if self.leader is None or len(self._scores) < 2 or self._unscored:
             return None
-        return None if self._rivals(self.leader, beaten=False) else self.leader
+        in_doubt = self._rivals(self.leader, beaten=False) or self._could_overtake(self.leader)
+        return None if in_doubt else self.leader
 
     def verdict(self) -> list[str]:
         """Who is really ahead, who cannot be told apart, and how many cases would decide."""
@@ -46,6 +63,15 @@ class Ranking:
         name = self._names[self.leader]
         if len(self._scores) == 1:
             return [self._alone(self.leader)]
+        if not self._rivals(self.leader, beaten=False) and (
+            rivals := self._could_overtake(self.leader)
+        ):
+            cases = counted(self._pairs[rivals[0], self.leader].cases, "case")
+            return [
+                f"{name} is ahead of {self._names[rivals[0]]} on the {cases} that both have a "
+                "score for, but there is no winner yet.",
+                "Enough results are missing to reverse that lead.",
+            ]
         if self._ended == "within margin" and len(self._alive) > 1:
             close = listing([self._names[index] for index in self._alive])
             margin = points(self._summary.margin)
@@ -64,83 +90,138 @@ class Ranking:
 
     def frontier(self) -> list[FrontierPoint]:
         """Each arm's cost and score, cheapest first; empty unless every arm's cost is known."""
-        spends = {index: self._summary.arms[index].spend_per_case for index in self._scores}
-        costs = {
-            index: (spend.dollars or 0.0) if self.priced else spend.seconds
-            for index, spend in spends.items()
-            if spend
-        }
-        if len(costs) < max(len(spends), 2):
-            return []
-        levels = costs if self.priced else _levelled(costs)
-        placed = {index: (levels[index], -self._scores[index]) for index in costs}
-        calls = {index: spend.calls for index, spend in spends.items() if spend}
+        placed = {index: (level, -self._scores[index]) for index, level in self._levels.items()}
         return [
             FrontierPoint(
                 index,
-                costs[index],
+                self._cost(index),
                 -loss,
                 not any(
                     c <= cost and s <= loss and (c, s) != (cost, loss) for c, s in placed.values()
                 ),
             )
-            for index, (cost, loss) in sorted(placed.items(), key=lambda i: (i[1], calls[i[0]]))
+            for index, (cost, loss) in placed.items()
         ]
 
-    @property
-    def priced(self) -> bool:
-        """Whether every arm's cost is known in dollars."""
-        spends = [self._summary.arms[index].spend_per_case for index in self._scores]
-        return all(spend and spend.dollars is not None for spend in spends)
-
-    def recommend(
-        self, scores: Mapping[int, Scores], inference: Inference
-    ) -> Recommendation | None:
+    def recommend(self) -> Recommendation | None:
         """The cheapest arm shown to be within the margin of the best, or else the leader."""
         if self.leader is None or len(self._scores) < 2:
             return None
-        by_cost = [point.arm for point in self._summary.frontier if point.arm in self._alive]
+        by_cost = [arm for arm in self._levels if arm in self._alive]
         margin = points(self._summary.margin)
-        cheapest = "cheapest" if self.priced else "fastest"
-        for arm in by_cost or [self.leader]:
-            if not self._is_near_best(arm, scores, inference):
-                continue
+        if not any(self._scores.values()):
+            return Recommendation(self.leader, False, "Undecided: every arm scored 0%.")
+        near = filter(self._is_near_best, by_cost or [self.leader])
+        if (arm := next(near, None)) is not None:
+            close = f"shown to be within {margin} of the best"
             if arm == self.leader and not self._rivals(arm, beaten=False):
                 why = "it won the race" if self._ended == "winner" else "it is shown to be the best"
-            elif by_cost and (arm != self.leader or self._ended == "within margin"):
-                why = f"it is the {cheapest} of the arms shown to be within {margin} of the best"
+            elif cheapest := self._cheapest(arm, list(near)):
+                why = f"it is the {cheapest} of the arms {close}"
             else:
-                why = f"it leads, and is shown to be within {margin} of the best"
+                why = f"it leads, and is {close}" if arm == self.leader else f"it is {close}"
             among = ", of the arms that have a score" if self._unscored else ""
             return Recommendation(arm, True, f"Use {self._summary.arms[arm].name}: {why}{among}.")
-        leaders = [
+        arm, *tied = [
             arm
             for arm in by_cost or self._alive
             if arm == self.leader or self._pairs[arm, self.leader].difference == 0
         ]
-        which = "leads" if len(leaders) == 1 else "shares the lead"
-        if by_cost and len(leaders) > 1:
+        which = "shares the lead" if tied else "leads"
+        if cheapest := self._cheapest(arm, tied):
             which = f"is the {cheapest} of the arms that share the lead"
         sentence = (
             f"Undecided: no arm is shown to be within {margin} of the best. "
-            f"If you must choose now, {self._names[leaders[0]]} {which}."
+            f"If you must choose now, {self._names[arm]} {which}."
         )
-        return Recommendation(leaders[0], False, sentence)
+        return Recommendation(arm, False, sentence)
 
-    def _is_near_best(self, arm: int, scores: Mapping[int, Scores], inference: Inference) -> bool:
+    def _is_near_best(self, arm: int) -> bool:
+        """A non-inferiority test against each rival, which missing results could not overturn."""
+        margin, scores = self._inference.margin, self._by_case
+        if self._could_overtake(arm, by=margin):
+            return False
         if self._ended == "within margin":
             return True
-        # Any arm but the best could pass by luck, so they share the 5% risk, on one side.
+        # Bonferroni's correction, one-sided: any arm but the best could pass by luck.
         alpha = 2 * ALPHA / max(len(self._alive) - 1, 1)
         return all(
-            self._pairs[rival, arm].low > -inference.margin
+            self._pairs[rival, arm].low > -margin
             and (
                 alpha >= ALPHA
-                or inference.compare(rival, arm, scores[rival], scores[arm], alpha).low
-                > -inference.margin
+                or self._inference.compare(rival, arm, scores[rival], scores[arm], alpha).low
+                > -margin
             )
             for rival in self._rivals(arm, beaten=False)
         )
+
+    def _could_overtake(self, arm: int, by: float = 0.0) -> list[int]:
+        """The rivals that would lead by `by` if every missing result went their way.
+
+        This is Manski's worst-case bound. Errors, and cases not yet run, are not missing at random:
+        an application may crash on just the cases that it would get wrong.
+        """
+        worst = self._scores[arm] * (1 - self._missing(arm))
+        return [
+            rival
+            for rival, score in self._scores.items()
+            if rival != arm
+            and (self._missing(arm) or self._missing(rival))
+            and score + self._missing(rival) * (1 - score) >= worst + by
+        ]
+
+    def _missing(self, index: int) -> float:
+        """The share of an arm's planned attempts that have no score. A race plans only what ran."""
+        arm, summary = self._summary.arms[index], self._summary
+        made = sum(arm.counts.values())
+        ran = 1.0 if summary.race else arm.cases / max(summary.cases, arm.cases)
+        return 1 - ran * (1 - arm.counts["error"] / made)
+
+    def _cheapest(self, arm: int, others: Sequence[int]) -> str | None:
+        """The word for an arm that is shown to cost less than each of some others."""
+        if not others or not self._levels or not all(self._costs_more(o, arm) for o in others):
+            return None
+        return "cheapest" if self.priced else "fastest"
+
+    @cached_property
+    def _levels(self) -> dict[int, int]:
+        """Each arm's rank by cost, in order. It rises only where an arm is shown to cost more."""
+        calls, models = self._calls, [arm.model for arm in self._summary.arms]
+        if len(calls) < max(len(self._scores), 2):
+            return {}
+        by_cost = sorted(calls, key=self._cost)
+        levels, first = {by_cost[0]: 0}, by_cost[0]
+        for arm in by_cost[1:]:
+            rises = self._costs_more(arm, first)
+            levels[arm] = levels[first] + rises
+            first = arm if rises else first
+        order = sorted(levels, key=lambda i: (levels[i], -self._scores[i], calls[i], models[i], i))
+        return {arm: levels[arm] for arm in order}
+
+    def _cost(self, arm: int) -> float:
+        spend = self._summary.arms[arm].spend_per_case
+        assert spend is not None
+        return (spend.dollars or 0.0) if self.priced else spend.seconds
+
+    def _costs_more(self, arm: int, other: int) -> bool:
+        """Whether an arm costs enough more to matter, on average and by a paired sign test."""
+
+        def exceeds(a: Any, b: Any) -> Any:
+            return a > b * (1 + _COST_SHARE) + (0.0 if self.priced else _COST_SECONDS)
+
+        if not exceeds(self._cost(arm), self._cost(other)):
+            return False
+        pair = self._tallies[arm], self._tallies[other]
+        _, *shared = np.intersect1d(pair[0].positions, pair[1].positions, return_indices=True)
+        own, theirs = (
+            np.asarray(tally.dollars if self.priced else tally.seconds)[cases]
+            for tally, cases in zip(pair, shared, strict=True)
+        )
+        more, less = int(exceeds(own, theirs).sum()), int(exceeds(theirs, own).sum())
+        if not self.priced and self._calls[arm] <= self._calls[other]:
+            # Warming up slows an arm's first few cases, so it must be slower on most of them.
+            less = int(np.isfinite(own + theirs).sum()) - more
+        return more > less and mcnemar(more, less) < ALPHA
 
     def _standing(self, arm: int) -> tuple[int, int, float]:
         # Arms may have different cases, so paired results come before the raw score.
@@ -188,6 +269,7 @@ class Ranking:
 
     def _undecided(self, leader: int) -> list[str]:
         close, beaten = self._rivals(leader, beaten=False), self._rivals(leader, beaten=True)
+        beaten = [rival for rival in beaten if rival not in self._could_overtake(leader)]
         first = f"{self._names[leader]} "
         if beaten:
             first += f"is really ahead of {listing([self._names[i] for i in beaten])}, but "
@@ -204,14 +286,3 @@ class Ranking:
         )
         needed = f"about {pair.cases_needed:,} cases in all"
         return [first, f"Undecided is not equal: it would take {needed} to {goal}."]
-
-
-def _levelled(seconds: Mapping[int, float]) -> dict[int, float]:
-    """Times that differ by no more than a timer's noise, made equal."""
-    levels: dict[int, float] = {}
-    level = -inf
-    for index in sorted(seconds, key=seconds.__getitem__):
-        if seconds[index] > level * (1 + _TIMER_SHARE) + _TIMER_SECONDS:
-            level = seconds[index]
-        levels[index] = level
-    return levels

@@ -1,25 +1,24 @@
-"""From a run's records to everything that is said about it."""
+"""From a run's records to its summary."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
 from itertools import combinations
 
 from msgspec import structs
 
 from kurabe.analysis import caveats
-from kurabe.analysis.arms import SCORE, cost, estimates, summarise_arm
+from kurabe.analysis.arms import cost, estimates, summarise_arm
 from kurabe.analysis.inference import Inference, reverse
 from kurabe.analysis.names import arm_names
 from kurabe.analysis.ranking import Ranking
 from kurabe.analysis.summary import BaselineSummary, NoiseEffect, Summary
 from kurabe.analysis.sweeps import draw_spreads, learning_curves
-from kurabe.analysis.tags import TagTally
-from kurabe.analysis.tally import FORMAT_RATE, ArmTally, Labels, by_case
+from kurabe.analysis.tally import ArmTally, Shared, by_case
 from kurabe.core.record import Record
 from kurabe.core.run import ArmInfo, RunInfo
-from kurabe.scoring.metrics import Macro, Mean, Metric, Rate
+from kurabe.scoring.metrics import FORMAT_RATE, MEAN_SCORE, Metric, is_mean_score
 from kurabe.stats.scores import Scores
 from kurabe.tasks.base import Task
+from kurabe.tasks.scorer import build_scorer
 
 
 def summarise(
@@ -31,23 +30,28 @@ def summarise(
 ) -> Summary:
     """Analyse a run in one pass over its records, which come ordered by position, arm and repeat.
 
-    `baseline` is the name and the records, in the same order, of an answerer with no model.
+    Args:
+        info: The run's plan and state.
+        task: Says which answers are the same, for votes and labels.
+        records: Every arm's.
+        baseline: The name and the records, in the same order, of an answerer with no model.
+        metrics: Those of the run's scorer, with the one to compare first. By default the task's.
     """
     inference = Inference(info.margin, raced=info.race is not None)
-    metrics = _metrics(metrics or task.metrics(), raced=inference.raced)
-    labels, tags = _labels(task, metrics), TagTally()
-    tallies = [ArmTally(arm.strategy, task, metrics, labels) for arm in info.arms]
+    metrics = _in_order(metrics or build_scorer(task).metrics(), raced=inference.raced)
+    common = Shared(task, metrics)
+    tallies = [ArmTally(index, arm, task, common) for index, arm in enumerate(info.arms)]
     for attempts in by_case(records):
         tallies[attempts[0].arm].add(attempts)
         if attempts[0].tags:
-            tags.add(attempts[0])
-    floor = ArmTally("", task, metrics, labels)
+            common.tags.add(attempts[0])
+    floor = ArmTally(-1, ArmInfo("", ""), task, common)
     for attempts in by_case(baseline[1] if baseline else ()):
         floor.add(attempts)
 
     names, shared = arm_names(info.arms)
     arms = [
-        summarise_arm(index, names[index], tally, metrics, tags, info, inference)
+        summarise_arm(index, names[index], tally, common, info, inference)
         for index, tally in enumerate(tallies)
     ]
     entrants = [index for index, arm in enumerate(arms) if not arm.noise] or list(range(len(arms)))
@@ -72,33 +76,20 @@ def summarise(
         spent=cost(info.spent) if info.spent.calls or any(arm.spend for arm in arms) else None,
         notes=list(info.notes),
     )
-    if baseline and floor.positions:
+    if baseline and len(floor.scores(metrics[0]).positions):
         summary.baseline = BaselineSummary(baseline[0], estimates(floor, metrics, inference))
         _compare_with_baseline(summary, floor.scores(metrics[0]), scores, inference)
-    _conclude(summary, scores, inference)
-    summary.warnings = [*caveats.warnings(summary, info), *tags.warnings()]
+    _conclude(summary, Ranking(summary, scores, tallies, inference))
+    summary.warnings = [*caveats.warnings(summary, info), *common.tags.warnings()]
     if type(task).review is not Task.review and any(arm.votes or arm.parts for arm in arms):
         summary.warnings.append("The parts of votes and fallbacks are scored on text checks alone.")
     return summary
 
 
-def _metrics(metrics: Sequence[Metric], *, raced: bool) -> list[Metric]:
-    if raced:
-        # A race decides by each case's score, so its verdict must be about that.
-        own = (each for each in metrics if isinstance(each, Rate | Mean) and each.count is None)
-        score = next(own, SCORE)
-        metrics = [score, *(each for each in metrics if each != score)]
-    return [*metrics, FORMAT_RATE]
-
-
-def _labels(task: Task, metrics: Sequence[Metric]) -> Labels:
-    """Labels numbered in the task's own order, if it has one set for all cases."""
-    labels = Labels(task)
-    if any(isinstance(metric, Macro) for metric in metrics):
-        with suppress(LookupError):
-            for label in task.candidates({}):
-                labels.code(label)
-    return labels
+def _in_order(metrics: Sequence[Metric], *, raced: bool) -> list[Metric]:
+    # A race decides by each case's score, so its verdict must be about that.
+    first = next(filter(is_mean_score, metrics), MEAN_SCORE) if raced else metrics[0]
+    return [first, *(each for each in (*metrics, FORMAT_RATE) if each != first)]
 
 
 def _noise_effects(
@@ -139,14 +130,13 @@ def _compare_with_baseline(
             summary.arms[pair.b].against_baseline = structs.replace(pair, kind="baseline")
 
 
-def _conclude(summary: Summary, scores: Mapping[int, Scores], inference: Inference) -> None:
-    ranking = Ranking(summary, list(scores))
+def _conclude(summary: Summary, ranking: Ranking) -> None:
     summary.leader, summary.winner = ranking.leader, ranking.winner
     summary.verdict = ranking.verdict()
     summary.frontier = ranking.frontier()
     if summary.frontier:
         summary.cost_unit = "dollars" if ranking.priced else "seconds"
-    summary.recommendation = ranking.recommend(scores, inference)
+    summary.recommendation = ranking.recommend()
     summary.race_notes = list(caveats.race_notes(summary))
     summary.learning_curves = learning_curves(summary.arms, summary.metric)
     summary.draws = draw_spreads(summary.arms, summary.metric, summary.leader)

@@ -3,24 +3,28 @@
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from itertools import groupby
-from math import nan
+from contextlib import contextmanager, suppress
+from itertools import chain, groupby
+from math import isfinite, nan
 from operator import attrgetter
 from typing import Any
 
 import numpy as np
 
+from kurabe.analysis.inference import Inference
 from kurabe.analysis.parts import PartTally
-from kurabe.analysis.summary import FlakyCase
+from kurabe.analysis.summary import FlakyCase, TagScore
+from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.outcome import STATUSES, ConfidenceSource
 from kurabe.core.record import Record, Spend
+from kurabe.core.run import ArmInfo
 from kurabe.core.text import as_text, shorten
-from kurabe.scoring.metrics import Macro, Mean, Metric, Rate, Ratio
-from kurabe.stats.arrays import Floats
-from kurabe.stats.scores import Labelled, Scores, Sums
+from kurabe.core.usercode import describe
+from kurabe.scoring.metrics import FORMAT_RATE, Macro, Mean, Metric, Ratio
+from kurabe.stats.scores import Counted, Floats, Ints, Labelled, Scores, Sums
 from kurabe.tasks.base import Task
 
-FORMAT_RATE = Rate("format_rate")
+_MOST_VALUES = 200
 _MOST_FLAKY = 100
 _MOST_CAUSES = 200
 
@@ -46,6 +50,58 @@ class Labels:
         return code
 
 
+class CountTally:
+    """The counts that a user's metric takes from every arm's records."""
+
+    def __init__(self, metric: Metric) -> None:
+        self._metric = metric
+        self._columns: dict[str, int] = {}
+        self._positions: dict[int, array[int]] = defaultdict(lambda: array("q"))
+        self._entries: dict[int, array[float]] = defaultdict(lambda: array("d"))
+        """By arm, triples of a case's index, a count's column and its amount."""
+
+    def add(self, arm: int, scored: Sequence[Record]) -> None:
+        """Add the mean counts of an arm's repeats of one case."""
+        with self._blamed("counts"):
+            found = [each for each in map(self._metric.counts, scored) if each is not None]
+            if not found:
+                return
+            positions, entries = self._positions[arm], self._entries[arm]
+            for name, amount in chain.from_iterable(each.items() for each in found):
+                column = self._columns.setdefault(name, len(self._columns))
+                if not isfinite(amount):
+                    raise ValueError(f"{name!r} is {amount} for case {scored[0].case_id!r}")
+                if amount:
+                    entries.extend((len(positions), column, amount / len(found)))
+            positions.append(scored[0].position)
+
+    def scores(self, arm: int) -> Counted:
+        case, column, amount = np.asarray(self._entries[arm]).reshape(-1, 3).T
+        positions, width = np.asarray(self._positions[arm]), len(self._columns)
+        scores = Counted(positions, case.astype(int), column.astype(int), amount, width, self._of)
+        if width and len(positions):
+            _require_fractions(self._metric, np.array([scores.unclipped()]))
+        return scores
+
+    def _of(self, totals: Floats) -> Floats:
+        with self._blamed("value"), np.errstate(all="ignore"):
+            value = self._metric.value(dict(zip(self._columns, totals.T.copy(), strict=True)))
+            return np.asarray(value, dtype=float).reshape(len(totals))
+
+    @contextmanager
+    def _blamed(self, method: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            hint = "Each total is a NumPy array, and the result must be one of the same length."
+            if isinstance(error, KeyError):
+                hint = f"No record has that count. {suggest(str(error.args[0]), self._columns)}"
+            raise KurabeError(
+                f"The `{method}` of the metric {self._metric.name} failed: {describe(error)}."
+                + (f" {hint}" if method == "value" else "")
+            ) from None
+
+
 class Confidences:
     """The answers that came with one kind of confidence."""
 
@@ -56,23 +112,40 @@ class Confidences:
         """-1 for a case's later repeats, which are no new evidence."""
 
 
+class Shared:
+    """What the tallies of a run's arms have in common, so that their scores can be paired."""
+
+    def __init__(self, task: Task, metrics: Sequence[Metric]) -> None:
+        self.metrics, self.labels, self.tags = metrics, Labels(task), TagTally()
+        self.counts = {
+            each.name: CountTally(each)
+            for each in metrics
+            if not isinstance(each, Mean | Ratio | Macro)
+        }
+        if any(isinstance(metric, Macro) for metric in metrics):
+            with suppress(LookupError):  # Labels keep the task's order, if all cases share them.
+                for label in task.candidates({}):
+                    self.labels.code(label)
+
+
 class ArmTally:
     """One arm's records, case by case. A value that a case lacks is NaN."""
 
-    def __init__(
-        self, strategy: str, task: Task, metrics: Sequence[Metric], labels: Labels
-    ) -> None:
+    def __init__(self, arm: int, given: ArmInfo, task: Task, shared: Shared) -> None:
+        metrics, self._arm, self._counts = shared.metrics, arm, shared.counts
         self.statuses = dict.fromkeys(STATUSES, 0)
         self.causes: Counter[str] = Counter()
         self.spend, self.failed_spend, self.judge_spend = Spend(), Spend(), Spend()
         self.reasons = self.reason_length = self.flaky_count = 0
         self.flaky: list[FlakyCase] = []
         self.confidences: dict[ConfidenceSource, Confidences] = defaultdict(Confidences)
-        self.parts = PartTally(strategy, task)
-        self.labels = labels
+        self.parts = PartTally(given.strategy, task)
+        self.labels = shared.labels
         self.positions = array("q")
         self.missing: dict[int, float] = {}
         """By index, the share of a case's repeats that were errors."""
+        self.seconds, self.dollars = array("f"), array("f")
+        """What each case's first scored attempt cost."""
         self._columns = {name: (read, array("d")) for name, read in _readers(metrics).items()}
         self._cells = array("i") if any(isinstance(each, Macro) for each in metrics) else None
 
@@ -91,6 +164,11 @@ class ArmTally:
                 column.append(nan if found is None else found)
         else:
             self._add_repeats(scored)
+        for counts in self._counts.values():
+            counts.add(self._arm, scored)
+        spend = scored[0].spend if scored else None
+        self.seconds.append(spend.seconds if spend else nan)
+        self.dollars.append(spend.dollars if spend else nan)
         self.positions.append(attempts[0].position)
 
     def scores(self, metric: Metric) -> Scores:
@@ -103,12 +181,14 @@ class ArmTally:
             return Labelled(positions[kept], case, expected, answered, labels, metric.of)
         if isinstance(metric, Ratio):
             scores = Sums(positions, self._sum(metric.numerator), self._sum(metric.denominator))
+        elif isinstance(metric, Mean):
+            scores = Sums(positions, _require_fractions(metric, self.column(metric)))
         else:
-            scores = Sums(positions, self.column(metric))
+            return self._counts[metric.name].scores(self._arm)
         present = ~np.isnan(scores.top)
         return scores if present.all() else scores.take(np.flatnonzero(present))
 
-    def column(self, metric: Rate | Mean) -> Floats:
+    def column(self, metric: Mean) -> Floats:
         """The metric for every case that the arm ran on."""
         return np.asarray(self._columns[_column_name(metric)][1])
 
@@ -157,12 +237,76 @@ class ArmTally:
                 self.flaky.append(FlakyCase(scored[0].case_id, scores))
 
 
+class _Axis:
+    def __init__(self) -> None:
+        self.codes: dict[str, int] = {}
+        self.positions = array("q")
+        self.values = array("H")
+
+
+class TagTally:
+    """Which cases have which tags."""
+
+    def __init__(self) -> None:
+        self._axes: dict[str, _Axis] = {}
+        self._skipped: set[str] = set()
+        self._position: int | None = None
+
+    def add(self, record: Record) -> None:
+        """Note a record's tags, once for each case."""
+        if record.position == self._position:
+            return
+        self._position = record.position
+        for name, value in record.tags.items():
+            if name in self._skipped:
+                continue
+            if (axis := self._axes.get(name)) is None:
+                axis = self._axes[name] = _Axis()
+            axis.positions.append(record.position)
+            axis.values.append(axis.codes.setdefault(value, len(axis.codes)))
+            if len(axis.codes) > _MOST_VALUES:
+                self._skipped.add(name)
+                del self._axes[name]
+
+    def warnings(self) -> list[str]:
+        """A sentence for each axis that was left out."""
+        return [
+            f"The tag {name!r} has over {_MOST_VALUES} values, so scores by it are left out."
+            for name in sorted(self._skipped)
+        ]
+
+    def scores(self, scores: Scores, passed: Ints, inference: Inference) -> list[TagScore]:
+        """An arm's score for every value of every axis, given the positions that it passed."""
+        passes = np.isin(scores.positions, passed)
+        return [
+            TagScore(axis, value, estimate, int(passes[cases].sum()))
+            for axis, value, cases in self._groups(scores.positions)
+            if (estimate := inference.estimate(scores.take(cases)))
+        ]
+
+    def _groups(self, positions: Ints) -> Iterator[tuple[str, str, Ints]]:
+        for name, axis in self._axes.items():
+            _, cases, tagged = np.intersect1d(positions, axis.positions, True, return_indices=True)
+            codes = np.asarray(axis.values)[tagged]
+            for value, code in sorted(axis.codes.items()):
+                yield name, value, cases[codes == code]
+
+
 def by_case(records: Iterable[Record]) -> Iterator[list[Record]]:
     """The repeats of each arm's attempt at each case."""
     return (list(group) for _, group in groupby(records, attrgetter("position", "arm")))
 
 
-def _column_name(metric: Rate | Mean) -> str:
+def _require_fractions(metric: Metric, values: Floats) -> Floats:
+    if len(outside := values[(values < -1e-9) | (values > 1 + 1e-9)]):
+        raise KurabeError(
+            f"The metric {metric.name} came to {outside[0]:g}, and a metric must be from 0 to 1. "
+            "Rescale it: a percentage is divided by 100."
+        )
+    return values
+
+
+def _column_name(metric: Mean) -> str:
     if metric is FORMAT_RATE:
         return "formatted"
     return "score" if metric.count is None else f"mean {metric.count}"
@@ -177,6 +321,6 @@ def _readers(metrics: Sequence[Metric]) -> dict[str, Reader]:
         if isinstance(metric, Ratio):
             for name in (*metric.numerator, *metric.denominator):
                 readers[f"sum {name}"] = count(name, 0.0)
-        elif not isinstance(metric, Macro) and metric.count is not None:
-            readers[_column_name(metric)] = count(metric.count, None)
+        elif isinstance(metric, Mean) and metric.count is not None:
+            readers.setdefault(_column_name(metric), count(metric.count, None))
     return readers

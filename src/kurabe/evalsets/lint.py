@@ -18,8 +18,8 @@ from kurabe.evalsets.casefile import input_key
 from kurabe.evalsets.history import too_easy
 from kurabe.evalsets.reading import TASK, read_cases
 from kurabe.reading.matching import comparable, contains, search
+from kurabe.scoring.text import REQUIRING, expectation
 from kurabe.store.store import Store
-from kurabe.tasks.check_reply import REQUIRING, expectation
 
 _ENDLESS_CHARS = 20_000
 _LONG_CHARS, _LONG_BESIDE_OTHERS, _SHORT_BYTES = 2000, 500, 15

@@ -17,7 +17,7 @@ from kurabe.data.yamlfile import load_yaml
 from kurabe.evalsets.casefile import is_input
 from kurabe.evalsets.splice import Row
 from kurabe.evalsets.upkeep import literal, new_row
-from kurabe.tasks.check_rules import checked, meant_check
+from kurabe.scoring.rules import checked, meant_check
 
 _PHRASES = {
     "contains": "must_include_all",

@@ -15,7 +15,7 @@ from kurabe.evalsets.reading import TASK, read_cases
 from kurabe.evalsets.splice import Row
 from kurabe.evalsets.upkeep import Added, add_rows, new_row
 from kurabe.reading.matching import comparable, contains, search
-from kurabe.tasks.check_reply import expectation
+from kurabe.scoring.text import expectation
 
 _NOT_ABBREVIATION = "".join(
     rf"(?<!\b{word}\.)" for word in ("Mr", "Ms", "Mrs", "Dr", "St", "No", r"\.\w")

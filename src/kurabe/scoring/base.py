@@ -1,25 +1,37 @@
 """What a scorer is, what it is given and what it returns."""
 
+import inspect
 from collections.abc import Awaitable, Callable, Sequence
+from math import isfinite
+from numbers import Real
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
+from kurabe.core import usercode
 from kurabe.core.case import Case
+from kurabe.core.objects import state_hash
 from kurabe.core.registry import Registry
 from kurabe.core.request import Completion, Request
+from kurabe.core.secrets import scrub
+from kurabe.core.text import encodable, shorten
 from kurabe.scoring.metrics import Mean, Metric
 
 SCORERS = Registry("scorer", {})
 Judge = Callable[[Request], Awaitable[Completion]]
+_ROUNDING = 1e-6
 
 
 class Score(Struct, frozen=True):
-    """How good an answer is. The fields are those of `Record`."""
+    """How good an answer is."""
 
     value: float
+    """From 0 to 1."""
     counts: dict[str, float] = {}
+    """What metrics add up over cases."""
     detail: dict[str, Any] = {}
+    """JSON data that explains it. Reports show `failures`, a list of reasons in words."""
 
 
 class ScoringError(Exception):
@@ -32,30 +44,85 @@ class ScoringContext(Struct, frozen=True):
     judge: Judge | None = None
     """Calls the run's judging model, if it has one."""
     final: bool = True
-    """False for a vote's sample or a fallback's part, on which no judge is called."""
+    """False for a baseline, a vote's sample or a fallback's part, on which no judge is called."""
     output: str = ""
     """The raw reply that the answer was read from, if there was one."""
 
 
 class Scorer:
-    """Scores one answer. It is the only part that sees the expected answer."""
+    """Scores one answer. It is the only part that sees the expected answer.
+
+    Example:
+        class Prefix(kurabe.Scorer):
+            name = "prefix"
+
+            async def __call__(self, answer, case, context):
+                return kurabe.Score(answer is not None and answer.startswith(case.expected))
+    """
 
     name: str
+    """The name of the metric that is the mean of its scores."""
+    uses_expected: bool = False
+    """As one of a run's `checks`, it stands in for the task's own comparison with `expected`."""
     reusable: bool = False
     """Whether it runs no code of the user's, so that a finished run's scores may be replayed."""
 
     @property
     def identity(self) -> Any:
         """JSON data that changes when it could score differently."""
-        return None
+        return [self.name, state_hash(self)]
 
     def validate(self, case: Case) -> None:
         """Raise `KurabeError` if it could not score this case. Called before any model is."""
 
     async def __call__(self, answer: Any, case: Case, context: ScoringContext) -> Score:
-        """Score an answer from 0 to 1. It is None when the arm gave none."""
+        """Score an answer from 0 to 1. It is None when the arm gave none, which scores 0."""
         raise NotImplementedError
 
     def metrics(self) -> Sequence[Metric]:
         """What to report. Arms are compared on the first."""
         return (Mean(self.name),)
+
+
+async def call_scorer(scorer: Scorer, answer: Any, case: Case, context: ScoringContext) -> Score:
+    """Call a scorer that may be the user's. A crash or an invalid score raises `ScoringError`."""
+    try:
+        result = scorer(answer, case, context)
+        score: Any = await result if inspect.isawaitable(result) else result
+    except (Exception, SystemExit) as error:
+        if type(error).__module__.startswith("kurabe."):  # Such as a judge's call failing.
+            raise
+        when = " on the answer None, which means that the arm gave none" if answer is None else ""
+        raise ScoringError(f"{scorer.name} raised {said(usercode.describe(error))}{when}") from None
+    if not isinstance(score, Score):
+        raise ScoringError(f"{scorer.name} returned {said(repr(score))}, not a kurabe.Score")
+    if (value := as_fraction(score.value)) is None:
+        raise ScoringError(
+            f"{scorer.name} gave the score {said(repr(score.value))}; it must be from 0 to 1"
+        )
+    try:
+        counts = {str(name): float(count) for name, count in score.counts.items()}
+        detail = msgspec.to_builtins(score.detail) if score.detail else {}
+        valid = all(map(isfinite, counts.values())) and isinstance(detail, dict)
+    except (TypeError, ValueError, AttributeError):
+        valid = False
+    if not valid:
+        raise ScoringError(
+            f"{scorer.name} returned {said(repr(score))}; its counts must be a dictionary of "
+            "finite numbers, and its detail one of JSON data"
+        )
+    return Score(0.0 if answer is None else value, counts, detail)
+
+
+def as_fraction(value: Any) -> float | None:
+    """A boolean or a number from 0 to 1 as a float, or None for anything else, NaN included."""
+    if getattr(value, "shape", None) == ():  # NumPy has its own booleans and numbers.
+        value = value.item()
+    if isinstance(value, Real) and -_ROUNDING <= float(value) <= 1 + _ROUNDING:
+        return min(max(float(value), 0.0), 1.0)
+    return None
+
+
+def said(text: str) -> str:
+    """Text from the user's code, made safe to store: short, encodable and free of keys."""
+    return shorten(scrub(encodable(text)), 300)

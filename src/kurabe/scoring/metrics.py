@@ -67,6 +67,8 @@ class Macro(Metric):
 
 
 MEAN_SCORE = Mean("mean_score")
+FORMAT_RATE = Rate("format_rate", "formatted")
+"""Read from `Record.formatted`, not from its counts."""
 
 
 def is_mean_score(metric: Metric) -> bool:

@@ -1,16 +1,16 @@
-"""Intervals and p-values that stay true however often one looks, and whenever one stops.
+"""Anytime-valid intervals and p-values, which hold however often one looks and whenever one stops.
 
-A gambler bets, case by case, that the mean is above some value. If it is not, the chance that
-the stake ever grows x-fold is at most 1/x (Ville's inequality). The stake is spread over many
-fixed bets, so the final wealth does not depend on the order of the cases.
+The evidence is a betting e-process: wealth from staking, case by case, that the mean is above some
+value. If it is not, the chance that the wealth ever grows x-fold is at most 1/x (Ville's
+inequality). It is a mixture over fixed bets, so it does not depend on the order of the cases.
 """
 
 from math import exp, log
 
 import numpy as np
 
-from kurabe.stats.arrays import Floats
 from kurabe.stats.exact import ALPHA, bisect
+from kurabe.stats.scores import Floats
 
 # A uniform mixture, with finer steps near zero for the small gaps that only long runs can find.
 _EDGES = np.concatenate([[0, 0.002, 0.004, 0.008, 0.016, 0.03], np.linspace(0.05, 1, 20)])
@@ -19,7 +19,7 @@ STAKES = np.diff(_EDGES)
 
 
 def log_wealth(values: Floats, counts: Floats, mean: float, floor: float) -> float:
-    """The log of the evidence that values, which cannot go below `floor`, average above `mean`."""
+    """The log e-value for a mean above `mean`, of values that cannot go below `floor`."""
     logs = counts @ np.log1p(np.outer((values - mean) / (mean - floor), BETS))
     top = logs.max()
     return float(top + log(STAKES @ np.exp(logs - top)))
@@ -28,7 +28,7 @@ def log_wealth(values: Floats, counts: Floats, mean: float, floor: float) -> flo
 def confidence_sequence(
     values: Floats, counts: Floats, floor: float = 0.0, alpha: float = ALPHA
 ) -> tuple[float, float]:
-    """An interval for the mean of values that lie between `floor` and 1."""
+    """A betting confidence sequence for the mean of values that lie between `floor` and 1."""
     return _lower(values, counts, floor, alpha), -_lower(-values, counts, -1.0, alpha)
 
 

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from kurabe.stats.anytime import log_wealth
-from kurabe.stats.arrays import Flags, Floats
 from kurabe.stats.exact import binomial_tail
+from kurabe.stats.scores import Flags, Floats
 
 _MOST_CUTS = 50
 
@@ -34,7 +34,7 @@ def is_constant(values: Floats) -> bool:
 
 
 def auroc(confidence: Floats, right: Flags) -> float | None:
-    """The chance that a right answer is more confident than a wrong one; a tie counts half."""
+    """The area under the ROC curve, by the Mann-Whitney statistic. A tie counts half."""
     if right.all() or not right.any():
         return None
     wrong, ranked = np.sort(confidence[~right]), np.sort(confidence[right])
@@ -56,8 +56,8 @@ def cuts(confidence: Floats, scores: Floats, thresholds: Floats | None = None) -
     return list(map(Cut, thresholds.tolist(), kept.tolist(), totals.tolist()))
 
 
-def doubt(errors: int, answers: int, target: float, *, anytime: bool = False) -> float:
-    """The p-value for "the error rate is above the target"."""
+def _error_p_value(errors: int, answers: int, target: float, *, anytime: bool = False) -> float:
+    """The p-value of an error rate above the target: an exact binomial test, or an e-process."""
     if not anytime:
         return binomial_tail(errors, answers, target)
     counts = np.array([errors, answers - errors], dtype=float)
@@ -75,17 +75,17 @@ def learn_then_test(
 ) -> Cut | None:
     """The lowest threshold shown to keep errors within `target`, with its held-out errors.
 
-    The other cases say where to start. From there the held-out cases test ever lower thresholds,
-    and stop at the first failure, so the chance of returning a bad one is at most `risk`.
+    This is Learn-then-Test with fixed-sequence testing. The other cases choose where to start; the
+    held-out ones test ever lower thresholds until one fails. It errs with chance at most `risk`.
     """
     errors = wrong.astype(float)
     learnt = cuts(confidence[~held_out], errors[~held_out])
-    promise = [doubt(round(cut.total), cut.kept, target) for cut in learnt]
-    start = promise.index(min(promise)) if learnt else 0
+    p_values = [_error_p_value(round(cut.total), cut.kept, target) for cut in learnt]
+    start = p_values.index(min(p_values)) if learnt else 0
     thresholds = np.array([cut.threshold for cut in learnt[start:]])
     passed = None
     for cut in cuts(confidence[held_out], errors[held_out], thresholds):
-        if doubt(round(cut.total), cut.kept, target, anytime=anytime) > risk:
+        if _error_p_value(round(cut.total), cut.kept, target, anytime=anytime) > risk:
             break
         passed = cut
     return passed

@@ -19,7 +19,7 @@ def wilson(right: float, cases: float) -> tuple[float, float]:
 
 
 def binomial_tail(most: int, trials: int, rate: float) -> float:
-    """The chance of at most `most` events in `trials`, each with a chance `rate` inside (0, 1)."""
+    """The binomial CDF at `most`, for a `rate` inside (0, 1). Importing SciPy's takes 0.2 s."""
     if most >= trials or most < 0:
         return float(most >= 0)
     if most > trials * rate:
@@ -59,7 +59,7 @@ def tango(a_wins: int, b_wins: int, cases: int, alpha: float = ALPHA) -> tuple[f
 
 
 def holm(p_values: Sequence[float]) -> list[float]:
-    """Holm's adjustment, which keeps the chance of any false alarm in a family at 5%."""
+    """Holm's step-down adjustment, which controls the family-wise error rate."""
     adjusted = [1.0] * len(p_values)
     highest = 0.0
     for rank, index in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
@@ -69,7 +69,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
 
 
 def cases_to_decide(gap: float, variance: float, family: int, *, anytime: bool = False) -> int:
-    """About how many paired cases find `gap` four times in five, among `family` comparisons.
+    """The paired cases for 80% power at `gap`, with Bonferroni's correction for `family` tests.
 
     `variance` is that of one case's difference.
     """
@@ -81,7 +81,7 @@ def cases_to_decide(gap: float, variance: float, family: int, *, anytime: bool =
 
 
 def round_up(cases: float) -> int:
-    """Up to two significant figures, as befits an estimate."""
+    """Round up to two significant figures."""
     step: int = 10 ** max(floor(log10(max(cases, 1))) - 1, 0)
     return ceil(cases / step) * step
 

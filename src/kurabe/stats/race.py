@@ -1,4 +1,4 @@
-"""Dropping arms as soon as they have lost, with a guarantee. See docs/statistics.md."""
+"""Successive elimination of arms, by pairwise betting e-processes. See docs/statistics.md."""
 
 from collections.abc import Mapping
 from math import log
@@ -7,8 +7,8 @@ import numpy as np
 
 from kurabe.core.race import Checkpoint, Drop, Ending, RaceLog, Standing
 from kurabe.stats.anytime import BETS, STAKES
-from kurabe.stats.arrays import Floats
 from kurabe.stats.exact import ALPHA
+from kurabe.stats.scores import Floats
 
 _CHECKPOINT_GROWTH = 1.05
 _BOLDEST_BET = 0.9
@@ -30,7 +30,7 @@ class Race:
         self._course: list[Checkpoint] = []
         self._totals = np.zeros(arms)
         self._scored = np.zeros(arms)
-        # Each pair, in each direction, gets an equal share of the risk. That is stricter than
+        # Bonferroni's correction over the ordered pairs of arms. That is stricter than
         # protecting the best arm needs, but makes a drop and the pair's verdict one statement.
         self._enough = max(arms * (arms - 1), 1) / ALPHA
         # The rest are indexed [i, j] by place in `alive`.
@@ -82,7 +82,7 @@ class Race:
     def _bet_on_closeness(self, leads: Floats, both: Floats) -> None:
         if self.margin <= 0:
             return
-        # The bet that grows fastest if two arms are equal, given how much they have disagreed.
+        # The Kelly bet if two arms are equal, given how much they have disagreed so far.
         spread = self._squares / self._pairs
         bet = 2 * self.margin / (spread + np.hypot(spread, 2 * self.margin))
         # A pair that is shown close stops betting, so that it keeps its proof while others finish.
@@ -92,8 +92,8 @@ class Race:
         self._pairs += both
 
     def _close_enough(self) -> float:
-        # A wrong stop needs every trailing arm that is still in to look close at once. So only
-        # drops, which choose who must pass, add to the risk; the number of arms does not.
+        # An intersection-union test: a wrong stop needs every trailing arm to look close at once.
+        # So only drops, which choose who must pass, add to the risk; the number of arms does not.
         return (len(self._drops) + 1) / ALPHA
 
     def _all_close(self) -> bool:

@@ -1,8 +1,8 @@
 """Intervals and tests for graded and corpus scores, by re-weighting whole cases.
 
-This is the Bayesian bootstrap, with Gaffke's guard for small samples: each bound also weighs
-imagined cases that count against it. For right-or-wrong scores that gives Clopper and Pearson's
-interval and McNemar's exact test, where a plain bootstrap covers far too little.
+This is Rubin's Bayesian bootstrap, with Gaffke's correction for small samples: each bound also
+weighs pseudo-cases that count against it. For right-or-wrong scores that gives the Clopper-Pearson
+interval and McNemar's exact test, where a percentile bootstrap covers far too little.
 """
 
 from collections.abc import Callable
@@ -10,9 +10,8 @@ from math import exp
 
 import numpy as np
 
-from kurabe.stats.arrays import Floats, Ints
 from kurabe.stats.exact import ALPHA
-from kurabe.stats.scores import Scores, Sums
+from kurabe.stats.scores import Floats, Ints, Scores, Sums
 
 _DRAWS = 2000
 _TEST_DRAWS = 4000
@@ -29,14 +28,14 @@ def interval(scores: Scores) -> tuple[float, float]:
     rows = scores.totals(groups, len(counts)) / counts[:, None]
     total = counts @ rows
     drawn = _draw(rows, counts, _DRAWS, rng)
-    pull = _influence(scores.score, total, rows)
+    influence = _influence(scores.score, total, rows)
     bounds = []
-    for best, seen in ((False, pull.argmin()), (True, pull.argmax())):
-        imagined = _with_half_of(rows[seen], *scores.extremes(best=best))
-        draws = scores.score(drawn + _draw(*imagined, _DRAWS, rng))
+    for best, seen in ((False, influence.argmin()), (True, influence.argmax())):
+        pseudo = _pseudo_cases(rows[seen], *scores.extremes(best=best))
+        draws = scores.score(drawn + _draw(*pseudo, _DRAWS, rng))
         bounds.append(float(np.quantile(draws, 1 - ALPHA / 2 if best else ALPHA / 2)))
     centre = float(scores.score(total))
-    # A macro score over rare labels is biased, and draws are off by as much again.
+    # Bias correction: a macro score over rare labels is biased, and its draws twice as much.
     shift = 2 * (centre - float(scores.score(drawn).mean()))
     low, high = bounds[0] + min(shift, 0), bounds[1] + max(shift, 0)
     return min(max(low, 0.0), centre), max(min(high, 1.0), centre)
@@ -55,14 +54,14 @@ def difference(a: Scores, b: Scores, alpha: float = ALPHA) -> tuple[float, float
     total = counts @ rows
     centre = float(gap(total))
     drawn = _draw(rows, counts, _TEST_DRAWS, rng)
-    # The widest swing seen in one case could as well have gone the other way.
+    # Under the null hypothesis, each case is as likely with its two arms swapped.
     swings = np.vstack([rows, np.roll(rows, half, axis=1)])
-    pull = _influence(gap, total, swings)
+    influence = _influence(gap, total, swings)
     bounds, tails = [], []
     for sign in (1, -1):
         (of_a, weight), (of_b, _) = a.extremes(best=sign > 0), b.extremes(best=sign < 0)
-        against = swings[(sign * pull).argmin()]
-        extra, weights = _with_half_of(against, np.hstack([of_a, of_b]), weight)
+        against = swings[(sign * influence).argmin()]
+        extra, weights = _pseudo_cases(against, np.hstack([of_a, of_b]), weight)
         draws = sign * gap(drawn + _draw(extra, weights, _TEST_DRAWS, rng))
         bounds.append(sign * min(float(np.quantile(draws, alpha / 2)), sign * centre))
         linear = centre + counts.sum() * _influence(gap, total, np.vstack([rows, extra]))
@@ -80,19 +79,22 @@ def _group(rng: np.random.Generator, a: Scores, b: Scores | None = None) -> tupl
     distinct, counts = np.unique(keys, return_counts=True)
     if len(distinct) <= _BATCHES:
         return np.searchsorted(distinct, keys), counts.astype(float)
-    # Random batches of cases vary as the cases do, and keep the work bounded.
+    # Resampling random batches of cases gives the same variance, and bounds the work.
     return rng.permutation(len(keys)) % _BATCHES, np.ones(_BATCHES)
 
 
 def _draw(rows: Floats, counts: Floats, draws: int, rng: np.random.Generator) -> Floats:
+    """Totals under Dirichlet weights, left unnormalised because scores are ratios."""
     return rng.standard_gamma(counts, (draws, len(counts))) @ rows
 
 
-def _with_half_of(seen: Floats, extremes: Floats, weight: float) -> tuple[Floats, Floats]:
+def _pseudo_cases(seen: Floats, extremes: Floats, weight: float) -> tuple[Floats, Floats]:
+    """The rows added against a bound, and their weights: the extremes, and the worst row seen."""
     return np.vstack([extremes, seen]), np.array([weight] * len(extremes) + [0.5])
 
 
 def _influence(statistic: Statistic, total: Floats, rows: Floats) -> Floats:
+    """Each row's influence on a statistic, by finite differences."""
     step = 1e-3
     return (statistic(total + step * rows) - statistic(total)) / step
 

@@ -3,12 +3,16 @@
 Each case adds something to a row of totals, and the score is a function of those totals.
 """
 
-from typing import Literal, Self
+from collections.abc import Callable
+from typing import Any, Literal, Self
 
 import numpy as np
 from msgspec import Struct, structs
+from numpy.typing import NDArray
 
-from kurabe.stats.arrays import Floats, Ints
+Floats = NDArray[np.floating[Any]]
+Ints = NDArray[np.integer[Any]]
+Flags = NDArray[np.bool_]
 
 
 class Sums(Struct, frozen=True):
@@ -25,7 +29,7 @@ class Sums(Struct, frozen=True):
         return type(self)(self.positions[cases], self.top[cases], bottom)
 
     def keys(self) -> Floats:
-        """How hard each case pulls the score; cases that pull alike can be drawn together."""
+        """Each case's influence value. Cases with equal ones can be resampled as a group."""
         if self.bottom is None:
             return self.top
         return np.asarray((self.top - value(self) * self.bottom) / self.bottom.mean())
@@ -40,7 +44,7 @@ class Sums(Struct, frozen=True):
         return _divide(totals[..., 0], totals[..., 1])
 
     def extremes(self, *, best: bool) -> tuple[Floats, float]:
-        """Rows for cases as good or as bad as can be, and the weight in cases that each gets."""
+        """Rows of totals for the best or worst possible cases, and each one's prior weight."""
         size = 1.0 if self.bottom is None else float(self.bottom.mean())
         return np.array([[size * best, size]]), 0.5
 
@@ -97,7 +101,7 @@ class Labelled(Struct, frozen=True):
         own = np.zeros((self.labels, self.labels))
         own[seen, seen] = 1
         rows = np.hstack([own, own, own] if best else [own * 0, own, own])
-        # Each label is doubted; this little holds 95% in simulation from 2 labels to 50.
+        # One row for each label. This weight gives 95% coverage in simulation, 2 labels to 50.
         return rows, 0.2
 
     @property
@@ -105,7 +109,66 @@ class Labelled(Struct, frozen=True):
         return 1 / np.bincount(self.case)[self.case]
 
 
-Scores = Sums | Labelled
+class Counted(Struct, frozen=True):
+    """Any function, from 0 to 1, of counts that are summed over cases. The counts are sparse.
+
+    Its worst possible case is unknown, so a row of totals ends in three more columns, which mix
+    the function's value with 0 or 1: the weight of real cases, of pseudo-cases, and of those at 1.
+    """
+
+    positions: Ints
+    case: Ints
+    """For each entry, its case's index in `positions`."""
+    column: Ints
+    amount: Floats
+    columns: int
+    function: Callable[[Floats], Floats]
+    """Takes totals with the counts on their last axis."""
+
+    def take(self, cases: Ints) -> Self:
+        kept = np.isin(self.case, cases)
+        case, column = np.searchsorted(cases, self.case[kept]), self.column[kept]
+        positions, amount = self.positions[cases], self.amount[kept]
+        return type(self)(positions, case, column, amount, self.columns, self.function)
+
+    def keys(self) -> Floats:
+        """A random projection of each case's counts, equal only for equal counts."""
+        salt = np.random.default_rng(0).random(self.columns)[self.column]
+        return np.bincount(self.case, salt * self.amount, len(self.positions)).astype(float)
+
+    def totals(self, groups: Ints, size: int) -> Floats:
+        width = self.columns + 3
+        rows = np.bincount(groups[self.case] * width + self.column, self.amount, size * width)
+        rows = rows.reshape(size, width).astype(float)
+        rows[:, -3] = np.bincount(groups[np.unique(self.case)], minlength=size)
+        return rows
+
+    def unclipped(self) -> float:
+        """The function's own value on these cases: NaN where it is undefined."""
+        return float(self.function(np.bincount(self.column, self.amount, self.columns)[None])[0])
+
+    def score(self, totals: Floats) -> Floats:
+        own = self.function(totals.reshape(-1, self.columns + 3)[:, :-3])
+        own = np.nan_to_num(own).clip(0, 1).reshape(totals.shape[:-1])
+        real, pseudo, perfect = np.moveaxis(totals[..., -3:], -1, 0)
+        return _divide(real * own + perfect, real + pseudo)
+
+    def extremes(self, *, best: bool) -> tuple[Floats, float]:
+        """A pseudo-case at 0 or 1, and one with only the count that moves the score most.
+
+        The second covers a metric that rests on a few of the cases, such as a rare label's recall.
+        """
+        total = self.totals(np.zeros(len(self.positions), int), 1)
+        entries = np.bincount(self.column, minlength=self.columns)
+        usual = np.abs(self.amount).mean() if len(self.amount) else 1.0
+        sizes = np.where(entries > 0, _divide(total[0, :-3], entries.astype(float)), usual)
+        single = np.eye(self.columns, self.columns + 3) * sizes[:, None]
+        moved = self.score(total + single)
+        bound = [0.0] * (self.columns + 1) + [1.0, float(best)]
+        return np.vstack([bound, single[moved.argmax() if best else moved.argmin()]]), 0.5
+
+
+Scores = Sums | Labelled | Counted
 
 
 def value(scores: Scores) -> float:

@@ -1,55 +1,18 @@
-"""What a kind of problem must say about itself."""
+"""A task: a format, the scorers of its answers, and its set-up from data."""
 
-from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from random import Random
-from typing import Any, ClassVar, Literal, Self
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, Self
 
 from msgspec import Struct
 
 from kurabe.core.case import Case, Fields, Language, Profile
-from kurabe.core.text import as_text, normalise
 from kurabe.data.source import Columns
-from kurabe.scoring.base import Judge, Score
+from kurabe.scoring.base import Judge, Score, Scorer, ScoringContext
 from kurabe.scoring.metrics import Metric, Rate
 from kurabe.tasks.display import Display
+from kurabe.tasks.format import Constraint, Format, Reading, Reply, Style
 
-
-class Style(Struct, frozen=True):
-    """How the model is asked to reply."""
-
-    thinking: Literal["none", "visible", "silent"] = "none"
-    bare: bool = False
-    """The answer alone, without the task's usual wrapper such as JSON or "Answer:"."""
-    constrained: bool = False
-    """The reply is held to the task's `constraint`."""
-
-
-class Reply(Struct, frozen=True):
-    """A model's text, with what is needed to read it."""
-
-    text: str
-    fields: Fields = {}
-    style: Style = Style()
-    cut: bool = False
-    """It hit the token limit, so only an answer that was clearly given counts."""
-
-
-class Reading(Struct, frozen=True):
-    """An answer found in a reply."""
-
-    answer: Any
-    """JSON data in the task's canonical form."""
-    formatted: bool | None = None
-    confidence: float | None = None
-    reason: str = ""
-
-
-class Constraint(Struct, frozen=True):
-    """The form that every valid reply has: a JSON Schema or a regular expression."""
-
-    schema: dict[str, Any] | None = None
-    pattern: str | None = None
+__all__ = ["Baseline", "Constraint", "Reading", "Reply", "Style", "Task", "TaskOptions"]
 
 
 class Baseline(Struct, frozen=True):
@@ -74,8 +37,8 @@ class TaskOptions(Struct, frozen=True):
     """The run has checks that apply to every case."""
 
 
-class Task(Struct, frozen=True, kw_only=True):
-    """A kind of problem: how to pose it, read a reply, compare answers and score one.
+class Task(Format, frozen=True, kw_only=True):
+    """A kind of problem: a format, and how its data is prepared and its answers are scored.
 
     Its fields are its settings, and are stored with each run. It knows no strategy or model.
     """
@@ -85,13 +48,9 @@ class Task(Struct, frozen=True, kw_only=True):
     """It is solved by acting in an environment, not by replying."""
     reusable: ClassVar[bool] = True
     """False when scoring can run the user's code, so that each run must score afresh."""
-    merges_whole: ClassVar[bool] = True
-    """False when `merge` builds its winner from pieces of several answers."""
     column_kinds: ClassVar[Columns] = Columns()
     input_name: ClassVar[str] = "question"
     """The field that holds the text given to `ask`."""
-    free_text: ClassVar[bool] = False
-    """Its answers seldom match letter for letter."""
     takes_noise: ClassVar[bool] = True
     """False when noise in the input would change the right answer."""
     default_strategies: ClassVar[tuple[str, ...]] = (
@@ -102,8 +61,6 @@ class Task(Struct, frozen=True, kw_only=True):
     )
     """What to try when the user names no strategy."""
     display: ClassVar[Display] = Display()
-
-    language: Language = "en"
 
     @classmethod
     def from_data(cls, profile: Profile, options: TaskOptions) -> Self:
@@ -121,67 +78,9 @@ class Task(Struct, frozen=True, kw_only=True):
         """What a user should see of how the data was understood, before a model is asked."""
         return iter(())
 
-    def instruction(self) -> str:
-        """What to do, the same for every case. It says nothing of the reply's form."""
-        raise NotImplementedError
-
-    def reply_format(self, style: Style) -> str:
-        """How to reply, including whether to reason first."""
-        return ""
-
-    def show_input(self, fields: Fields) -> str:
-        """One input as the prompt shows it."""
-        if len(fields) == 1:
-            return _shown(*fields.values())
-        return "\n".join(f"{name}: {_shown(value)}" for name, value in fields.items())
-
-    def show_turn(self, fields: Fields, style: Style) -> str:
-        """The user's turn in the built-in prompt: the input, and any reminder after it."""
-        return self.show_input(fields)
-
-    def example_input(self, fields: Fields) -> Fields:
-        """An example's input, shortened if the task allows it."""
-        return fields
-
-    def show_answer(self, case: Case, style: Style) -> str:
-        """The reply that an example shows, made only of what the case has."""
-        return as_text(case.expected)
-
-    def max_tokens(self, fields: Fields, style: Style) -> int:
-        """The default limit on a reply's length."""
-        return 512 if style.thinking == "visible" else 256
-
-    def stop(self, style: Style) -> tuple[str, ...]:
-        """Strings that can only begin something after the answer."""
-        return ()
-
-    def answer_end(self, style: Style) -> str | None:
-        """A regular expression that a reply matches once it has given its whole answer."""
-        return None
-
-    def candidates(self, fields: Fields) -> Sequence[str]:
-        """Every possible answer, where they can be listed."""
-        return ()
-
-    def constraint(self, fields: Fields, style: Style) -> Constraint | None:
-        """The form of a valid reply, where it can be enforced."""
-        return None
-
-    def read(self, reply: Reply) -> Reading | None:
-        """The answer in a reply, or None. It never guesses."""
-        raise NotImplementedError
-
-    def key(self, answer: Any) -> Hashable:
-        """Equal for answers that are the same."""
-        return normalise(as_text(answer))
-
-    def merge(self, answers: Sequence[Any], rng: Random) -> tuple[Any, float]:
-        """The winner among some answers, and its votes. A seeded draw breaks a tie."""
-        keys = [self.key(answer) for answer in answers]
-        votes = Counter(keys)
-        most = max(votes.values())
-        winner = rng.choice([key for key, count in votes.items() if count == most])
-        return answers[keys.index(winner)], most
+    def scorers(self) -> Sequence[Scorer]:
+        """What scores its answers. The default one calls `score`, `review` and `metrics`."""
+        return (_MethodScorer(self),)
 
     def score(self, answer: Any, case: Case) -> Score:
         """Score an answer. It is None when the arm gave none, which must score 0."""
@@ -206,6 +105,20 @@ class Task(Struct, frozen=True, kw_only=True):
         return None
 
 
-def _shown(value: Any) -> str:
-    sentences = isinstance(value, list) and all(isinstance(item, str) for item in value)
-    return "\n".join(value) if sentences else as_text(value)
+class _MethodScorer(Scorer):
+    """A task's own scoring methods, as a scorer."""
+
+    identity = None
+    reusable = True
+
+    def __init__(self, task: Task) -> None:
+        self.name, self._task = task.name, task
+        self._reviews = type(task).review is not Task.review
+
+    async def __call__(self, answer: Any, case: Case, context: ScoringContext) -> Score:
+        if self._reviews and context.final:
+            return await self._task.review(answer, case, context.judge)
+        return self._task.score(answer, case)
+
+    def metrics(self) -> Sequence[Metric]:
+        return self._task.metrics()

@@ -1,9 +1,11 @@
 """The `checks` task: a free reply, held to what each case says it must and must not contain."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, ClassVar, Self
 
+from msgspec import UNSET, UnsetType
 from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields, Profile
@@ -11,13 +13,16 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text
 from kurabe.data.source import Columns
 from kurabe.reading.reasoning import visible_text
-from kurabe.scoring.base import Judge, Score, ScoringError
-from kurabe.scoring.metrics import Metric, Rate
+from kurabe.scoring.base import Judge, Score, Scorer, ScoringContext
+from kurabe.scoring.checks import CaseChecks, given_to, place_of, with_functions_found
+from kurabe.scoring.rules import checked_all, meant_check
 from kurabe.tasks.base import Reading, Reply, Style, Task, TaskOptions
-from kurabe.tasks.check_reply import score_text
-from kurabe.tasks.check_review import function_failure, rubric_failure, with_functions_found
-from kurabe.tasks.check_rules import checked, meant_check
 
+_USES_OF_EXPECTED = {
+    None: "the reply must include it",
+    "function": "it is given to the case's function",
+    "rubric": "the judge holds the reply to it as the reference",
+}
 _FORMATS = {
     ("en", "visible"): (
         'First think it through step by step. Then start a new line with "Reply:" and write your '
@@ -50,15 +55,18 @@ class Checks(Task, frozen=True, kw_only=True):
     reusable: ClassVar[bool] = False
 
     has_judge: bool = False
+    has_checks: bool | UnsetType = UNSET
+    """The run has checks for every case. Unset is not stored, so older runs' settings match."""
 
     @classmethod
     def from_data(cls, profile: Profile, options: TaskOptions) -> Self:
-        return cls(language=options.language, has_judge=options.has_judge)
+        has_checks = options.has_checks or UNSET
+        return cls(language=options.language, has_judge=options.has_judge, has_checks=has_checks)
 
     def prepare(self, case: Case) -> Case:
-        """Validate the checks. An `expected` reply is hidden, and stands in if there are none."""
-        where = f"{case.place} (case {case.id!r})" if case.place else f"Case {case.id!r}"
-        for field in (*case.fields, *case.extra):
+        """Validate the checks, and move an `expected` reply out of the input."""
+        where = place_of(case)
+        for field in (*case.fields, *case.extra, *case.withheld):
             if meant := meant_check(field):
                 raise KurabeError(
                     f"{where}: there is no check {field!r}. Did you mean {meant!r}? "
@@ -67,17 +75,30 @@ class Checks(Task, frozen=True, kw_only=True):
         fields = dict(case.fields)
         expected = fields.pop("expected", None)
         expected = expected if case.expected is None else case.expected
-        expected = None if expected in (None, "") else as_text(expected)
-        checks = _checked(case.checks, where) or _checked({"must_include": expected}, where)
-        if not checks:
-            raise KurabeError(
-                f"{where}: it has no check, so any reply would pass. Add one such as must_include, "
-                "or mark the case `draft: true`."
-            )
+        expected = None if expected is None or not as_text(expected).strip() else as_text(expected)
+        checks = checked_all(case.checks, where)
+        if not checks and not self.has_checks:
+            checks = checked_all({"must_include": expected}, where)
+            if not checks:
+                raise KurabeError(
+                    f"{where}: it has no check, so any reply would pass. Add one such as "
+                    "must_include, or mark the case `draft: true`."
+                )
         if "rubric" in checks and not self.has_judge:
             raise KurabeError(f"{where}: a rubric needs a model to judge it. Add --judge MODEL.")
         case = replace(case, fields=fields, expected=expected, checks=checks)
-        return with_functions_found(case, where) if "function" in checks else case
+        return with_functions_found(case) if "function" in checks else case
+
+    def remarks(self, profile: Profile) -> Iterator[str]:
+        uses = set()
+        for case in profile.sample:
+            with suppress(KurabeError):  # It is refused later, if it is drawn.
+                if (case := self.prepare(case)).expected is not None:
+                    uses.add(given_to(case))
+        if uses:
+            how = ", or ".join(text for use, text in _USES_OF_EXPECTED.items() if use in uses)
+            unless = ", unless one of the run's checks is given it" if self.has_checks else ""
+            yield f"Where a case has an expected answer, {how}{unless if None in uses else ''}."
 
     def instruction(self) -> str:
         return ""
@@ -113,42 +134,11 @@ class Checks(Task, frozen=True, kw_only=True):
         return Reading(text, formatted=False) if apart else None
 
     def score(self, answer: Any, case: Case) -> Score:
-        """Score on the text checks alone; `review` adds functions and rubrics."""
-        if not (reply := _reply(answer)):
-            return Score(0.0, detail={"failures": ["gives no reply to check"]})
-        return score_text(reply, case)
+        """Score on the text checks alone; the scorer adds functions and rubrics."""
+        return CaseChecks().score_text(answer, case)
+
+    def scorers(self) -> Sequence[Scorer]:
+        return (CaseChecks(),)
 
     async def review(self, answer: Any, case: Case, judge: Judge | None) -> Score:
-        score = self.score(answer, case)
-        if not (reply := _reply(answer)):
-            return score
-        found = [await function_failure(f, reply, case) for f in case.checks.get("function", ())]
-        for rubric in case.checks.get("rubric", ()):
-            if judge is None:
-                raise ScoringError("a rubric needs a model to judge it; add --judge MODEL")
-            found.append(await rubric_failure(rubric, reply, case, judge))
-        if not any(found):
-            return score
-        failures = [*score.detail.get("failures", ()), *filter(None, found)]
-        return Score(0.0, score.counts, {"failures": failures})
-
-    def metrics(self) -> Sequence[Metric]:
-        return (
-            Rate("accuracy"),
-            Rate("made_up_rate", "made_up"),
-            Rate("needless_refusal_rate", "needless_refusal"),
-        )
-
-
-def _checked(checks: dict[str, Any], where: str) -> dict[str, Any]:
-    kept = {}
-    for name, value in checks.items():
-        try:
-            kept[name] = checked(name, value)
-        except ValueError as error:
-            raise KurabeError(f"{where}: {name} {error}") from None
-    return {name: value for name, value in kept.items() if value is not None}
-
-
-def _reply(answer: Any) -> str:
-    return "" if answer is None else visible_text(as_text(answer))
+        return await CaseChecks()(answer, case, ScoringContext(judge))

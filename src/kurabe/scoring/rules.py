@@ -1,14 +1,15 @@
-"""What a case's checks may say. Anything else is refused, so that no typo becomes a pass."""
+"""Validating checks as they are written, so that no typo becomes a pass."""
 
 import re
 from collections.abc import Callable
 from difflib import get_close_matches
 from functools import lru_cache
+from math import inf
 from typing import Any
 
-from kurabe.core.errors import suggest
+from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, fold, fold_width
-from kurabe.reading.matching import comparable, compile_pattern
+from kurabe.reading.matching import comparable, compile_pattern, search
 
 BEHAVIOURS = ("answer", "abstain", "clarify")
 _NOT = r"(?:not|no|never|dont|doesnt|doesnot)"
@@ -31,6 +32,17 @@ _ALIASES = {
 _REAL_WORDS = ("expected", "expert", "excerpt", "except", "functions", "junction", "fiction")
 
 
+def checked_all(checks: dict[str, Any], where: str) -> dict[str, Any]:
+    """The checks that demand something, each in its standard form. A bad one is refused."""
+    kept = {}
+    for name, value in checks.items():
+        try:
+            kept[name] = checked(str(name), value)
+        except ValueError as error:
+            raise KurabeError(f"{where}: {name} {error}") from None
+    return {name: value for name, value in kept.items() if value is not None}
+
+
 def checked(name: str, value: Any) -> Any:
     """A check's value in its one standard form, or None if it demands nothing.
 
@@ -38,6 +50,7 @@ def checked(name: str, value: Any) -> Any:
     """
     if name not in _READERS:
         raise ValueError(f"is not a check. {suggest(name, _READERS)}")
+    value = list(value) if isinstance(value, tuple) else value
     return None if value is None or value == [] else _READERS[name](value)
 
 
@@ -54,22 +67,49 @@ def meant_check(field: str) -> str | None:
         if re.fullmatch(pattern, letters):
             return name
     for near in get_close_matches(letters, names, cutoff=0.6):
-        if _slips(letters, near) <= (2 if len(near) > 8 else 1):
+        if is_slip(letters, near):
             return names[near]
     return "must_include" if re.match(r"must[-_ ]", fold(field)) else None
 
 
-def _slips(typed: str, name: str) -> int:
-    """How many letters were added, dropped, changed or swapped with a neighbour."""
-    rows = [list(range(len(name) + 1))]
-    for i, letter in enumerate(typed, 1):
-        row = [i]
-        for j, wanted in enumerate(name, 1):
-            row.append(min(rows[-1][j] + 1, row[-1] + 1, rows[-1][j - 1] + (letter != wanted)))
-            if i > 1 and j > 1 and typed[i - 2 : i] == name[j - 2 : j][::-1]:
-                row[-1] = min(row[-1], rows[-2][j - 2] + 1)
-        rows.append(row)
-    return rows[-1][-1]
+def require_workable(checks: dict[str, Any], where: str) -> None:
+    """Refuse checks, in their standard form, that could never fail or never pass."""
+    for name in ("must_match", "must_not_match"):
+        for pattern in checks.get(name, ()):
+            if _matches_everything(pattern):
+                raise KurabeError(
+                    f"{where}: {name} has {pattern!r}, which matches every reply, because it can "
+                    "match no characters at all. Look for a stray |, * or ?."
+                )
+            if slashed := re.fullmatch(r"/(.+)/(?:i|g|gi|ig)", pattern):
+                raise KurabeError(
+                    f"{where}: {name} has {pattern!r}, whose slashes and flags would be looked for "
+                    f"in the reply. Write {slashed[1]!r}; case is ignored already."
+                )
+    if checks.get("max_chars", inf) < (least := max(checks.get("min_chars", 1), 1)):
+        raise KurabeError(
+            f"{where}: no reply can pass, because max_chars is {checks['max_chars']:,} "
+            f"and a reply needs at least {least:,}."
+        )
+
+
+def is_slip(typed: str, name: str) -> bool:
+    """Whether a word is within an edit of a name, or two of a long one. A swap is one edit."""
+    from rapidfuzz.distance import OSA
+
+    return bool(OSA.distance(typed, name) <= (2 if len(name) > 8 else 1))
+
+
+@lru_cache(maxsize=4096)
+def _matches_everything(pattern: str) -> bool:
+    """True of a pattern that matches the empty text whatever surrounds it."""
+    anchored = re.search(r"\^|\\A", pattern) and re.search(r"\$|\\[Zz]", pattern)
+    if anchored or re.search(r"\(\?<?[=!(]|\\[bB]", pattern):
+        return False
+    try:
+        return search("", pattern) is not None
+    except TimeoutError:
+        return False
 
 
 def _texts(value: Any) -> list[str]:
@@ -114,7 +154,7 @@ def _length(value: Any) -> int:
 
 
 def _schema(value: Any) -> dict[str, Any]:
-    from kurabe.tasks.check_schema import valid_schema
+    from kurabe.scoring.schema import valid_schema
 
     return valid_schema(value)
 
