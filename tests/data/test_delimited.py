@@ -44,7 +44,7 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
 def test_western_encodings(tmp_path, encoding):
     cases = cases_of(write(tmp_path, "a.csv", "text,label\n" + BODY, encoding))
     assert pairs(cases) == CLEAN
-    assert bool(cases.warnings) == (encoding == "cp1252")
+    assert bool(cases.warnings) == (encoding in ("cp1252", "utf-16-be"))  # Neither has a mark.
 
 
 @pytest.mark.parametrize("encoding", ["cp932", "euc_jp", "utf-16", "utf-16-le"])
@@ -70,13 +70,62 @@ def test_shift_jis_that_starts_late(tmp_path):
     "content",
     [
         "text,label\nとても良い,a\n".encode() + b"bad \xff byte,b\n",
-        "text,label\nok,a\nОчень хороший товар,b\n".encode("cp1251"),
-        "text,label\nok,a\n这个产品非常好用,b\n".encode("gbk"),
+        "text,label\nIt’s “fine”,a\n".encode() + b"caf\xe9 au lait,b\n",
+        "text,label\nok,a\n".encode("utf-8-sig") + b"caf\xe9 au lait,b\n",
+        ("text,label\nok,a\n" + "Очень хороший товар,b\nСломался,a\n" * 9).encode("cp1251"),
     ],
 )
 def test_an_encoding_that_cannot_be_told_is_refused(tmp_path, content):
-    with pytest.raises(KurabeError, match=r"a\.csv, line 3: .*Save it as UTF-8"):
+    with pytest.raises(KurabeError, match=r"a\.csv, line 3: .*Save it as UTF-8.*--encoding"):
         cases_of(write(tmp_path, "a.csv", content))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("这个产品非常好用", "gbk"),
+        ("Очень хороший товар", "cp1251"),
+        ("I’m happy, it’s fine", "windows-1252"),
+        ("ｻｲｺｰﾃﾞｽ", "EUC-JP"),
+        ("とても良い", "iso-2022-jp"),
+    ],
+)
+def test_a_wrong_guess_is_never_silent_and_can_be_settled(tmp_path, text, encoding):
+    path = write(tmp_path, "a.tsv", f"text\tlabel\n{text}\ta\n", encoding)
+    table = open_table(path, encoding=encoding)
+    assert ([row.values["text"] for row in table], table.notes) == ([text], ())
+    if "2022" not in encoding:
+        try:
+            said = open_table(path).notes[0]
+        except KurabeError as error:
+            said = str(error)
+        assert "--encoding" in said
+
+
+def test_the_note_shows_what_the_guess_gives(tmp_path):
+    [note] = open_table(write(tmp_path, "a.csv", "text\nok\nとても良い\n", "cp932")).notes
+    assert "read as Shift-JIS, which gives 'とても良い'" in note
+
+
+@pytest.mark.parametrize("encoding", ["cp932", "utf-8", "utf-8-sig", "utf-16"])
+def test_one_named_encoding_serves_for_unicode_files_too(tmp_path, encoding):
+    [row] = open_table(write(tmp_path, "a.csv", "text\n①番\n", encoding), encoding="Shift-JIS")
+    assert row.values == {"text": "①番"}
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [("klingon", "no encoding 'klingon'"), ("hex", "no encoding"), ("euc-jp", "line 2: .*EUC-JP")],
+)
+def test_a_wrong_name_of_an_encoding_is_refused(tmp_path, encoding, message):
+    with pytest.raises(KurabeError, match=message):
+        open_table(write(tmp_path, "a.csv", "text\nとても良い\n", "cp932"), encoding=encoding)
+
+
+@pytest.mark.parametrize("text", ["€15 well spent", "a\0b " + "stray zero", "½ ² ™ → ★"])
+def test_valid_utf8_is_never_taken_for_another_encoding(tmp_path, text):
+    table = open_table(write(tmp_path, "a.tsv", f"text\tlabel\n{text}\tpos\n"))
+    assert ([row.values["text"] for row in table], table.notes) == ([text], ())
 
 
 def test_unicode_line_breaks_are_text(tmp_path):

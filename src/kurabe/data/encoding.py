@@ -5,32 +5,24 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from io import StringIO
+from io import StringIO, TextIOWrapper
+from itertools import filterfalse, islice
 from pathlib import Path
 from typing import TextIO
 
 from msgspec import Struct
 
 from kurabe.core.errors import KurabeError
+from kurabe.core.text import shorten
 from kurabe.data import limits
 from kurabe.data.local import File, local_file
 
-_MARKS = (
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_CHUNK = 1 << 20
-_KANA = re.compile("[\u3041-\u30ff]")
-_WIDE = re.compile("[\u3000-\u9fff\uff01-\uff5e]")
-_HALF_WIDTH_WORD = re.compile("[\uff66-\uff9f]{3,}")
-_INSIDE_A_WORD = re.compile("(?<=[A-Za-z])[^\0-\x7f]|[^\0-\x7f](?=[A-Za-z])")
-_NOT_ASCII = re.compile("[^\0-\x7f]")
-_UTF8_SEQUENCE = re.compile(
-    rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}|[\xf0-\xf4][\x80-\xbf]{3}"
-)
+# UTF-32's byte-order mark starts with UTF-16's, so it comes first.
+_UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+_LEGACY = {"cp932": "Shift-JIS", "euc_jp": "EUC-JP", "cp1252": "Windows-1252"}
+_ALIASES = {"shift_jis": "cp932", "utf-16": "utf-16-le", "utf-8-sig": "utf-8"}
+_MESS_THRESHOLD = 1.5  # charset-normalizer's default of 0.2 rejects ordinary Japanese prose.
+_HEAD = 65_536
 
 
 class TextFile(Struct, frozen=True):
@@ -38,6 +30,10 @@ class TextFile(Struct, frozen=True):
 
     file: File
     encoding: str
+    mark: bytes = b""
+    """Its byte-order mark, which is not read as text."""
+    notes: tuple[str, ...] = ()
+    """Names the encoding, if that was guessed."""
     fenced: bool = False
     """It was pasted with the Markdown fence around it, which is read as blank lines."""
 
@@ -45,22 +41,17 @@ class TextFile(Struct, frozen=True):
     def name(self) -> str:
         return self.file.name
 
-    @property
-    def notes(self) -> tuple[str, ...]:
-        if self.encoding != "cp1252":
-            return ()
-        return (f"{self.name} is not UTF-8, and was read as Windows-1252 (Western European).",)
-
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"
 
     @contextmanager
     def open(self, newline: str | None = None) -> Iterator[TextIO]:
         self.file.check_unchanged()
-        with self.file.path.open(encoding=self.encoding, newline=newline) as stream:
+        with TextIOWrapper(self.file.path.open("rb"), self.encoding, newline=newline) as stream:
+            stream.buffer.seek(len(self.mark))
             yield StringIO(_unfenced(stream.read()), newline) if self.fenced else stream
 
-    def head(self, chars: int = 65_536) -> str:
+    def head(self, chars: int = _HEAD) -> str:
         with self.open() as stream:
             return stream.read(chars)
 
@@ -74,83 +65,102 @@ class TextFile(Struct, frozen=True):
                 yield line
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, encoding: str | None = None) -> str:
     """A whole text file, without its byte-order mark and with LF line ends."""
     file = local_file(path)
     if file.size > limits.DOCUMENT_BYTES:
         raise limits.too_large(file.name, limits.DOCUMENT_BYTES, "a file that is read whole")
-    with text_file(file).open() as stream:
+    with text_file(file, encoding).open() as stream:
         return stream.read()
 
 
-def text_file(file: File) -> TextFile:
-    """Find a file's encoding, and check that all of it decodes."""
-    head = file.head(65_536)
-    declared = next((name for mark, name in _MARKS if head.startswith(mark)), None)
-    declared = declared or _unmarked_utf16(file, head)
-    encoding = declared or "utf-8"
-    if (fault := _first_fault(file, encoding)) is None:
-        return TextFile(file, encoding)
-    line, nearby = fault
-    if not declared and not _is_mostly_utf8(nearby):
-        for legacy in ("euc_jp", "cp932", "cp1252"):
-            if _looks_right(nearby, legacy) and _first_fault(file, legacy) is None:
-                return TextFile(file, legacy)
-    raise KurabeError(
-        f"{file.name}, line {line}: these bytes are not {encoding.removesuffix('-sig').upper()} "
-        "text. The file is damaged, or in an encoding that cannot be told. Save it as UTF-8."
+def text_file(file: File, encoding: str | None = None) -> TextFile:
+    """Settle a file's encoding, and check that all of it decodes.
+
+    A file with a byte-order mark, or in valid UTF-8, is read as such, so that one `encoding` can
+    be given for all the files of a run. Any other is read in `encoding`, else in the one detected.
+    """
+    encoding = encoding and _codec(encoding)
+    head = file.head(_HEAD)
+    for name in _UNICODE:
+        if head.startswith(mark := "\ufeff".encode(name)):
+            return _checked(TextFile(file, name, mark))
+    zeros = head.count(0) / max(len(head), 1)
+    # English in UTF-16 is valid UTF-8 too, as is everything in ISO-2022.
+    other = zeros > 0.2 or (encoding or "").startswith("iso2022")
+    if not other and _undecodable_line(file, "utf-8") is None:
+        return TextFile(file, "utf-8")
+    return _checked(TextFile(file, encoding) if encoding else _detected(file, wide=zeros > 0.005))
+
+
+def _codec(name: str) -> str:
+    try:
+        "".encode(name)  # Also refuses codecs that are not for text, such as `hex`.
+    except (LookupError, ValueError):
+        raise KurabeError(
+            f"There is no encoding {name!r}. Usual ones are utf-8, {', '.join(_LEGACY)} and utf-16."
+        ) from None
+    name = codecs.lookup(name).name
+    return _ALIASES.get(name, name)
+
+
+def _detected(file: File, *, wide: bool) -> TextFile:
+    """Ask charset-normalizer. Plain ASCII lines would dilute its sample, and are left out."""
+    from charset_normalizer import from_bytes
+
+    with file.path.open("rb") as stream:
+        lines = filterfalse(bytes.isascii, iter(partial(stream.readline, 16 * _HEAD), b""))
+        sample = file.head(_HEAD) if wide else b"".join(islice(lines, 100))
+    best = from_bytes(
+        sample,
+        threshold=_MESS_THRESHOLD,
+        cp_isolation=list(_UNICODE if wide else _LEGACY),
+        preemptive_behaviour=False,
+    ).best()
+    if best is None and wide:
+        raise KurabeError(f"{file.name}: this is not a text file. If it is, give --encoding.")
+    if best is None or best.encoding == "utf_8" or (not wide and _is_damaged_utf8(sample)):
+        return TextFile(file, "utf-8")  # `_checked` then names the first bad line.
+    name = codecs.lookup(best.encoding).name
+    example = re.search(r"[^\n]{0,12}[^\0-\x7f][^\r\n]{0,24}", str(best)) or [str(best)]
+    note = (
+        f"{file.name} is not UTF-8, and was read as {_LEGACY.get(name, name.upper())}, which gives "
+        f"{shorten(example[0], 40)!r}. If that is garbled, name the encoding with --encoding."
     )
+    return TextFile(file, name, notes=(note,))
+
+
+def _is_damaged_utf8(sample: bytes) -> bool:
+    """Whether most of the bytes outside ASCII are UTF-8, which any other reading would garble."""
+    plain = len(sample.decode("ascii", "ignore"))
+    return len(sample.decode(errors="ignore").encode()) - plain > 2 * (len(sample) - plain) / 3
+
+
+def _checked(text: TextFile) -> TextFile:
+    if line := _undecodable_line(text.file, text.encoding):
+        raise KurabeError(
+            f"{text.place(line)}: these bytes are not "
+            f"{_LEGACY.get(text.encoding, text.encoding.upper())} text. The file is damaged, or in "
+            "another encoding. Save it as UTF-8, or name its encoding with --encoding."
+        )
+    return text
+
+
+def _undecodable_line(file: File, encoding: str) -> int | None:
+    """The number of the first line that does not decode."""
+    decoder = codecs.getincrementaldecoder(encoding)()
+    line = 1
+    with file.path.open("rb") as stream:
+        try:
+            while chunk := stream.read(16 * _HEAD):
+                line += decoder.decode(chunk).count("\n")
+            decoder.decode(b"", final=True)
+        except UnicodeDecodeError as error:
+            return line + error.object[: error.start].decode(encoding, "ignore").count("\n")
+        except UnicodeError:
+            return line
+    return None
 
 
 def _unfenced(text: str) -> str:
     return re.sub("```.*", "", text, count=1).rstrip().removesuffix("```")
-
-
-def _unmarked_utf16(file: File, head: bytes) -> str | None:
-    even, odd = head[0::2].count(0), head[1::2].count(0)
-    if even + odd <= len(head) // 200:
-        return None
-    if even + odd <= len(head) // 5 and _first_fault(file, "utf-8") is None:
-        return None  # Ordinary text with some padding.
-    if max(even, odd) > 2 * min(even, odd):
-        return "utf-16-le" if odd > even else "utf-16-be"
-    raise KurabeError(f"{file.name}: this is not a text file.")
-
-
-def _first_fault(file: File, encoding: str) -> tuple[int, bytes] | None:
-    """The line of the first byte that does not decode, and the lines around it."""
-    decoder = codecs.getincrementaldecoder(encoding)()
-    line = 1
-    with file.path.open("rb") as stream:
-        while True:
-            chunk = stream.read(_CHUNK) + stream.readline(_CHUNK)
-            try:
-                line += decoder.decode(chunk, final=not chunk).count("\n")
-            except UnicodeDecodeError as error:
-                before = error.object[: error.start].decode(error.encoding, errors="ignore")
-                return line + before.count("\n"), chunk or error.object
-            if not chunk:
-                return None
-
-
-def _is_mostly_utf8(sample: bytes) -> bool:
-    """A damaged UTF-8 file must not be read in another encoding, which would garble the rest."""
-    high = len(sample) - len(sample.decode("ascii", errors="ignore"))
-    return 3 * sum(map(len, _UTF8_SEQUENCE.findall(sample))) > 2 * high
-
-
-def _looks_right(sample: bytes, encoding: str) -> bool:
-    """Most bytes decode in several encodings, so the result must also look like writing."""
-    text = sample.decode(encoding, errors="ignore")
-    foreign = len(_NOT_ASCII.findall(text))
-    if encoding == "cp1252":
-        return 2 * sum(map(len, re.findall("[^\0-\x7f]{3,}", text))) < foreign
-    if 10 * len(_KANA.findall(text)) >= foreign:
-        return True
-    japanese = len(_WIDE.findall(text)) + sum(map(len, _HALF_WIDTH_WORD.findall(text)))
-    return (
-        encoding == "cp932"
-        and japanese >= 0.95 * foreign
-        and 3 * len(_INSIDE_A_WORD.findall(text)) < foreign
-        and re.search("[^\0-\x7f]{2}", text) is not None
-    )

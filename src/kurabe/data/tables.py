@@ -39,13 +39,20 @@ _YAML = re.compile(r"(\s*(#.*|---)\n)*+\s*- +\{?\w+:\s")
 _COMMENTS = re.compile(r"(\s*(#|//).*\n)*+\s*")
 
 
-def open_table(source: str, *, header: bool | None = None, names: Sequence[str] = ()) -> Table:
+def open_table(
+    source: str,
+    *,
+    header: bool | None = None,
+    names: Sequence[str] = (),
+    encoding: str | None = None,
+) -> Table:
     """The rows of a file, a pipe or `hf:OWNER/DATASET[/CONFIG][:SPLIT]`.
 
     `header` says whether a spreadsheet's first row names its columns. When it is None that is
-    worked out, helped by `names`: columns that the user has asked for.
+    worked out, helped by `names`: columns that the user has asked for. `encoding` is for text
+    that is not UTF-8, and is otherwise detected.
     """
-    hints = Hints(header, names)
+    hints = Hints(header, names, encoding)
     if source.startswith("hf:"):
         from kurabe.data.hub import open_dataset
 
@@ -71,7 +78,7 @@ def open_file(file: File, hints: Hints, sheet: str | None = None) -> Table:
         from kurabe.data.formats.workbook import open_workbook
 
         return open_workbook(file, hints, sheet)
-    return _open_text(text_file(file), hints)
+    return _open_text(text_file(file, hints.encoding), hints)
 
 
 def _open_text(text: TextFile, hints: Hints) -> Table:

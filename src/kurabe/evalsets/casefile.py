@@ -1,6 +1,5 @@
 """A file of cases, opened to be changed."""
 
-import codecs
 import os
 import re
 import sys
@@ -28,11 +27,6 @@ RESERVED = frozenset({*IDS, *NOTES, *TAGS, *CHECK_KEYS, "retired", "draft"})
 """The keys of a case that are not input."""
 _LINES = (".jsonl", ".ndjson")
 _LISTS = (".yaml", ".yml", ".json")
-_MARKS = {
-    "utf-8": codecs.BOM_UTF8,
-    "utf-16-be": codecs.BOM_UTF16_BE,
-    "utf-16-le": codecs.BOM_UTF16_LE,
-}
 
 
 class CaseFile:
@@ -46,8 +40,8 @@ class CaseFile:
         self._lines: list[int] = []
         self.changed = False
         if path.exists():
-            self.rows, self._lines = self._read(path)
             self._read_text()
+            self.rows, self._lines = self._read(path)
 
     def append(self, rows: Sequence[Row]) -> None:
         if not rows:
@@ -90,7 +84,7 @@ class CaseFile:
             raise _unsafe(self.path)
 
     def _read(self, path: Path) -> tuple[list[Row], list[int]]:
-        text = text_file(local_file(path))
+        text = text_file(local_file(path), self._encoding)
         if self._by_line:
             found = list(jsonl_rows(text))
             return [row.values for row in found], [int(row.place.split()[-1]) for row in found]
@@ -105,9 +99,7 @@ class CaseFile:
             source = stream.read()
         self._newline = "\r\n" if "\r\n" in source else "\n"
         self._text, self._encoding = re.sub("\r\n?", "\n", source), text.encoding
-        for encoding, mark in _MARKS.items():
-            if text.encoding != "utf-32" and text.file.head(4).startswith(mark):
-                self._encoding, self._mark = encoding, mark
+        self._mark = text.mark
 
 
 @contextmanager

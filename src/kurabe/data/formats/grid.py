@@ -26,10 +26,11 @@ class Line(NamedTuple):
 
 
 class Hints(NamedTuple):
-    """What the user has said about a file's columns."""
+    """What the user has said about a file."""
 
     header: bool | None = None
     names: Sequence[str] = ()
+    encoding: str | None = None
 
     def count(self, cells: Sequence[str]) -> int:
         """How many of these cells are the name of a column."""
