@@ -9,11 +9,9 @@ from support.runs import LABELLED, labelled, scored, summary_of
 from kurabe.core.errors import KurabeError
 from kurabe.core.race import Checkpoint, Drop, RaceLog
 from kurabe.core.record import Spend
-from kurabe.report import charts_files
+from kurabe.report import drawing
 from kurabe.report.charts import charts_of
-from kurabe.report.charts_drawing import draw, styled
-from kurabe.report.charts_files import japanese_font, write_chart
-from kurabe.report.html.inline_chart import inline_chart
+from kurabe.report.drawing import draw, inline_chart, japanese_font, styled, write_chart
 
 
 def texts(path):
@@ -69,7 +67,7 @@ def test_japanese_is_drawn_with_no_missing_glyph(tmp_path):
 
 
 def test_japanese_without_a_font_is_refused_rather_than_drawn_as_boxes(tmp_path, monkeypatch):
-    monkeypatch.setattr(charts_files, "_JAPANESE_FAMILIES", ())
+    monkeypatch.setattr(drawing, "_JAPANESE_FAMILIES", ())
     with pytest.raises(KurabeError, match="no Japanese font was found"):
         write_chart(in_japanese(), tmp_path / "chart.png")
     assert not list(tmp_path.iterdir())

@@ -6,7 +6,7 @@ import pytest
 from support import reports
 from support.cli import kurabe
 
-from kurabe.report.html import packing
+from kurabe.report.html import grid
 
 
 @pytest.fixture(scope="module")
@@ -48,8 +48,8 @@ def test_hostile_text_is_inert_in_the_page_and_in_the_terminal(folder):
 
 
 def test_a_run_too_large_keeps_its_failures_and_says_what_it_left_out(folder, monkeypatch):
-    monkeypatch.setattr(packing, "_BUNDLE_BYTES", 1)
-    monkeypatch.setattr(packing, "MOST_BYTES", 15_000)
+    monkeypatch.setattr(grid, "_BUNDLE_BYTES", 1)
+    monkeypatch.setattr(grid, "MOST_BYTES", 15_000)
     page = page_of(folder)
     kept = [entry["row"]["id"] for entry in entries(page)]
     assert kept[:6] == [f"c{n}" for n in range(6)]

@@ -7,7 +7,7 @@ from support.runs import scored, summary_of
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Spend
 from kurabe.report.html import notebook_html
-from kurabe.report.tables import table
+from kurabe.report.text import table_text
 
 ODD = "=a|b_$x$ <i>\\ 50% & {#}\n\x1b[0m"
 
@@ -17,12 +17,12 @@ def two_arms(*names, **fields):
 
 
 def csv_rows(summary, name=None):
-    return list(csv.DictReader(io.StringIO(table(summary, "csv", name))))
+    return list(csv.DictReader(io.StringIO(table_text(summary, "csv", name))))
 
 
 def test_markdown_has_the_verdict_the_scores_and_the_differences():
     summary = two_arms()
-    text = table(summary, "md")
+    text = table_text(summary, "md")
     assert text.startswith(summary.verdict[0])
     assert "| 0: A | 25.0 | 11.2–46.9 |" in text
     assert "| 1: B vs 0: A | +70.0 |" in text
@@ -39,8 +39,8 @@ def test_csv_holds_the_unrounded_figures():
 
 def test_names_stay_text_in_every_format():
     summary = two_arms(ODD, "B")
-    assert r"| 0: =a\|b\_\$x\$ \<i\>\\ 50% \& {#} \\x1b\[0m |" in table(summary, "md")
-    assert r"b\_\$x\$ \textless{}i\textgreater{}\textbackslash{} 50\% \& \{\#\}" in table(
+    assert r"| 0: =a\|b\_\$x\$ \<i\>\\ 50% \& {#} \\x1b\[0m |" in table_text(summary, "md")
+    assert r"b\_\$x\$ \textless{}i\textgreater{}\textbackslash{} 50\% \& \{\#\}" in table_text(
         summary, "tex"
     )
     assert csv_rows(summary)[0]["name"].startswith("'=a|b")
@@ -56,7 +56,7 @@ def test_an_unknown_cost_is_never_zero():
     ]
     summary = summary_of(records)
     assert [row["spend_dollars"] for row in csv_rows(summary)] == ["0.5", ""]
-    lines = table(summary, "md", "scores").splitlines()
+    lines = table_text(summary, "md", "scores").splitlines()
     assert [line.split("|")[-2].strip() for line in lines if line[2:4] in ("0:", "1:")] == [
         r"\$0.50",
         "?",
@@ -65,13 +65,13 @@ def test_an_unknown_cost_is_never_zero():
 
 def test_an_arm_with_only_errors_has_no_score():
     summary = summary_of(scored([1, 0, 1], [None] * 3))
-    assert "| 1: B | - |  | 3 errors" in table(summary, "md")
+    assert "| 1: B | - |  | 3 errors" in table_text(summary, "md")
     assert csv_rows(summary)[1]["accuracy"] == ""
     assert "3 errors" in notebook_html(summary)
 
 
 def test_an_unknown_table_or_format_is_refused():
     with pytest.raises(KurabeError, match=r"no table 'tags'\. Choose from: scores, differences"):
-        table(two_arms(), "md", "tags")
+        table_text(two_arms(), "md", "tags")
     with pytest.raises(KurabeError, match="no table format 'rst'"):
-        table(two_arms(), "rst")
+        table_text(two_arms(), "rst")

@@ -10,18 +10,16 @@ from kurabe.analysis.wording import percent
 from kurabe.core.race import Drop, RaceLog
 from kurabe.core.record import Part, Spend
 from kurabe.core.run import ArmInfo
-from kurabe.report.terminal import figures
-from kurabe.report.terminal.details import print_details
-from kurabe.report.terminal.verdict import print_verdict
+from kurabe.report.formatting import p_value
+from kurabe.report.terminal.summary import print_summary
 from kurabe.scoring.metrics import Mean
 
 LONG = 'fallback(vote(cot, n=21, temperature=0.7), using("openai:a-large-model", react), below=0.5)'
 
 
-def shown(summary, *printers, width=80):
+def shown(summary, *, details=True, width=80):
     console = Console(file=io.StringIO(), width=width)
-    for printer in printers or (print_verdict, print_details):
-        printer(summary, console)
+    print_summary(summary, console, details=details)
     text = console.file.getvalue()
     assert max(map(cell_len, text.splitlines())) <= width
     return text
@@ -36,7 +34,7 @@ def test_the_table_has_a_line_for_each_arm_and_the_baseline():
     records = labelled(0, gold, gold[:60] + [None] * 40, spend=spend, formatted=True)
     records += labelled(1, gold, gold, spend=spend, formatted=True)
     floor = ("always a", labelled(0, gold, ["a"] * 100))
-    text = shown(summary_of(records, ["zero", "vote(cot, n=5)"], LABELLED, floor), print_verdict)
+    text = shown(summary_of(records, ["zero", "vote(cot, n=5)"], LABELLED, floor), details=False)
     lines = [words(line) for line in text.splitlines()]
     assert "1 vote(cot, n=5) 100.0 96.3-100 100.0 100.0 100.0 100.0 0 100k 50s" in lines
     assert "baseline 50.0 40.4-59.6 25.0 50.0 33.3" in lines
@@ -70,7 +68,7 @@ def test_an_unknown_price_is_not_zero_and_the_judge_is_apart():
         record(0, arm, 1, spend=spend, judge_spend=Spend(2, 5, 5, dollars=0.5))
         for arm, spend in enumerate(spends)
     ]
-    text = words(shown(summary_of(records), print_verdict))
+    text = words(shown(summary_of(records), details=False))
     assert "$0.000040 1 B 100.0 20.7-100 0 ? <1ms ?" in text
     assert "Judging A took 2 calls, 10 tokens, $0.50" in text
 
@@ -116,20 +114,27 @@ def test_each_analysis_that_applies_is_shown():
     ]
     noisy = ArmInfo("openai:m", "few(1)", noise="typos")
     summary = summary_of(records, [*arms, noisy], target_error=0.1, repeats=2)
-    verdict, details = words(shown(summary, print_verdict)), words(shown(summary, print_details))
-    for said in ("Noise", "ran 100.0% of the time", "2 draws", "8 more tags", "case-0", "14 more"):
+    verdict, details = words(shown(summary, details=False)), words(shown(summary))
+    for said in (
+        "under noise",
+        "/ vote(cot) 100.0 83.9-100 100.0% 100.0% 0.0",
+        "2 draws",
+        "8 more tags",
+        "case-0",
+        "14 more",
+    ):
         assert said in verdict
     for said in (
         "Paired",
         "case-19",
-        "topic: 19",
+        "topic: 9",
         "AUROC",
         "coverage",
         "samples",
         "few(k)",
         "frontier",
     ):
-        assert said in details
+        assert said in details and said not in verdict
 
 
 def test_a_run_with_nothing_scored_is_shown():
@@ -139,4 +144,4 @@ def test_a_run_with_nothing_scored_is_shown():
 
 def test_rounding_never_changes_the_meaning():
     assert (percent(0.99999), percent(1)) == ("99.9%", "100.0%")
-    assert figures.p_value(0.0499) == "0.049"
+    assert p_value(0.0499) == "0.049"

@@ -18,9 +18,8 @@ def command(
     """Show a run in detail, or with CASE that case's prompts, replies and steps."""
     from kurabe.api.functions import load
     from kurabe.cli import output
-    from kurabe.report.case_view import view_case
-    from kurabe.report.terminal.mistakes import print_mistakes
-    from kurabe.report.terminal.trace import print_case
+    from kurabe.report.case import case_sheet, view_case
+    from kurabe.report.terminal.cases import print_case, print_mistakes
     from kurabe.store.store import Store
 
     result = load(run, store=store)
@@ -30,7 +29,7 @@ def command(
         if json:
             output.print_json(view or result.to_dict())
         elif view:
-            print_case(view, names, output.console())
+            print_case(case_sheet(view, info.task), names, output.console())
         else:
             output.print_summary(result, details=True)
             print_mistakes(opened, info, names, mistakes, output.console())

@@ -1,4 +1,4 @@
-"""The charts that a summary calls for, as data. `charts_drawing` draws them."""
+"""The charts that a summary calls for, as data. `drawing` draws them."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal
@@ -6,9 +6,10 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kurabe.analysis.summary import CurvePoint, Summary
-from kurabe.report.tables_content import metric_title, tables_of, tagged_arms
-from kurabe.report.tables_shape import Name, Table
+from kurabe.analysis.summary import ConfidenceQuality, CurvePoint, Summary
+from kurabe.core.table import ConfusionMatrix, ReportTable, RowName
+from kurabe.report.formatting import VOTES_NOTE, metric_title
+from kurabe.report.tables import matrices_of, tables_of
 
 Unit = Literal["percent", "count", "dollars", "seconds"]
 _TABLES_WORTH_PLOTTING = ("scores", "differences", "tags", "labels", "noise")
@@ -22,13 +23,13 @@ class Point(Struct, frozen=True):
 
 
 class Series(Struct, frozen=True):
-    """Points that share a colour and a marker, which `look` chooses."""
+    """Points that share a colour and a marker. `look` is the index of both."""
 
-    name: Name
+    name: RowName
     look: int
     points: list[Point]
     dotted: bool = False
-    """Tells an arm's second line from its first."""
+    """Set on an arm's second line, which has the same colour as its first."""
 
 
 class Plot(Struct, frozen=True):
@@ -44,18 +45,7 @@ class Plot(Struct, frozen=True):
     """A dashed line for reference."""
 
 
-class Matrix(Struct, frozen=True):
-    """One arm's confusions. There is one more column than there are rows."""
-
-    name: Name
-    rows: list[str]
-    columns: list[str]
-    counts: list[list[int]]
-    row_title: str
-    column_title: str
-
-
-Chart = Plot | Table | Matrix
+Chart = Plot | ReportTable | ConfusionMatrix
 
 
 def charts_of(summary: Summary) -> dict[str, Chart]:
@@ -65,7 +55,7 @@ def charts_of(summary: Summary) -> dict[str, Chart]:
         **{
             name: tables[name]
             for name in _TABLES_WORTH_PLOTTING
-            if name in tables and any(row.span for row in tables[name].rows)
+            if name in tables and any(row.interval for row in tables[name].rows)
         },
         **plots_of(summary),
         **{f"confusion-{matrix.name.arm}": matrix for matrix in matrices_of(summary)},
@@ -73,37 +63,21 @@ def charts_of(summary: Summary) -> dict[str, Chart]:
 
 
 def plots_of(summary: Summary) -> dict[str, Plot]:
+    """The line and scatter plots that have points, by name."""
     metric = metric_title(summary.metric)
     every = {
         "cost": _cost(summary, metric),
         "race": _race(summary),
         "learning": _learning(summary, metric),
         "votes": _votes(summary),
-        **dict(_confidence(summary)),
+        "reliability": _reliability(summary),
+        "coverage": _coverage(summary),
     }
-    return {name: _told_apart(p) for name, p in every.items() if any(s.points for s in p.series)}
+    drawn = {name: plot for name, plot in every.items() if any(s.points for s in plot.series)}
+    return {name: _with_dotted_repeats(plot) for name, plot in drawn.items()}
 
 
-def matrices_of(summary: Summary) -> list[Matrix]:
-    labelled = [
-        Matrix(
-            Name(arm.name, index),
-            *(found.labels, [*found.labels, "no answer"], found.counts, "expected", "answered"),
-        )
-        for index, arm in enumerate(summary.arms)
-        if (found := arm.confusion)
-    ]
-    return labelled + [
-        Matrix(
-            Name(summary.arms[arm.arm].name, arm.arm),
-            *(arm.tags, [*arm.tags, "other"], arm.confusion, "gold", "given"),
-        )
-        for arm in tagged_arms(summary)
-        if arm.tags
-    ]
-
-
-def _told_apart(plot: Plot) -> Plot:
+def _with_dotted_repeats(plot: Plot) -> Plot:
     series = [
         replace(each, dotted=any(each.look == earlier.look for earlier in plot.series[:index]))
         for index, each in enumerate(plot.series)
@@ -113,7 +87,7 @@ def _told_apart(plot: Plot) -> Plot:
 
 def _series(summary: Summary, arm: int, points: list[Point], detail: str = "") -> Series:
     name = ", ".join(filter(None, (summary.arms[arm].name, detail)))
-    return Series(Name(name, arm), arm, points)
+    return Series(RowName(name, arm), arm, points)
 
 
 def _curve(points: Sequence[CurvePoint]) -> list[Point]:
@@ -158,7 +132,7 @@ def _race(summary: Summary) -> Plot:
 
 def _learning(summary: Summary, metric: str) -> Plot:
     series = [
-        Series(Name(curve.name), index, _curve(curve.points))
+        Series(RowName(curve.name), index, _curve(curve.points))
         for index, curve in enumerate(summary.learning_curves)
     ]
     note = "Arms that differ only in their number of examples. Bands are 95% intervals."
@@ -166,47 +140,38 @@ def _learning(summary: Summary, metric: str) -> Plot:
 
 
 def _votes(summary: Summary) -> Plot:
-    votes = [(index, arm, vote) for index, arm in enumerate(summary.arms) for vote in arm.votes]
-    series = [
-        _series(
-            summary,
-            index,
-            _curve(vote.points),
-            "" if vote.strategy == arm.strategy else f"where {vote.strategy} ran",
-        )
-        for index, arm, vote in votes
-    ]
-    note = (
-        "A plain majority of the first samples; a tie scores its average. Bands are 95% intervals."
-    )
-    if any(vote.stops_early for *_, vote in votes):
+    series, note = [], f"{VOTES_NOTE} Bands are 95% intervals."
+    for index, arm in enumerate(summary.arms):
+        for vote in arm.votes:
+            where = "" if vote.strategy == arm.strategy else f"where {vote.strategy} ran"
+            series.append(_series(summary, index, _curve(vote.points), where))
+    if any(vote.stops_early for arm in summary.arms for vote in arm.votes):
         note += " For a vote that stops early, each number of samples is an upper limit."
     return Plot("Score by number of votes", "samples", "count", "score", series, note)
 
 
-def _confidence(summary: Summary) -> Iterator[tuple[str, Plot]]:
-    varied = [
-        (index, quality, f"{quality.source} confidence")
-        for index, arm in enumerate(summary.arms)
-        for quality in arm.confidence
-        if not quality.constant
-    ]
-    bins = [
-        _series(summary, arm, [Point(b.confidence, b.accuracy) for b in each.bins], source)
-        for arm, each, source in varied
+def _reliability(summary: Summary) -> Plot:
+    series = [
+        _series(summary, arm, [Point(b.confidence, b.accuracy) for b in quality.bins], source)
+        for arm, quality, source in _varied_confidences(summary)
     ]
     note = (
         "Answers by tenths of confidence, so a point may rest on very few."
         " Below the dashed line, an arm is overconfident."
     )
     diagonal = [Point(0, 0), Point(1, 1)]
-    yield "reliability", Plot("Reliability", "confidence", "percent", "score", bins, note, diagonal)
-    curves = [
-        _series(summary, arm, [Point(p.coverage, p.accuracy) for p in each.curve], source)
-        for arm, each, source in varied
+    return Plot("Reliability", "confidence", "percent", "score", series, note, diagonal)
+
+
+def _coverage(summary: Summary) -> Plot:
+    series = [
+        _series(summary, arm, [Point(p.coverage, p.accuracy) for p in quality.curve], source)
+        for arm, quality, source in _varied_confidences(summary)
     ]
     note = "The score when only the most confident answers are accepted."
-    yield (
-        "coverage",
-        Plot("Score against coverage", "answers kept", "percent", "score", curves, note),
-    )
+    return Plot("Score against coverage", "answers kept", "percent", "score", series, note)
+
+
+def _varied_confidences(summary: Summary) -> Iterator[tuple[int, ConfidenceQuality, str]]:
+    for index, arm in enumerate(summary.arms):
+        yield from ((index, q, f"{q.source} confidence") for q in arm.confidence if not q.constant)

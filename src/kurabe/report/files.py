@@ -1,4 +1,4 @@
-"""Writing a run's report in the form that a file's name asks for."""
+"""Writing a run's report in the format of a file's suffix."""
 
 import os
 from pathlib import Path
@@ -7,9 +7,9 @@ from kurabe.analysis.summary import Summary
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.files import refuse_to_overwrite, write_text
 from kurabe.core.run import RunInfo
-from kurabe.report import tables
 from kurabe.report.charts import charts_of
-from kurabe.report.tables_content import tables_of
+from kurabe.report.tables import tables_of
+from kurabe.report.text import table_text
 from kurabe.store.store import Store
 
 _PAGES, _TABLES, _CHARTS = (".html", ".htm"), (".md", ".csv", ".tex"), (".svg", ".png")
@@ -46,7 +46,7 @@ def write_report(
         write_text(target, report_page(store, info, summary))
     elif suffix in _TABLES:
         mark = "\ufeff" if suffix == ".csv" else ""  # Without it, Excel misreads Japanese.
-        write_text(target, mark + tables.table(summary, suffix, table))
+        write_text(target, mark + table_text(summary, suffix, table))
     else:
         _write_chart(summary, chart or "scores", target)
     return [target]
@@ -67,7 +67,7 @@ def _folder_contents(
 
 
 def _write_chart(summary: Summary, name: str, path: Path) -> None:
-    from kurabe.report.charts_files import write_chart
+    from kurabe.report.drawing import write_chart
 
     if not (charts := charts_of(summary)):
         raise KurabeError(f"Run {summary.run} has no scored case, so there is nothing to draw.")

@@ -1,128 +1,267 @@
-"""Tables as Markdown, CSV and LaTeX. Whatever users or models wrote stays text in each."""
+"""A summary's tables, which the terminal, the HTML page, the text formats and the charts share."""
 
-import csv
-import io
-import re
-from collections.abc import Callable, Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
-import msgspec
+from msgspec.structs import asdict, replace
 
-from kurabe.analysis.summary import Summary
-from kurabe.analysis.wording import counted
-from kurabe.core.errors import KurabeError, suggest
-from kurabe.core.text import encodable, inert
-from kurabe.data.cells import guard
-from kurabe.report.tables_content import tables_of
-from kurabe.report.tables_shape import Table
-
-_FORMATS = {"md": "md", "markdown": "md", "csv": "csv", "tex": "tex", "latex": "tex"}
-_MARKDOWN_SPECIAL = re.compile(r"[\\`*_\[\]<>|&~$]")
-_LATEX = str.maketrans(
-    {char: f"\\{char}" for char in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "–": "--"}
-    # After a line break, a bracket or a star would be read as its argument.
-    | {"[": "{[}", "]": "{]}", "*": "{*}"}
-)
+from kurabe.analysis.summary import ArmSummary, Comparison, Estimate, Summary
+from kurabe.analysis.wording import counted, percent
+from kurabe.core.table import ConfusionMatrix, Interval, ReportRow, ReportTable, RowName, hundredths
+from kurabe.report import formatting as fmt
+from kurabe.tasks.registry import display_of
 
 
-def table(summary: Summary, format: str, name: str | None = None) -> str:
-    """The named table as `md`, `csv` or `tex`; else the scores, and the differences if not CSV."""
-    if (kind := _FORMATS.get(format.lower().lstrip("."))) is None:
-        raise KurabeError(f"There is no table format {format!r}. Choose from: md, csv, tex.")
-    tables = tables_of(summary)
-    if name is not None and name not in tables:
-        raise KurabeError(f"Run {summary.run} has no table {name!r}. {suggest(name, tables)}")
-    if kind == "csv":
-        return _csv(tables[name or "scores"])
-    chosen = [
-        tables[key] for key in ([name] if name else ["scores", "differences"]) if key in tables
+def tables_of(summary: Summary) -> dict[str, ReportTable]:
+    """Every table that has rows, by the name that `--table` takes, without its empty columns."""
+    every = {
+        "scores": scores_table(summary),
+        "differences": _differences(summary),
+        "metrics": _metrics(summary),
+        "labels": _labels(summary),
+        "tags": _tags(summary),
+        "noise": _noise(summary),
+        "fallbacks": _fallbacks(summary),
+        **task_tables(summary),
+        "confidence": _confidence(summary),
+    }
+    # The first two columns always stay, because charts plot them.
+    return {
+        name: without_columns(table, {index for index in empty_columns(table) if index > 1})
+        for name, table in every.items()
+        if table.rows
+    }
+
+
+def task_tables(summary: Summary) -> dict[str, ReportTable]:
+    """The tables that the run's task adds."""
+    return display_of(summary.task).tables(summary.sections, [arm.name for arm in summary.arms])
+
+
+def matrices_of(summary: Summary) -> list[ConfusionMatrix]:
+    """The arms' confusion matrices: of their labels, or those that the task adds."""
+    names = [arm.name for arm in summary.arms]
+    return [
+        ConfusionMatrix(name, arm.confusion.labels, arm.confusion.counts)
+        for name, arm, _ in _arms(summary)
+        if arm.confusion
+    ] + display_of(summary.task).matrices(summary.sections, names)
+
+
+def empty_columns(table: ReportTable) -> set[int]:
+    return {i for i in range(len(table.headers)) if not any(row.cells[i] for row in table.rows)}
+
+
+def without_columns(table: ReportTable, dropped: Container[int]) -> ReportTable:
+    def keep(cells: list[str]) -> list[str]:
+        return [cell for index, cell in enumerate(cells) if index not in dropped]
+
+    rows = [replace(row, cells=keep(row.cells)) for row in table.rows]
+    return replace(table, headers=keep(table.headers), rows=rows)
+
+
+def pivot(table: ReportTable, *keys: str) -> dict[tuple[str, ...], dict[int, ReportRow]]:
+    """A table's rows by their `values` under `keys`, and then by arm."""
+    groups: dict[tuple[str, ...], dict[int, ReportRow]] = {}
+    for row in table.rows:
+        groups.setdefault(tuple(row.values[key] for key in keys), {})[row.values["arm"]] = row
+    return groups
+
+
+def scores_table(summary: Summary, *, terminal: bool = False) -> ReportTable:
+    """Each arm's metrics and spending. The terminal's also counts the records with no answer."""
+    others = [name for name in summary.metric_names if name != summary.metric]
+
+    def scores(metrics: dict[str, Estimate]) -> list[str]:
+        rest = [fmt.score(metrics[name]) if name in metrics else "" for name in others]
+        return [*fmt.estimate(metrics.get(summary.metric)), *rest]
+
+    priced = any(arm.spend and arm.spend.dollars is not None for arm in summary.arms)
+    rows = []
+    for name, arm, values in _arms(summary):
+        unanswered = f"{sum(arm.counts.values()) - arm.counts['answered']:,}" if terminal else ""
+        spent = ["", "", ""]
+        if spend := arm.spend:
+            price = fmt.dollars(spend.dollars) if priced else ""
+            spent = [fmt.tokens(spend), fmt.duration(spend.seconds), price]
+        for key in ("model", "prompt", "strategy", "noise", "cases", "eliminated"):
+            values[key] = getattr(arm, key)
+        rows.append(
+            ReportRow(
+                [name],
+                [*scores(arm.metrics), unanswered, *spent],
+                values | arm.metrics | arm.counts | ({"spend": spend} if spend else {}),
+                _interval(arm.metrics.get(summary.metric)),
+                _status_note(arm, summary.cases),
+                "winner" if name.arm == summary.winner else "faint" if arm.eliminated else "",
+            )
+        )
+    if base := summary.baseline:
+        title, note = ("  baseline", base.name) if terminal else (f"baseline: {base.name}", "")
+        cells, values = [*scores(base.metrics), "", "", "", ""], {"name": title, **base.metrics}
+        interval = _interval(base.metrics.get(summary.metric))
+        rows.append(ReportRow([RowName(title)], cells, values, interval, note, "faint"))
+    headers = [*_score_headers(summary), *map(fmt.metric_title, others)]
+    headers += ["no answer", "tokens", "time", "cost"]
+    if terminal:
+        return ReportTable("", "  arm", headers, rows)
+    note = f"Out of 100. The run drew {counted(summary.cases, 'case')}."
+    if any(arm.spend for arm in summary.arms):
+        note += " Each arm is counted as if run alone, with its calls' times summed."
+    if any("?" in row.cells for row in rows):
+        note += " A question mark is unknown, not zero."
+    return ReportTable("Scores", "arm", headers, rows, note)
+
+
+def _status_note(arm: ArmSummary, drawn: int) -> str:
+    notes = [f"{n:,} {s}" for s, n in arm.counts.items() if n and s not in ("answered", "error")]
+    if errors := arm.counts["error"]:
+        notes.append(counted(errors, "error"))
+        if arm.error_range:
+            notes[-1] += f" (could make it {' to '.join(map(hundredths, arm.error_range))})"
+    if arm.eliminated or arm.cases != drawn:
+        how = "dropped after" if arm.eliminated else "ran on"
+        notes.insert(0, f"{how} {counted(arm.cases, 'case')}")
+    return ", ".join(notes)
+
+
+def _differences(summary: Summary) -> ReportTable:
+    names = {name.arm: name for name, _, _ in _arms(summary)} | {-1: RowName("baseline")}
+    pairs = sorted(summary.comparisons, key=lambda pair: summary.leader not in (pair.a, pair.b))
+    pairs += [arm.against_baseline for arm in summary.arms if arm.against_baseline]
+    rows = []
+    for pair in pairs:
+        b, a = names[pair.b], names[pair.a]
+        needed = f"{pair.cases_needed:,}" if pair.cases_needed else ""
+        cells = [*fmt.change(pair), pair.verdict, f"{pair.cases:,}", needed]
+        values = {"b_name": b.text, "a_name": a.text, "": pair}
+        rows.append(ReportRow([b, a], cells, values, _change(pair), tone=pair.verdict))
+    metric, interval = _score_headers(summary)
+    note = (
+        f"Points of {metric}, the first arm minus the second. The verdict follows the"
+        " Holm-adjusted p; each interval is for its pair alone. Undecided does not mean equal."
+    )
+    if methods := "; ".join(dict.fromkeys(pair.method for pair in pairs if pair.method)):
+        note += f" Method: {methods}."
+    if summary.race and summary.race.drops:
+        note += " A race guards only its best arm, so a dropped arm can still read undecided."
+    headers = ["difference", interval, "adjusted p", "verdict", "cases", "cases to decide"]
+    return ReportTable("Paired differences", "arms", headers, rows, note, "vs", signed=True)
+
+
+def _metrics(summary: Summary) -> ReportTable:
+    rows = [
+        _score_row(fmt.metric_title(key), name, values | {"metric": key, "score": arm.metrics[key]})
+        for key in summary.metric_names
+        for name, arm, values in _arms(summary)
+        if key in arm.metrics and key != summary.metric
     ]
-    # A figure must not travel without what limits it.
-    if kind == "md":
-        said = [*([] if name else _conclusions(summary)), *summary.warnings]
-        return "\n".join([*(f"{_markdown_text(s)}\n" for s in said if s), *map(_markdown, chosen)])
-    comments = ["Needs \\usepackage{booktabs,graphicx}.", *summary.verdict, *summary.warnings]
-    return "\n".join([*(f"% {_one_line(line)}" for line in comments), *map(_latex, chosen)])
+    headers = ["score", _interval_title(summary), "cases"]
+    return ReportTable("Other metrics", "metric", headers, rows)
 
 
-def _conclusions(summary: Summary) -> list[str]:
-    about = filter(None, (summary.task, counted(summary.cases, "case"), summary.shared))
-    advice = summary.recommendation.sentence if summary.recommendation else ""
-    return [" ".join(summary.verdict), advice, f"Run {summary.run}: {', '.join(about)}."]
-
-
-def _one_line(text: str) -> str:
-    return " ".join(inert(encodable(text)).split())
-
-
-def _lines(table: Table, escape: Callable[[str], str]) -> list[list[str]]:
-    """The header and the rows. Rows' notes are a last column."""
-    noted = any(row.note for row in table.rows)
-    lines = [[table.corner, *table.headers, *["note"] * noted]]
-    lines += ([table.label(row), *row.cells, *[row.note] * noted] for row in table.rows)
-    return [[escape(cell) for cell in line] for line in lines]
-
-
-def _markdown_text(text: str) -> str:
-    return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", _one_line(text))
-
-
-def _markdown(table: Table) -> str:
-    header, *rows = _lines(table, _markdown_text)
-    rule = [":--", *["--:"] * len(table.headers), ":--"][: len(header)]
-    lines = [f"### {table.title}", "", *(f"| {' | '.join(c)} |" for c in (header, rule, *rows))]
-    return "\n".join([*lines, "", *([_markdown_text(table.note), ""] if table.note else [])])
-
-
-def _latex_text(text: str) -> str:
-    return re.sub(r"(?<!\S)-(?=\d)", "$-$", _one_line(text).translate(_LATEX))
-
-
-def _stacked(header: str) -> str:
-    """A heading of several words on two lines, which keeps its column narrow."""
-    top, _, bottom = header.rpartition(" ")
-    return rf"\shortstack[r]{{{top}\\{bottom}}}" if top else header
-
-
-def _latex(table: Table) -> str:
-    header, *rows = _lines(table, _latex_text)
-    columns = f"l{'r' * len(table.headers)}l"[: len(header)]
-    lines = [
-        r"\begin{table}[ht]",
-        r"\centering\small",
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        rf"\begin{{tabular}}{{{columns}}}",
-        r"\toprule",
-        " & ".join(map(_stacked, header)) + r" \\",
-        r"\midrule",
-        *(" & ".join(row) + r" \\" for row in rows),
-        r"\bottomrule",
-        r"\end{tabular}}",
-        rf"\caption{{{_latex_text(f'{table.title}. {table.note}')}}}",
-        r"\end{table}",
+def _tags(summary: Summary) -> ReportTable:
+    rows = [
+        _score_row(f"{tag.axis}: {tag.value}", name, values | asdict(tag))
+        for name, arm, values in _arms(summary)
+        for tag in arm.tags
     ]
-    return "\n".join(lines) + "\n"
+    rows.sort(key=lambda row: row.names[0].text)
+    return ReportTable("Scores by tag", "tag", [*_score_headers(summary), "cases"], rows)
 
 
-def _csv(table: Table) -> str:
-    """Unrounded fractions. What is unknown is an empty cell."""
-    rows = [dict(_flat(msgspec.to_builtins(row.values))) for row in table.rows]
-    columns = list(dict.fromkeys(key for row in rows for key in row))
-    # A score that one row lacks is None under its own name; others have it spread over columns.
-    columns = [key for key in columns if f"{key}_p" not in columns]
-    writer = csv.writer(text := io.StringIO())
-    lines: list[list[Any]] = [columns, *([row.get(key) for key in columns] for row in rows)]
-    for cells in lines:
-        writer.writerow(guard(encodable(c)) if isinstance(c, str) else c for c in cells)
-    return text.getvalue()
+def _score_row(subject: str, arm: RowName, values: dict[str, Any]) -> ReportRow:
+    score: Estimate = values["score"]
+    cells = [*fmt.estimate(score), f"{score.cases:,}"]
+    return ReportRow([RowName(subject), arm], cells, values, _interval(score))
 
 
-def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for key, value in values.items():
-        name = prefix if prefix and key == "value" else "_".join(filter(None, (prefix, key)))
-        if isinstance(value, dict):
-            yield from _flat(value, name)
-        elif not isinstance(value, list | tuple):
-            yield name, value
+def _labels(summary: Summary) -> ReportTable:
+    rows = [
+        ReportRow(
+            [RowName(x.label), name],
+            [*fmt.estimate(x.f1), fmt.score(x.precision), fmt.score(x.recall), f"{x.cases:,}"],
+            values | {"": x},
+            _interval(x.f1),
+        )
+        for name, arm, values in _arms(summary)
+        for x in arm.labels
+    ]
+    rows.sort(key=lambda row: row.names[0].text)
+    headers = ["F1", _interval_title(summary), "precision", "recall", "cases"]
+    return ReportTable("Scores by label", "label", headers, rows)
+
+
+def _confidence(summary: Summary) -> ReportTable:
+    rows = []
+    for name, arm, values in _arms(summary):
+        for each in arm.confidence:
+            measures = (each.correlation, each.auroc, each.brier, each.calibration_error)
+            cells = [f"{each.answers:,}", hundredths(each.mean), hundredths(each.accuracy)]
+            cells += ("-" if measure is None else f"{measure:.2f}" for measure in measures)
+            names = [name, RowName(each.source)]
+            rows.append(ReportRow(names, cells, values | {"": each}, note=each.note))
+    headers = ["answers", "mean confidence", "mean score", "correlation", "AUROC", "Brier"]
+    note = "Over the answers that gave a confidence."
+    return ReportTable("Confidence", "arm", [*headers, "calibration error"], rows, note)
+
+
+def _noise(summary: Summary) -> ReportTable:
+    rows = []
+    for effect in summary.noise:
+        name = RowName(summary.arms[effect.arm].name, effect.arm)
+        score, kept = effect.score, effect.format_rate
+        cells = [*fmt.change(score), score.verdict]
+        cells += [*fmt.change(kept)[:2], kept.verdict] if kept else ["", "", ""]
+        values = {"name": name.text, "": effect}
+        rows.append(ReportRow([name], cells, values, _change(score), tone=score.verdict))
+    metric, interval = _score_headers(summary)
+    headers = [metric, interval, "adjusted p", "verdict", "format rate", interval, "verdict"]
+    note = "The change from the clean input, in points, so a loss is negative."
+    return ReportTable("Loss under noise", "arm", headers, rows, note, signed=True)
+
+
+def _fallbacks(summary: Summary) -> ReportTable:
+    rows = []
+    for name, arm, values in _arms(summary):
+        for part in arm.parts:
+            before = "" if part.replaced is None else hundredths(part.replaced)
+            cells = [*fmt.estimate(part.score), percent(part.share), percent(part.answered), before]
+            note = "" if part.fallback == arm.strategy else f"in {part.fallback}"
+            names = [name, RowName(part.strategy)]
+            rows.append(ReportRow(names, cells, values | {"": part}, _interval(part.score), note))
+    headers = ["score", _interval_title(summary), "ran", "answered", "the part before"]
+    note = (
+        "Each part is scored on the cases where it ran, and so is the part before it."
+        " A part that is not listed never ran."
+    )
+    return ReportTable("Fallbacks", "arm / part", headers, rows, note)
+
+
+def _arms(summary: Summary) -> Iterator[tuple[RowName, ArmSummary, dict[str, Any]]]:
+    """Each arm, with its row's name and the values that its rows start with."""
+    for index, arm in enumerate(summary.arms):
+        yield RowName(arm.name, index), arm, {"arm": index, "name": arm.name}
+
+
+def _score_headers(summary: Summary) -> tuple[str, str]:
+    return fmt.metric_title(summary.metric), _interval_title(summary)
+
+
+def _interval_title(summary: Summary) -> str:
+    return "anytime 95% interval" if summary.anytime_valid else "95% interval"
+
+
+def _interval(score: Estimate | None) -> Interval | None:
+    return Interval(score.value, score.low, score.high) if score else None
+
+
+def _change(pair: Comparison) -> Interval | None:
+    return None if pair.difference is None else Interval(pair.difference, pair.low, pair.high)
+
+
+def table(summary: Summary, format: str) -> str:
+    """The former name of `text.table_text`."""
+    from kurabe.report.text import table_text
+
+    return table_text(summary, format)

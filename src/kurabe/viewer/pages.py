@@ -18,10 +18,10 @@ from kurabe.core.run import RunInfo
 from kurabe.core.text import digest, fold
 from kurabe.evalsets.casefile import editing
 from kurabe.evalsets.upkeep import add_failure
-from kurabe.report.case_view import view_case
-from kurabe.report.html.case_sheet import CaseSheet, case_sheet, searched_text
+from kurabe.report.case import CaseSheet, case_sheet, searched_text, view_case
+from kurabe.report.formatting import shown
 from kurabe.report.html.grid import Grid
-from kurabe.report.html.rendering import render_page, shown
+from kurabe.report.html.rendering import render_page
 from kurabe.report.html.run_page import data_name, served_page
 from kurabe.runner.conclude import stored_summary
 from kurabe.store import browse

@@ -12,7 +12,7 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from kurabe.core.errors import KurabeError
-from kurabe.report.html.rendering import shown
+from kurabe.report.formatting import shown
 from kurabe.viewer.pages import Pages
 
 HOST, USUAL_PORT = "127.0.0.1", 7575

@@ -10,16 +10,15 @@ from msgspec import Struct
 
 from kurabe.analysis.diff import Change, Diff
 from kurabe.analysis.results import CaseResult
-from kurabe.analysis.summary import Estimate
 from kurabe.analysis.wording import counted
 from kurabe.core.case import Fields
 from kurabe.core.files import write_text
+from kurabe.core.table import Interval, ReportRow, ReportTable, RowName
 from kurabe.core.text import as_text, shorten
 from kurabe.report import diff_text as words
-from kurabe.report.html.grid import State, state_of
+from kurabe.report.case import State, state_of
+from kurabe.report.formatting import p_value
 from kurabe.report.html.rendering import render_page
-from kurabe.report.tables_shape import Name, Row, Table
-from kurabe.report.terminal.figures import p_value
 from kurabe.store import browse
 from kurabe.store.store import Store
 
@@ -115,13 +114,13 @@ def _headline(diff: Diff) -> str:
     return sentence + failing
 
 
-def _groups(diff: Diff) -> Table:
+def _groups(diff: Diff) -> ReportTable:
     rows = [
-        Row(
-            [Name(words.group_name(diff, group))],
+        ReportRow(
+            [RowName(words.group_name(diff, group))],
             [*cells[2:], *cells[:2], p_value(group.p_adjusted), group.verdict],
             {},
-            Estimate(group.difference, group.low, group.high, group.cases),
+            Interval(group.difference, group.low, group.high),
             tone=group.verdict,
         )
         for group, cells in zip(diff.groups, map(words.group_cells, diff.groups), strict=True)
@@ -129,7 +128,7 @@ def _groups(diff: Diff) -> Table:
     ]
     headers = ["change", "95% interval", "old", "new", "adjusted p", "verdict"]
     note = "In points, new minus old. Tags that fell come first."
-    return Table("By tag", "tag", headers, rows, note, signed=True)
+    return ReportTable("By tag", "tag", headers, rows, note, signed=True)
 
 
 def _card(diff: Diff, change: Change, inputs: Fields) -> Card:

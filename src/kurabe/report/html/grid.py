@@ -1,29 +1,34 @@
-"""The grid of cases by arms: its rows, and the marks by which they are filtered.
+"""The grid of cases by arms: its rows, its filters, and packing its cases into a file.
 
-A filter is a list of marks that a case must all have. They are worked out here alone, so that
-the file and the viewer always agree.
+A filter is a list of marks (short strings) that a case must all have. Marks are computed only
+here, so that the file and the viewer always agree.
 """
 
+import base64
+import gzip
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from statistics import fmean
-from typing import Any, Literal
 
+import msgspec
 from msgspec import Struct
 
 from kurabe.analysis.summary import Summary
-from kurabe.analysis.tagging import aligned_words
-from kurabe.analysis.wording import percent
+from kurabe.analysis.wording import counted, percent
 from kurabe.core.case import Case
 from kurabe.core.record import Record
-from kurabe.core.text import as_text, digest, normalise, shorten
-from kurabe.report.charts import matrices_of
-from kurabe.report.html.rendering import shown
+from kurabe.core.run import RunInfo
+from kurabe.core.text import as_text, digest, normalise
+from kurabe.report.case import State, case_sheet, state_of, view_case
+from kurabe.report.formatting import brief, shown
+from kurabe.report.html.rendering import json_text
+from kurabe.report.tables import matrices_of
+from kurabe.store import browse
+from kurabe.store.store import Store
+from kurabe.tasks.registry import display_of
 
-State = Literal["right", "partial", "wrong", "blank", "error"]
-_TASKS_WITH_EXACT_ANSWERS = ("classify", "choice", "number")
-_GRADES = {"tag": "F1", "play": "reward"}
-"""The tasks whose cells show a score, because their answers say little in a few words."""
+MOST_BYTES = 12_000_000
+_BUNDLE_BYTES = 500_000
 _INPUT_CHARS, _ANSWER_CHARS = 220, 90
 
 
@@ -49,37 +54,29 @@ def cell_mark(arm: int, expected: str, answer: str | None) -> str:
     return "c" + digest(arm, normalise(expected), answer and normalise(answer))[:10]
 
 
-def state_of(status: str, score: float | None) -> State:
-    if score is None:
-        return "error"
-    if status != "answered":
-        return "blank"
-    return "right" if score >= 1 else "partial" if score > 0 else "wrong"
-
-
 class Grid:
     """Makes the rows and marks of one run's cases."""
 
     def __init__(self, summary: Summary) -> None:
         self._arms = len(summary.arms)
-        self._tagging = summary.task == "tag"
-        self._grade = _GRADES.get(summary.task)
-        self._exact = summary.task in _TASKS_WITH_EXACT_ANSWERS
-        self._labels = {matrix.name.arm: set(matrix.rows) for matrix in matrices_of(summary)}
+        self._display = display_of(summary.task)
+        self._labels = {matrix.name.arm: set(matrix.labels) for matrix in matrices_of(summary)}
 
     def row(self, case: Case, records: Sequence[Record]) -> GridRow:
-        by_arm = _by_arm(records)
+        by_arm, display = _by_arm(records), self._display
+        # The shortest field first: a question tells cases apart better than its document.
+        fields = " · ".join(sorted(map(as_text, case.fields.values()), key=len))
+        hidden = display.grade or case.expected is None
         return GridRow(
             case.position,
             shown(case.id),
-            # The shortest field first: a question tells cases apart better than its document.
-            _brief(" · ".join(sorted(map(as_text, case.fields.values()), key=len)), _INPUT_CHARS),
-            "" if self._tagging or case.expected is None else _brief(case.expected, _ANSWER_CHARS),
+            brief(fields, _INPUT_CHARS),
+            "" if hidden else brief(display.answer_text(case.expected), _ANSWER_CHARS),
             [self._cell(by_arm[arm]) if arm in by_arm else None for arm in range(self._arms)],
         )
 
     def marks(self, records: Sequence[Record]) -> frozenset[str]:
-        """All that is true of one case. A kind of result is marked as "wrong" and "wrong-ARM"."""
+        """One case's marks. A kind of result has two, such as "wrong" and "wrong-ARM"."""
         marks = {tag_mark(*tag) for tag in records[0].tags.items()}
         results = set()
         for arm, attempts in _by_arm(records).items():
@@ -91,34 +88,23 @@ class Grid:
                 if min(scores) != max(scores):
                     kinds.add("flaky")
                 answers = (as_text(r.answer) for r in attempts if r.score is not None)
-                results.add((fmean(scores), frozenset(answers if self._exact else ())))
+                results.add((fmean(scores), frozenset(answers if self._display.exact else ())))
             marks |= kinds | {f"{kind}-{arm}" for kind in kinds}
-            if arm in self._labels:
-                marks.update(mark for record in attempts for mark in self._confusions(record))
+        for record in records:
+            if record.status != "error" and (labels := self._labels.get(record.arm)):
+                cells = self._display.confusions(record, labels)
+                marks.update(cell_mark(record.arm, *cell) for cell in cells)
         return frozenset(marks | {"disagree"} if len(results) > 1 else marks)
-
-    def _confusions(self, record: Record) -> Iterator[str]:
-        if record.status == "error":
-            return
-        if not self._tagging:
-            answer = as_text(record.answer) if record.status == "answered" else None
-            yield cell_mark(record.arm, as_text(record.expected), answer)
-            return
-        for stretch in aligned_words(record.expected, record.answer):
-            if stretch.fate in ("right", "wrong_tag"):
-                given = stretch.predicted[0][1]
-                column = given if given in self._labels[record.arm] else None
-                yield cell_mark(record.arm, stretch.gold[0][1], column)
 
     def _cell(self, attempts: list[Record]) -> tuple[State, str]:
         worst = min(attempts, key=lambda record: -1 if record.score is None else record.score)
         state = state_of(worst.status, worst.score)
         if worst.status != "answered":
             text: str = worst.status
-        elif self._grade and worst.score is not None:
-            text = f"{self._grade} {percent(worst.score)}"
+        elif self._display.grade and worst.score is not None:
+            text = f"{self._display.grade} {percent(worst.score)}"
         else:
-            text = _brief(worst.answer, _ANSWER_CHARS)
+            text = brief(self._display.answer_text(worst.answer), _ANSWER_CHARS)
         if len(attempts) == 1:
             return state, text
         passes = sum(record.score == 1 for record in attempts)
@@ -133,5 +119,69 @@ def _by_arm(records: Sequence[Record]) -> dict[int, list[Record]]:
     return by_arm
 
 
-def _brief(value: Any, limit: int) -> str:
-    return shown(shorten(" ".join(as_text(value)[: 4 * limit].split()), limit))
+class PackedRow(Struct, frozen=True):
+    row: GridRow
+    marks: str
+    bundle: int
+
+
+class PackedCases(Struct, frozen=True):
+    entries: list[PackedRow]
+    bundles: list[str]
+    """Each is a JSON list of sheets, gzipped and in base 64."""
+    left_out: str
+    """What did not fit, in words."""
+
+
+def pack_cases(store: Store, info: RunInfo, summary: Summary) -> PackedCases:
+    """As many cases as fit in `MOST_BYTES`, those that some arm failed first.
+
+    Sheets are compressed a few at a time. That shrinks the prompts, which repeat the input and the
+    examples, to almost nothing, and the page unpacks only those that it opens.
+    """
+    failing = browse.failing_positions(store, info.id)
+    order = sorted(browse.positions(store, info.id), key=lambda position: position not in failing)
+    entries: list[PackedRow] = []
+    bundles: list[str] = []
+    size = 0
+    for more, bundle in _bundles(store, info, summary, order):
+        if (size := size + len(bundle) + len(json_text(more).encode())) > MOST_BYTES:
+            break
+        entries += more
+        bundles.append(bundle)
+    entries.sort(key=lambda entry: entry.row.position)
+    return PackedCases(entries, bundles, _left_out(len(entries), len(order), len(failing)))
+
+
+def _bundles(
+    store: Store, info: RunInfo, summary: Summary, order: Sequence[int]
+) -> Iterator[tuple[list[PackedRow], str]]:
+    grid, arms = Grid(summary), range(len(info.arms))
+    entries, sheets, size, number = [], [], 0, 0
+    for position in order:
+        view = view_case(store, info, store.case_at(info.data_hash, position), arms)
+        records = [attempt.record for attempt in view.attempts]
+        marks = " ".join(sorted(grid.marks(records)))
+        entries.append(PackedRow(grid.row(view.case, records), marks, number))
+        sheets.append(msgspec.json.encode(case_sheet(view, info.task)))
+        if (size := size + len(sheets[-1])) >= _BUNDLE_BYTES or position == order[-1]:
+            packed = gzip.compress(b"[" + b",".join(sheets) + b"]", 6, mtime=0)
+            yield entries, base64.b64encode(packed).decode()
+            entries, sheets, size, number = [], [], 0, number + 1
+
+
+def _left_out(kept: int, total: int, failing: int) -> str:
+    if kept == total:
+        return ""
+    if kept < failing:
+        which = f"the first of the {failing:,} that some arm failed, and none that every arm passed"
+    elif failing:
+        which = (
+            f"all {failing:,} that some arm failed, and the first {kept - failing:,} of the rest"
+        )
+    else:
+        which = "the first ones"
+    return (
+        f"To stay small, this file holds {kept:,} of the run's {counted(total, 'case')}: {which}."
+        " The scores and charts above count every case. `kurabe view` shows them all."
+    )

@@ -6,10 +6,11 @@ from kurabe.analysis.diff import Change, Diff
 from kurabe.analysis.gate import GateResult
 from kurabe.analysis.results import CaseResult
 from kurabe.analysis.wording import listing
+from kurabe.core.table import ReportRow, ReportTable, RowName
 from kurabe.core.text import shorten
 from kurabe.report import diff_text as words
-from kurabe.report.terminal.figures import p_value
-from kurabe.report.terminal.layout import Row, heading, say, table
+from kurabe.report.formatting import p_value
+from kurabe.report.terminal.layout import heading, print_table, say
 
 _MOST_CASES = {"broken": 20, "worse": 10, "fixed": 10, "better": 5, "error": 5}
 _MOST_FAILING = 10
@@ -67,15 +68,15 @@ def _print_side(side: str, result: CaseResult | None, console: Console) -> None:
 def _print_tags(diff: Diff, console: Console) -> None:
     if not any(group.broken or group.fixed or group.difference for group in diff.groups):
         return
-    heading(console, "By tag")
     rows = [
-        Row(
-            words.group_name(diff, group),
+        ReportRow(
+            [RowName(words.group_name(diff, group))],
             [*words.group_cells(group), p_value(group.p_adjusted)],
-            style="red" if group.difference < 0 else "",
+            tone="worse" if group.difference < 0 else "",
         )
         for group in diff.groups[:_MOST_TAGS]
     ]
-    table(console, "", ["old", "new", "points", "95% interval", "adjusted p"], rows)
+    headers = ["old", "new", "points", "95% interval", "adjusted p"]
+    print_table(console, ReportTable("By tag", "", headers, rows))
     if len(diff.groups) > _MOST_TAGS:
         say(console, f"`kurabe diff --json` has all {len(diff.groups):,} tags.", "dim")

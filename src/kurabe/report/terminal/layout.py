@@ -1,25 +1,25 @@
-"""Tables and paragraphs that fit the terminal. Nothing is cut, and no text is obeyed."""
+"""Paragraphs and tables that fit the terminal. Nothing is cut, and control codes are spelt out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
-from msgspec import Struct
 from rich.cells import cell_len
 from rich.console import Console
+from rich.table import Column, Table
 from rich.text import Text
 
+from kurabe.core.table import ReportRow, ReportTable
 from kurabe.core.text import inert
+from kurabe.report.tables import empty_columns, without_columns
 
-_NARROWEST_NAMES = 3
-
-
-class Row(Struct, frozen=True):
-    """A line of a table. A name too long for its column gets a line of its own."""
-
-    name: str
-    cells: Sequence[str]
-    note: str = ""
-    """Shown under the row."""
-    style: str = ""
+_STYLES = {"winner": "bold green", "faint": "dim", "worse": "red"}
+_ABBREVIATIONS = {
+    "anytime 95% interval": "anytime 95%",
+    "mean confidence": "mean conf.",
+    "correlation": "corr.",
+    "calibration error": "calib. error",
+    **{f"{kind}precision": f"{kind}P" for kind in ("", "macro ", "aligned ")},
+    **{f"{kind}recall": f"{kind}R" for kind in ("", "macro ", "aligned ")},
+}
 
 
 def say(console: Console, text: str, style: str = "", *, indent: int = 0, hang: int = 0) -> None:
@@ -31,7 +31,7 @@ def say(console: Console, text: str, style: str = "", *, indent: int = 0, hang: 
 
 
 def heading(console: Console, text: str) -> None:
-    """Start a section."""
+    """Print a blank line, then bold text."""
     console.print()
     say(console, text, "bold")
 
@@ -44,54 +44,82 @@ def section(console: Console, title: str, sentences: Sequence[str]) -> None:
         say(console, sentence, indent=2, hang=2)
 
 
-def table(console: Console, corner: str, headers: Sequence[str], rows: Sequence[Row]) -> None:
-    """Print right-aligned columns, leaving out empty ones. A header may have two lines.
+def print_table(console: Console, table: ReportTable | None) -> None:
+    """Print a table that has rows, without its empty columns.
 
-    Columns that do not fit follow as a second block.
+    If it is too wide, headings are abbreviated and rows with several names give arms by number.
+    Columns that still do not fit follow as another block.
     """
-    columns = [
-        [_one_line(text) for text in ("", *header.split("\n", 1))[-2:]]
-        + [_one_line(row.cells[index]) for row in rows]
-        for index, header in enumerate(headers)
-        if any(row.cells[index] for row in rows)
-    ]
-    lines = [Row("", (), style="dim"), Row(corner, (), style="dim"), *rows]
-    names = [_one_line(line.name) for line in lines]
-    blocks = list(_blocks(columns, console.width - _NARROWEST_NAMES))
-    if len(blocks) > 1:
-        blocks = list(_blocks(columns, console.width - min(_width(names), console.width * 2 // 5)))
-    for number, block in enumerate(blocks):
-        if number:
-            console.print()
-        widths = [_width(column) for column in block]
-        gap = 2 if _width(names) + sum(widths) + 2 * len(block) <= console.width else 1
-        room = console.width - sum(widths) - gap * len(block)
-        name_width = max(_width([name for name in names if cell_len(name) <= room]), 2)
-        for index, (line, name) in enumerate(zip(lines, names, strict=True)):
-            if cell_len(name) > name_width:
-                say(console, name, line.style, hang=2)
-                name = ""
-            text = name + " " * (name_width - cell_len(name))
-            for column, width in zip(block, widths, strict=True):
-                text += " " * (gap + width - cell_len(column[index])) + column[index]
-            if text.strip():
-                console.print(Text(text.rstrip(), line.style), soft_wrap=True)
-            if line.note and not number:
-                say(console, line.note, "dim", indent=4)
+    if not (table and table.rows):
+        return
+    if table.title:
+        heading(console, table.title)
+    table = without_columns(table, empty_columns(table))
+    names, columns, widths = _measured(table, short=False)
+    if _width(names) + sum(widths) + len(widths) > console.width:
+        names, columns, widths = _measured(table, short=True)
+    room = console.width - 3
+    if sum(widths) + len(widths) > room:
+        room = console.width - min(_width(names), console.width * 2 // 5)
+    start = 0
+    for end in range(1, len(columns) + 1):
+        if end == len(columns) or sum(widths[start : end + 1]) + end + 1 - start > room:
+            if start:
+                console.print()
+            _print_block(console, table, names, columns[start:end], notes=not start)
+            start = end
+    if table.note:
+        say(console, table.note, "dim")
 
 
-def _blocks(columns: list[list[str]], room: int) -> Iterator[list[list[str]]]:
-    block: list[list[str]] = []
-    for column in columns:
-        if block and sum(_width(each) + 1 for each in (*block, column)) > room:
-            yield block
-            block = []
-        block.append(column)
-    yield block
+def _measured(table: ReportTable, *, short: bool) -> tuple[list[str], list[list[str]], list[int]]:
+    """The corner and the rows' names; each column's heading and cells; and the columns' widths."""
+
+    def name(row: ReportRow) -> str:
+        numbered = "arm {0.arm}" if short and len(row.names) > 1 else "{0.arm} {0.text}"
+        parts = (each.text if each.arm is None else numbered.format(each) for each in row.names)
+        return _one_line(f" {table.joiner} ".join(parts))
+
+    columns = []
+    for index, header in enumerate(map(_one_line, table.headers)):
+        # East Asian terminals draw an en dash two cells wide.
+        cells = [_one_line(row.cells[index]).replace("–", "-") for row in table.rows]
+        if short:
+            header = _ABBREVIATIONS.get(header, header)
+        if cell_len(header) > _width(cells):
+            header = "\n".join(header.rsplit(" ", 1))
+        columns.append([header, *cells])
+    return [_one_line(table.corner), *map(name, table.rows)], columns, list(map(_width, columns))
 
 
-def _width(texts: Sequence[str]) -> int:
-    return max(map(cell_len, texts), default=0)
+def _print_block(
+    console: Console, table: ReportTable, names: list[str], columns: list[list[str]], *, notes: bool
+) -> None:
+    """Rich's cells cannot span columns, so long names and notes are printed between its lines."""
+    figures = sum(map(_width, columns))
+    gap = 2 if _width(names) + figures + 2 * len(columns) <= console.width else 1
+    room = console.width - figures - gap * len(columns)
+    inline = [name if cell_len(name) <= room else "" for name in names]
+    grid = Table(Column(Text(inline[0])), box=None, padding=(0, 0, 0, gap), pad_edge=False)
+    for header, *_ in columns:
+        grid.add_column(Text(header), justify="right", overflow="fold")
+    # One cell for each column: Rich takes about a third of a millisecond for a cell.
+    grid.add_row(*(Text("\n".join(column[1:])) for column in (inline, *columns)))
+    lines = ["".join(part.text for part in line).rstrip() for line in console.render_lines(grid)]
+    for line in lines[: -len(table.rows)]:
+        if line:
+            console.print(Text(line, "dim"), soft_wrap=True)
+    for row, name, line in zip(table.rows, names[1:], lines[-len(table.rows) :], strict=True):
+        style = _STYLES.get(row.tone, "")
+        if cell_len(name) > room:
+            say(console, name, style, hang=2)
+        console.print(Text(line, style), soft_wrap=True)
+        if row.note and notes:
+            say(console, row.note, "dim", indent=4)
+
+
+def _width(texts: Iterable[str]) -> int:
+    return max(cell_len(line) for text in texts for line in text.split("\n"))
 
 
 def _one_line(text: str) -> str:

@@ -8,8 +8,9 @@ from typing import Any
 from rich.console import Console
 
 from kurabe.core.run import RunInfo
+from kurabe.core.table import ReportRow, ReportTable, RowName
 from kurabe.core.text import shorten
-from kurabe.report.terminal.layout import Row, say, table
+from kurabe.report.terminal.layout import print_table, say
 
 
 def run_listing(info: RunInfo) -> dict[str, Any]:
@@ -22,8 +23,9 @@ def print_runs(runs: Sequence[RunInfo], console: Console) -> None:
     if not runs:
         say(console, "There are no runs yet. `kurabe init` writes an experiment to start with.")
         return
-    headers = ("started", "task", "data", "cases", "arms", "state")
-    table(console, "run", headers, [Row(info.id, _cells(info)) for info in runs])
+    rows = [ReportRow([RowName(info.id)], _cells(info)) for info in runs]
+    headers = ["started", "task", "data", "cases", "arms", "state"]
+    print_table(console, ReportTable("", "run", headers, rows))
 
 
 def _cells(info: RunInfo) -> list[str]:

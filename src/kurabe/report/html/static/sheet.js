@@ -86,15 +86,15 @@ function attemptNode(attempt, messages, open) {
   return disclosure("attempt.card", heading, content, open);
 }
 
-function wordsNodes(stretches) {
+function wordsNodes(segments) {
   const line = (words) =>
     make(
       "div",
       words.map(([word, tag]) => make("span", word, make("small", tag || "?"))),
     );
-  const nodes = stretches.map(([fate, said, gold, given]) => {
-    const look = { right: "", wrong_tag: ".differs.wrong" }[fate] ?? ".differs.partial";
-    return Object.assign(make(`div.stretch${look}`, line(gold), line(given)), { title: said });
+  const nodes = segments.map(([result, gold, given]) => {
+    const look = { right: "", "wrong tag": ".differs.wrong" }[result] ?? ".differs.partial";
+    return Object.assign(make(`div.stretch${look}`, line(gold), line(given)), { title: result });
   });
   const legend = "gold words above, predicted words below; differences are underlined";
   return [make("p.label", legend), make("div.words", nodes)];

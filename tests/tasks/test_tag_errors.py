@@ -2,11 +2,12 @@ from random import Random
 
 from support.treebanks import words
 
-from kurabe.analysis.tagging import aligned_words, tagging_section
 from kurabe.core.case import Case
 from kurabe.core.record import Record
 from kurabe.core.run import ArmInfo, RunInfo
 from kurabe.tasks.tag import Tag
+from kurabe.tasks.tag.alignment import place_in_gold
+from kurabe.tasks.tag.display import ArmTagging, segments_of
 
 GOLD = words("猫/NOUN が/ADP 庭先/NOUN で/ADP 寝る/VERB 。/PUNCT")
 
@@ -24,14 +25,19 @@ def analyse(answer, status="answered", cause=""):
     )
     answer = answer and words(answer)
     record = Record("1", "", 0, 0, status, answer=answer, expected=GOLD, cause=cause)
-    return tagging_section(info, iter([record])).arms[0]
+    return ArmTagging(**Tag.display.sections(info, iter([record]))["tagging"]["arms"][0])
+
+
+def aligned(gold, answer, cause=""):
+    record = Record("1", "", 0, 0, "answered", answer=answer, expected=gold, cause=cause)
+    return list(segments_of(record))
 
 
 def fates(*arguments):
     return {fate: count for fate, count in analyse(*arguments).fates.items() if count}
 
 
-def test_each_gold_word_has_one_fate():
+def test_each_gold_word_has_one_category():
     answer = "犬/NOUN が/AUX 庭/NOUN 先で/ADP 寝る/VERB"
     assert fates(answer) == {"altered": 2, "wrong_tag": 1, "segmentation": 2, "right": 1}
     assert analyse(answer).invented == 1
@@ -55,8 +61,8 @@ def test_the_confusion_matrix_counts_rightly_split_words():
 
 
 def test_words_side_by_side():
-    stretches = aligned_words(GOLD[:4], words("犬/X が/ADP あ/X 庭/NOUN 先/NOUN で/ADP よ/X"))
-    assert [(s.fate, len(s.gold), len(s.predicted)) for s in stretches] == [
+    segments = aligned(GOLD[:4], words("犬/X が/ADP あ/X 庭/NOUN 先/NOUN で/ADP よ/X"))
+    assert [(s.category, len(s.gold), len(s.predicted)) for s in segments] == [
         ("altered", 1, 1),
         ("right", 1, 1),
         ("altered", 0, 1),
@@ -66,7 +72,7 @@ def test_words_side_by_side():
     ]
 
 
-def test_stretches_hold_every_word_once_and_agree_with_the_score():
+def test_segments_hold_every_word_once_and_agree_with_the_score():
     rng = Random(0)
 
     def analysis():
@@ -75,8 +81,9 @@ def test_stretches_hold_every_word_once_and_agree_with_the_score():
 
     for _ in range(1000):
         gold, answer = analysis(), analysis()
-        stretches = aligned_words(gold, answer, cut=rng.random() < 0.5)
-        assert [word for s in stretches for word in s.gold] == gold
-        assert [word for s in stretches for word in s.predicted] == answer
+        segments = aligned(gold, answer, rng.choice(["", "cut"]))
+        assert [word for s in segments for word in s.gold] == gold
+        assert [word for s in segments for word in s.predicted] == answer
+        assert sum(s.invented for s in segments) == place_in_gold(answer, gold).count(None)
         right = Tag().score(answer, Case("1", {}, gold)).counts["right"]
-        assert sum(s.fate == "right" for s in stretches) == right
+        assert sum(s.category == "right" for s in segments) == right

@@ -1,4 +1,4 @@
-"""The tagger that needs no model: longest match in a dictionary learnt from examples."""
+"""The baseline tagger: longest match in a dictionary learnt from the examples."""
 
 import re
 from collections import Counter, defaultdict

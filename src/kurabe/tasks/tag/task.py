@@ -1,9 +1,11 @@
-"""The `tag` task: split a raw sentence into words, and give each its part of speech."""
+"""How the `tag` task poses a sentence, reads the reply and scores it."""
 
 import re
+import tomllib
 from collections.abc import Hashable, Sequence
 from functools import cache
 from itertools import groupby
+from pathlib import Path
 from random import Random
 from typing import Any, ClassVar, Self
 
@@ -19,42 +21,19 @@ from kurabe.scoring.base import Score
 from kurabe.scoring.metrics import Metric, Ratio
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
 from kurabe.tasks.display import Display
-from kurabe.tasks.lexicon import SPACED_LETTER, Lexicon
-from kurabe.tasks.spans import place, tagged_spans, vote_by_span
+from kurabe.tasks.tag.alignment import place, sentence_of, tagged_spans, vote_by_span
+from kurabe.tasks.tag.conllu import UPOS
+from kurabe.tasks.tag.display import TagDisplay
+from kurabe.tasks.tag.lexicon import SPACED_LETTER, Lexicon
 
-UPOS = (
-    *("ADJ", "ADP", "ADV", "AUX", "CCONJ", "DET", "INTJ", "NOUN", "NUM"),
-    *("PART", "PRON", "PROPN", "PUNCT", "SCONJ", "SYM", "VERB", "X"),
-)
 MOST_SENTENCE_CHARS = 5_000
 _MOST_ALIGNED_CHARS = 20_000
 _REASONING_TOKENS = 512
 _LIKELY_WORD = re.compile(rf"{SPACED_LETTER}+|\S")
 _SPECIAL = re.compile(r"[\\^$.|?*+()\[\]{}]")
-_WORDING = {
-    "en": {
-        "task": "Split the sentence into words, and give each word its part of speech."
-        " Keep every character of the sentence, in order.",
-        "tags": "Tags: ",
-        "joined": "A contraction that cannot be split takes its words' tags, joined by +.",
-        "none": "Reply with one line of the form word_TAG|word_TAG|... and nothing else.",
-        "silent": "Think it through silently. ",
-        "visible": "Think it through step by step. Then end with one line of the form"
-        " Answer: word_TAG|word_TAG|...",
-        "answer": "Answer: ",
-    },
-    "ja": {
-        "task": "文を単語に分割し、各単語に品詞を付けてください。"
-        "文字は変えず、省かないでください。",
-        "tags": "品詞: ",
-        "joined": "分割できない縮約形には、各語の品詞を + でつないで付けてください。",
-        "none": "「単語_品詞|単語_品詞|...」の形式の1行だけを出力してください。",
-        "silent": "考える過程は書かないでください。",
-        "visible": "順を追って考え、"
-        "最後に「答え: 単語_品詞|単語_品詞|...」の形式の1行を書いてください。",
-        "answer": "答え: ",
-    },
-}
+_WORDING: dict[str, dict[str, str]] = tomllib.loads(
+    Path(__file__).with_name("wording.toml").read_text("utf-8")
+)
 
 
 class Tag(Task, frozen=True, kw_only=True):
@@ -64,7 +43,7 @@ class Tag(Task, frozen=True, kw_only=True):
     input_name: ClassVar[str] = "text"
     takes_noise: ClassVar[bool] = False
     default_strategies: ClassVar[tuple[str, ...]] = ("zero", "few(4)", "few(4, pick=nearest)")
-    display: ClassVar[Display] = Display(grade="F1")
+    display: ClassVar[Display] = TagDisplay(grade="F1")
     merges_whole: ClassVar[bool] = False
 
     tags: tuple[str, ...] = UPOS
@@ -87,16 +66,11 @@ class Tag(Task, frozen=True, kw_only=True):
         seen = sorted({tag for words in found for _, tag in words or () if tag})
         joined = tuple(tag for tag in seen if "+" in tag and reader.is_valid(tag))
         if options.labels:
-            described = {tag: text for tag, text in options.labels.items() if text}
-            tags, joined = (
-                tuple(options.labels),
-                tuple(t for t in joined if t not in options.labels),
-            )
             return cls(
                 language=options.language,
-                tags=tags,
-                descriptions=described,
-                joined=joined,
+                tags=tuple(options.labels),
+                descriptions={tag: text for tag, text in options.labels.items() if text},
+                joined=tuple(tag for tag in joined if tag not in options.labels),
                 closed=True,
             )
         if all(map(reader.is_valid, seen)):
@@ -212,19 +186,13 @@ class Tag(Task, frozen=True, kw_only=True):
 _reader = cache(TaggedReader)
 
 
-def sentence_of(fields: Fields) -> str:
-    """The text to tag: the field `text`, or the only field."""
-    return as_text(fields.get("text", next(iter(fields.values()), "")))
-
-
 def _gold(expected: Any, sentence: str, reader: TaggedReader) -> Words | None:
+    """An expected answer, in any of the forms that data files use, as [word, tag] pairs."""
     if isinstance(expected, list) and all(isinstance(item, str) for item in expected):
         expected = "|".join(expected)
-    return (
-        reader.read(expected, sentence)
-        if isinstance(expected, str)
-        else (reader.from_json(as_text(expected)))
-    )
+    if isinstance(expected, str):
+        return reader.read(expected, sentence)
+    return reader.from_json(as_text(expected))
 
 
 def _right_when_aligned(gold: Words, system: Words) -> int:
@@ -244,13 +212,13 @@ def _right_when_aligned(gold: Words, system: Words) -> int:
 
 
 def _escaped(char: str) -> str:
-    """Engines' regular expressions know fewer escapes than `re.escape` writes."""
+    """Escape for an engine's regular expressions, which know fewer escapes than `re.escape`."""
     return _SPECIAL.sub(r"\\\g<0>", char)
 
 
 @cache
 def _one_of(tags: tuple[str, ...]) -> str:
-    """A pattern for any of some sorted tags. Sharing their beginnings makes it quick to compile."""
+    """A pattern that matches any of the sorted tags, written as a trie to be quick to compile."""
     branches = [
         _escaped(first) + _one_of(tuple(tag[1:] for tag in group))
         for first, group in groupby(filter(None, tags), key=lambda tag: tag[0])

@@ -1,4 +1,4 @@
-"""Placing a reply's words in the sentence, and voting on the spans that they cover."""
+"""Aligning a reply's words with the sentence, and voting on the spans that they cover."""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
@@ -8,6 +8,8 @@ from random import Random
 from statistics import fmean
 from typing import NamedTuple
 
+from kurabe.core.case import Fields
+from kurabe.core.text import as_text
 from kurabe.reading.tagged import Words, letters, spelling
 
 Span = tuple[int, int]
@@ -17,13 +19,18 @@ _PLACES_TRIED = 64
 
 
 class _Chain(NamedTuple):
-    """Some placed words, by the last of them."""
+    """A partial alignment, as a linked list from its last word."""
 
-    merit: tuple[int, int, int]
-    """Characters placed, words that directly follow the one before, and favoured words."""
+    rank: tuple[int, int, int]
+    """Higher is better: characters covered, then adjacent words, then favoured words."""
     word: int = -1
     span: Span = (0, 0)
     before: "_Chain | None" = None
+
+
+def sentence_of(fields: Fields) -> str:
+    """The text to tag: the field `text`, or the only field."""
+    return as_text(fields.get("text", next(iter(fields.values()), "")))
 
 
 def spans_of(words: Words) -> list[Span]:
@@ -36,9 +43,9 @@ def place(
 ) -> list[Span | None]:
     """Each word's span in `text`, or None for one that is not there.
 
-    Words stay whole and in order, and cover as much of the text as they can, so one that is
-    dropped, altered or made up does not shift the others. Of equal placings, that with the fewest
-    gaps is taken, and then that with the most `favoured` spans and tags.
+    This is co-linear chaining: words stay whole and in order, and cover as much of the text as they
+    can, so one that is dropped, altered or made up does not shift the others. Ties go to the
+    alignment with the fewest gaps, then to that with the most `favoured` spans and tags.
     """
     if text.startswith(spelling(words)):
         return [*spans_of(words)]
@@ -55,15 +62,15 @@ def place(
         for start in occurrences[form][first : first + 2 * _PLACES_TRIED]:
             span = (start, start + len(form))
             before, adjacent = best.up_to(start), previous.get(start)
-            size, joined, liked = before.merit
-            if adjacent and (adjacent.merit[0], adjacent.merit[1] + 1, adjacent.merit[2]) > (
-                before.merit
+            size, joined, liked = before.rank
+            if adjacent and (adjacent.rank[0], adjacent.rank[1] + 1, adjacent.rank[2]) > (
+                before.rank
             ):
                 before = adjacent
-                size, joined, liked = adjacent.merit
+                size, joined, liked = adjacent.rank
                 joined += 1
-            merit = (size + len(form), joined, liked + ((span, tag) in favoured))
-            chains[span[1]] = _Chain(merit, index, span, before)
+            rank = (size + len(form), joined, liked + ((span, tag) in favoured))
+            chains[span[1]] = _Chain(rank, index, span, before)
         for chain in chains.values():
             best.add(chain)
         previous, offset = chains, offset + len(form)
@@ -99,21 +106,21 @@ class _BestChains:
     def add(self, chain: _Chain) -> None:
         node = chain.span[1]
         while node < len(self._tree):
-            if chain.merit > self._tree[node].merit:
+            if chain.rank > self._tree[node].rank:
                 self._tree[node] = chain
             node += node & -node
 
     def up_to(self, offset: int) -> _Chain:
         best = self._tree[0]
         while offset:
-            if self._tree[offset].merit >= best.merit:
+            if self._tree[offset].rank >= best.rank:
                 best = self._tree[offset]
             offset -= offset & -offset
         return best
 
 
 def vote_by_span(answers: Sequence[Words], rng: Random) -> tuple[Words, float]:
-    """One analysis made from several, and the mean number of votes for its tagged words.
+    """Merge several taggings into one. Returns it with its words' mean number of votes.
 
     Every span that most answers have is kept. The rest of the text is covered by the spans with
     the most votes for each character, and each span takes its commonest tag.
@@ -127,12 +134,10 @@ def vote_by_span(answers: Sequence[Words], rng: Random) -> tuple[Words, float]:
     paths: dict[int, tuple[tuple[int, int, float], int]] = {0: ((0, 0, 0.0), 0)}
     for (start, end), items in sorted(ballots.items()):
         if start in paths:
-            majorities, votes, luck = paths[start][0]
+            majorities, votes, tie_break = paths[start][0]
             majorities += 2 * len(items) > len(answers)
-            path = (
-                (majorities, votes + len(items) * (end - start), luck + rng.random() - 0.5),
-                start,
-            )
+            votes += len(items) * (end - start)
+            path = (majorities, votes, tie_break + rng.random() - 0.5), start
             paths[end] = max(paths.get(end, path), path)
     words, support = [], []
     end = len(text)
@@ -149,7 +154,7 @@ def vote_by_span(answers: Sequence[Words], rng: Random) -> tuple[Words, float]:
 
 
 def _agreed_text(answers: Sequence[Words], rng: Random) -> str:
-    """What most answers spell; of equally common texts, the one most like the others."""
+    """The text that most answers spell. A tie goes to the one most like the others."""
     texts = Counter(map(spelling, answers))
     most = max(texts.values())
     tied = [text for text, count in texts.items() if count == most]

@@ -1,21 +1,30 @@
-"""Drawing charts with matplotlib, whatever the user's own matplotlib settings are."""
+"""Drawing charts as files or as SVG in a page, whatever the user's matplotlib settings are."""
 
+import io
+import re
 import threading
-import unicodedata
 import warnings
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
 import matplotlib.style
+from markupsafe import Markup
+from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from rich.console import Console
+from rich.text import Text
 
-from kurabe.core.text import encodable, inert, shorten
-from kurabe.report.charts import Chart, Matrix, Plot, Series
-from kurabe.report.tables_shape import Table
-from kurabe.report.terminal import figures
+from kurabe.core.errors import KurabeError
+from kurabe.core.files import replacing
+from kurabe.core.table import ConfusionMatrix, ReportTable
+from kurabe.core.text import is_japanese, shorten
+from kurabe.report.charts import Chart, Plot, Series
+from kurabe.report.formatting import dollars, one_line
 
 COLOURS = ("#0072b2", "#c95500", "#008561", "#b04f85", "#9a6c00", "#187f95", "#6f5bb5", "#666a70")
 """After Okabe and Ito's palette for colour-blind readers, darkened to stand on white."""
@@ -40,24 +49,95 @@ _STYLE: dict[str, Any] = {
     **{f"{axis}tick.major.size": 0 for axis in "xy"},
     **{f"{axis}tick.major.pad": 5 for axis in "xy"},
 }
+_JAPANESE_FAMILIES = (
+    *("Noto Sans CJK JP", "Noto Sans JP", "Source Han Sans JP", "Source Han Sans"),
+    *("Hiragino Sans", "Hiragino Kaku Gothic ProN", "Yu Gothic", "Meiryo", "MS Gothic"),
+    *("BIZ UDPGothic", "IPAexGothic", "IPAPGothic", "IPAGothic", "TakaoPGothic", "VL PGothic"),
+    *("Noto Serif CJK JP", "IPAexMincho", "Arial Unicode MS"),
+)
+_JAPANESE_FONT_FILE = re.compile("cjk|jp|han|ipa|takao|goth|meiryo|ヒラギノ|biz", re.IGNORECASE)
+_CSS_VARIABLES = {
+    **{colour: f"var(--arm-{index})" for index, colour in enumerate(COLOURS)},
+    INK: "var(--ink)",
+    FAINT: "var(--faint)",
+    RULE: "var(--rule)",
+}
+_KEPT_STYLES = re.compile("(fill|stroke)(-.+)?|opacity|text-anchor|font-weight")
 _settings_in_use = threading.Lock()
+
+
+def write_chart(chart: Chart, path: Path) -> None:
+    """Write a chart in the format of its file's suffix."""
+    fonts = []
+    if any(map(is_japanese, set(repr(chart)))):
+        if (font := japanese_font()) is None:
+            raise KurabeError(
+                f"{path}: this chart has Japanese text, and no Japanese font was found. Install"
+                " one, such as Noto Sans CJK JP (on Debian and Ubuntu: apt-get install"
+                " fonts-noto-cjk). The HTML report needs none here: it uses its reader's fonts."
+            )
+        fonts.append(font)
+    kind = path.suffix.lower().lstrip(".")
+    with styled("kurabe", fonts), replacing(path) as scratch:
+        undated = {"Date": None} if kind == "svg" else None
+        draw(chart).savefig(
+            scratch, format=kind, dpi=200, bbox_inches="tight", pad_inches=0.15, metadata=undated
+        )
+
+
+def inline_chart(name: str, plot: Plot) -> Markup:
+    """A plot as an SVG element whose text is text, and whose colours are the page's."""
+    with styled(name):
+        draw_plot(plot).savefig(text := io.StringIO(), format="svg", transparent=True)
+    root = ElementTree.fromstring(text.getvalue())
+    for element in list(root.iter()):
+        element.tag = element.tag.rpartition("}")[2]
+        element.attrib = {key.rpartition("}")[2]: value for key, value in element.items()}
+        element[:] = [child for child in element if not child.tag.endswith(("metadata", "style"))]
+        if element.tag == "g":
+            element.attrib.pop("id", None)
+        # The page's policy forbids style attributes, so each becomes attributes of its own.
+        for key, value in re.findall(r"([\w-]+): *([^;]+)", element.attrib.pop("style", "")):
+            if _KEPT_STYLES.fullmatch(key):
+                element.set(key, _CSS_VARIABLES.get(value, value))
+    label = f"{plot.title}: {plot.y_title} by {plot.x_title}"
+    root.attrib = {"viewBox": root.attrib["viewBox"], "role": "img", "aria-label": label}
+    return Markup(ElementTree.tostring(root, encoding="unicode"))
+
+
+def japanese_font() -> str | None:
+    """The family name of an installed Japanese font."""
+    if found := _known_family():
+        return found
+    # matplotlib lists fonts once, and so misses those installed after its first use.
+    for file in font_manager.findSystemFonts():
+        if _JAPANESE_FONT_FILE.search(Path(file).name):
+            with suppress(OSError, RuntimeError, NotImplementedError):
+                font_manager.fontManager.addfont(file)
+    return _known_family()
+
+
+def _known_family() -> str | None:
+    fonts = font_manager.fontManager.ttflist
+    known = {f.name for f in fonts if f.name in _JAPANESE_FAMILIES and Path(f.fname).exists()}
+    return next((family for family in _JAPANESE_FAMILIES if family in known), None)
 
 
 @contextmanager
 def styled(salt: str, fonts: Sequence[str] = ()) -> Iterator[None]:
     """The settings under which to draw and save. `salt` keeps an SVG's ids apart from others'."""
     own = {"svg.hashsalt": salt, "font.family": ["DejaVu Sans", *fonts, "sans-serif"]}
-    with _settings_in_use, matplotlib.style.context(["default", _STYLE | own]):  # noqa: SIM117
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support .* natively")
-            yield
+    style = matplotlib.style.context(["default", _STYLE | own])
+    with _settings_in_use, style, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support .* natively")
+        yield
 
 
 def draw(chart: Chart) -> Figure:
-    """A chart that stands alone, with its title and its legend. Save it with a tight box."""
-    if isinstance(chart, Table):
+    """Draw a chart with its title and legend. Save it with a tight box."""
+    if isinstance(chart, ReportTable):
         return _draw_intervals(chart)
-    if isinstance(chart, Matrix):
+    if isinstance(chart, ConfusionMatrix):
         return _draw_matrix(chart)
     figure = draw_plot(chart)
     axes = figure.axes[0]
@@ -69,7 +149,7 @@ def draw(chart: Chart) -> Figure:
 
 
 def draw_plot(plot: Plot) -> Figure:
-    """A plot with no title or legend, in which arms go by their numbers."""
+    """Draw a plot with no title or legend. Lines are labelled with their arms' numbers."""
     figure = Figure(figsize=(4.6, 2.9))
     axes = figure.add_axes((0.125, 0.16, 0.82, 0.8))
     if len(plot.guide) > 1:
@@ -85,7 +165,7 @@ def draw_plot(plot: Plot) -> Figure:
     axes.set_ylabel(_plain(plot.y_title))
     axes.grid(axis="y")
     _set_x_axis(axes, plot)
-    _number_the_ends(axes, plot.series)
+    _label_line_ends(axes, plot.series)
     return figure
 
 
@@ -110,7 +190,7 @@ def _draw_series(axes: Axes, series: Series) -> None:
     )
 
 
-def _number_the_ends(axes: Axes, every: Sequence[Series]) -> None:
+def _label_line_ends(axes: Axes, every: Sequence[Series]) -> None:
     """Put each arm's number by its last point, moved up or down until it covers no other."""
     axes.autoscale_view()
     taken: list[tuple[float, float]] = []
@@ -151,14 +231,14 @@ def _set_x_axis(axes: Axes, plot: Plot) -> None:
     words = {
         "percent": _percent,
         "count": lambda value, _: f"{value:,.0f}",
-        "dollars": lambda value, _: figures.dollars(value),
+        "dollars": lambda value, _: dollars(value),
         "seconds": lambda value, _: f"{value:g}s" if value >= 0.1 else f"{value * 1000:g}ms",
     }
     axes.xaxis.set_major_formatter(FuncFormatter(words[plot.x_unit]))
     axes.set_xlabel(title)
 
 
-def _draw_intervals(table: Table) -> Figure:
+def _draw_intervals(table: ReportTable) -> Figure:
     rows = table.rows[:_MOST_ROWS]
     names = [_wrapped(table.label(row)) for row in rows]
     height = 0.12 + 0.16 * max(name.count("\n") + 1 for name in names)
@@ -169,7 +249,7 @@ def _draw_intervals(table: Table) -> Figure:
     for place, row in enumerate(rows):
         arm = next((name.arm for name in row.names if name.arm is not None), None)
         colour = FAINT if arm is None else COLOURS[arm % len(COLOURS)]
-        if (span := row.span) is not None:
+        if (span := row.interval) is not None:
             if span.low is not None and span.high is not None:
                 axes.hlines(place, span.low, span.high, color=colour, linewidth=2)
             fill = PAPER if row.tone == "undecided" else colour
@@ -189,8 +269,8 @@ def _draw_intervals(table: Table) -> Figure:
     return figure
 
 
-def _draw_matrix(matrix: Matrix) -> Figure:
-    size = len(matrix.rows)
+def _draw_matrix(matrix: ConfusionMatrix) -> Figure:
+    size = len(matrix.labels)
     written = size <= _MOST_WRITTEN_CELLS
     side = max(2.2 / size, 0.42 if written else 0.14)
     figure = Figure(figsize=(side * (size + 1), side * size))
@@ -201,7 +281,7 @@ def _draw_matrix(matrix: Matrix) -> Figure:
         for x, count in enumerate(row):
             colour = PAPER if shares[y][x] > 0.55 else INK
             axes.text(x, y, f"{count:,}" if count else "", ha="center", va="center", color=colour)
-    columns, rows = ([shorten(_plain(n), 30) for n in ns] for ns in (matrix.columns, matrix.rows))
+    columns, rows = ([shorten(_plain(n), 30) for n in ns] for ns in (matrix.columns, matrix.labels))
     axes.set_xticks(range(size + 1), columns, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(size), rows)
     axes.set_xlabel(matrix.column_title)
@@ -220,15 +300,10 @@ def _points(value: float, _: object) -> str:
 
 def _plain(text: str) -> str:
     # XML cannot hold these two code points, even escaped.
-    return " ".join(inert(encodable(text)).translate({0xFFFE: "", 0xFFFF: ""}).split())
+    return one_line(text.translate({0xFFFE: "", 0xFFFF: ""}))
 
 
 def _wrapped(text: str, width: int = 44) -> str:
     """A name on a few lines, broken at spaces if it has any. A wide character counts double."""
-    lines = [""]
-    for char in shorten(_plain(text), 3 * width):
-        if sum(1 + (unicodedata.east_asian_width(c) in "WF") for c in lines[-1]) >= width:
-            head, _, tail = lines[-1].rpartition(" ")
-            lines[-1:] = [head, tail] if len(head) > width // 3 else [lines[-1], ""]
-        lines[-1] += char
-    return "\n".join(line.strip() for line in lines)
+    lines = Text(shorten(_plain(text), 3 * width)).wrap(Console(), width)
+    return "\n".join(line.plain.strip() for line in lines)

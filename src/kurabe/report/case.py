@@ -1,26 +1,50 @@
-"""One case in full, as the text that the page's script lays out."""
+"""One case with all that happened to it: as stored data, and as text for a page or terminal."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
+from typing import Literal
 
 from msgspec import Struct
 
-from kurabe.analysis.tagging import Fate, aligned_words
 from kurabe.core.case import Case
 from kurabe.core.record import Part, Record, Step
 from kurabe.core.request import UNSEEN, Completion, Message, Request
+from kurabe.core.run import RunInfo
 from kurabe.core.text import as_text, shorten
-from kurabe.reading.tagged import Words, write_tagged
-from kurabe.report.case_view import AttemptView, Call, CaseView
-from kurabe.report.html.grid import State, state_of
-from kurabe.report.html.rendering import shown
-from kurabe.report.tables_content import FATE_NAMES
-from kurabe.report.terminal import figures
+from kurabe.report.formatting import dollars, duration, shown
+from kurabe.store.store import Store
+from kurabe.tasks.display import Alignment, Display
+from kurabe.tasks.registry import display_of
 
+State = Literal["right", "partial", "wrong", "blank", "error"]
 Block = tuple[str, str]
 """A label and its text."""
 
 
+class Call(Struct, frozen=True):
+    """A request, and its completion unless it failed."""
+
+    request: Request
+    completion: Completion | None
+
+
+class AttemptView(Struct, frozen=True):
+    """One record and its tree of steps, which replies made elsewhere do not have."""
+
+    record: Record
+    trace: Step | None
+
+
+class CaseView(Struct, frozen=True):
+    """What `kurabe show RUN CASE --json` prints: a case, its attempts, and their calls by key."""
+
+    case: Case
+    attempts: list[AttemptView]
+    calls: dict[str, Call]
+
+
 class StepSheet(Struct, frozen=True):
+    """A step of a trace, as text."""
+
     kind: str
     name: str
     facts: str
@@ -34,6 +58,8 @@ class StepSheet(Struct, frozen=True):
 
 
 class AttemptSheet(Struct, frozen=True):
+    """One arm's attempt at a case, as text."""
+
     arm: int
     repeat: int
     state: State
@@ -42,12 +68,13 @@ class AttemptSheet(Struct, frozen=True):
     failures: list[str]
     reason: str
     output: str
-    words: list[tuple[Fate, str, Words, Words]]
-    """For a tagged sentence: each stretch's fate, that in words, and its gold and given words."""
+    words: Alignment
     trace: StepSheet | None
 
 
 class CaseSheet(Struct, frozen=True):
+    """A `CaseView` as text that is safe to show, with each distinct message kept once."""
+
     position: int
     id: str
     tags: list[str]
@@ -58,10 +85,23 @@ class CaseSheet(Struct, frozen=True):
     messages: list[Block]
 
 
+def view_case(store: Store, info: RunInfo, case: Case, arms: Container[int]) -> CaseView:
+    """Read some arms' attempts at a case from the store."""
+    records = [record for record in store.records(info.id, case.position) if record.arm in arms]
+    attempts = [AttemptView(record, store.trace(info.id, record)) for record in records]
+    keys = (key for attempt in attempts if attempt.trace for key in _call_keys(attempt.trace))
+    return CaseView(case, attempts, {key: Call(*store.call(key)) for key in dict.fromkeys(keys)})
+
+
+def _call_keys(step: Step) -> list[str]:
+    own = [step.call] if step.call else []
+    return own + [key for child in step.children for key in _call_keys(child)]
+
+
 def case_sheet(view: CaseView, task: str) -> CaseSheet:
-    case, steps = view.case, _Steps(view.calls)
-    attempts = [_attempt(attempt, steps, tagging=task == "tag") for attempt in view.attempts]
-    expected = write_tagged(case.expected) if task == "tag" else case.expected
+    case, steps, display = view.case, _Steps(view.calls), display_of(task)
+    attempts = [_attempt(attempt, steps, display) for attempt in view.attempts]
+    expected = None if case.expected is None else display.answer_text(case.expected)
     demands = {"expected": expected, **case.checks, "note": case.note or None}
     return CaseSheet(
         case.position,
@@ -75,43 +115,50 @@ def case_sheet(view: CaseView, task: str) -> CaseSheet:
 
 
 def searched_text(case: Case, records: Sequence[Record]) -> str:
-    """What a search looks through; `fileSource` in the page's script takes the same of a sheet."""
+    """The text that the viewer searches. `fileSource` in sources.js must search the same."""
     texts = [case.id, *case.fields.values(), *(record.output for record in records)]
     return "\n".join(map(as_text, texts))
 
 
-def _attempt(attempt: AttemptView, steps: "_Steps", *, tagging: bool) -> AttemptSheet:
-    record = attempt.record
-    answered = record.status == "answered"
-    answer = write_tagged(record.answer) if tagging and answered else record.answer
+def state_of(status: str, score: float | None) -> State:
+    if score is None:
+        return "error"
+    if status != "answered":
+        return "blank"
+    return "right" if score >= 1 else "partial" if score > 0 else "wrong"
+
+
+def record_facts(record: Record) -> list[str]:
+    """A record's score and confidence, in words."""
     facts = [] if record.score is None else [f"score {record.score:.3g}"]
     if record.confidence is not None:
         facts.append(f"{record.confidence_source} confidence {record.confidence:.2f}")
+    return facts
+
+
+def _attempt(attempt: AttemptView, steps: "_Steps", display: Display) -> AttemptSheet:
+    record, facts = attempt.record, record_facts(attempt.record)
+    answered = record.status == "answered"
     if record.formatted is False:
         facts.append("not in the format asked for")
     if record.spend and record.spend.calls and record.spend.cost is not None:
-        facts.append(figures.dollars(record.spend.cost))
-    words = []
-    if tagging and answered:
-        words = [
-            (each.fate, FATE_NAMES[each.fate], _words(each.gold), _words(each.predicted))
-            for each in aligned_words(record.expected, record.answer, cut=bool(record.cause))
-        ]
+        facts.append(dollars(record.spend.cost))
+    aligned = display.alignment(record) if answered else []
     return AttemptSheet(
         record.arm,
         record.repeat,
         state_of(record.status, record.score),
-        shown(answer) if answered else record.status,
+        shown(display.answer_text(record.answer)) if answered else record.status,
         " · ".join(facts),
         [shown(why) for why in (record.cause, *record.detail.get("failures", ())) if why],
         shown(record.reason),
         shown(record.output),
-        words,
+        [(result, _shown_words(gold), _shown_words(given)) for result, gold, given in aligned],
         steps.sheet(attempt.trace, None, record.parts) if attempt.trace else None,
     )
 
 
-def _words(words: Words) -> Words:
+def _shown_words(words: list[list[str]]) -> list[list[str]]:
     return [[shown(word), shown(tag)] for word, tag in words]
 
 
@@ -191,9 +238,7 @@ def _facts(step: Step, call: Call | None) -> str:
         "" if step.status == "answered" else step.status,
         f"{usage.input:,} tokens in, {usage.output:,} out" if usage else "",
         f"temperature {call.request.temperature:g}" if call and call.request.temperature else "",
-        figures.duration(step.seconds)
-        if step.kind in ("model", "tool") and not step.status
-        else "",
+        duration(step.seconds) if step.kind in ("model", "tool") and not step.status else "",
         "from the store" if step.cached else "",
         step.note,
     ]

@@ -1,0 +1,76 @@
+"""Report tables and confusion matrices as plain values, which tasks and reports both build."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+
+class RowName(Struct, frozen=True):
+    """What a row or a chart's series is about. `arm` is the arm's index, if it is one."""
+
+    text: str
+    arm: int | None = None
+
+    def __str__(self) -> str:
+        return self.text if self.arm is None else f"{self.arm}: {self.text}"
+
+
+class Interval(Struct, frozen=True):
+    """A value to plot, with its confidence interval if it has one."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+
+
+class ReportRow(Struct, frozen=True):
+    """One row of a `ReportTable`."""
+
+    names: list[RowName]
+    cells: list[str]
+    values: dict[str, Any] = {}
+    """The row's unrounded figures, by CSV column."""
+    interval: Interval | None = None
+    """The first two cells, as numbers to plot."""
+    note: str = ""
+    tone: Literal["", "winner", "faint", "better", "worse", "undecided"] = ""
+
+
+class ReportTable(Struct, frozen=True):
+    """A table of formatted figures, for the terminal, HTML, Markdown, CSV and LaTeX writers."""
+
+    title: str
+    corner: str
+    """The heading over the rows' names."""
+    headers: list[str]
+    rows: list[ReportRow]
+    note: str = ""
+    joiner: str = "/"
+    """What stands between a row's names."""
+    signed: bool = False
+    """Its intervals are differences, to be plotted against zero."""
+
+    def label(self, row: ReportRow) -> str:
+        return f" {self.joiner} ".join(map(str, row.names))
+
+
+class ConfusionMatrix(Struct, frozen=True):
+    """One arm's counts by expected label (rows) and answer (columns)."""
+
+    name: RowName
+    labels: list[str]
+    counts: list[list[int]]
+    """Each row has a last column, `other`, for what is none of the labels."""
+    other: str = "no answer"
+    row_title: str = "expected"
+    column_title: str = "answered"
+    note: str = ""
+
+    @property
+    def columns(self) -> list[str]:
+        return [*self.labels, self.other]
+
+
+def hundredths(fraction: float) -> str:
+    """A fraction out of 100, to one decimal. Only a perfect score reads as 100."""
+    return f"{min(fraction, 0.999) * 100:.1f}" if fraction < 1 - 1e-9 else f"{fraction * 100:.1f}"

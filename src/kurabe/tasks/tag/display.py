@@ -1,0 +1,164 @@
+"""The error analysis of a `tag` run, and its tables."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Container, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from kurabe.core.record import Record
+from kurabe.core.run import RunInfo
+from kurabe.core.table import ConfusionMatrix, ReportRow, ReportTable, RowName, hundredths
+from kurabe.reading.tagged import Words, write_tagged
+from kurabe.tasks.display import Alignment, Display, Sections, Writer
+from kurabe.tasks.tag.alignment import place_in_gold, spans_of
+from kurabe.tasks.tag.conllu import write_conllu
+
+CATEGORIES = {
+    "right": "right",
+    "wrong_tag": "wrong tag",
+    "segmentation": "wrongly split",
+    "altered": "text altered",
+    "cut_off": "cut off",
+    "unanswered": "no answer",
+}
+"""The classes of gold word: each one's key in the summary, and its heading."""
+
+
+class Segment(Struct, frozen=True):
+    """The gold and predicted words between two boundaries that both have. Either may be empty."""
+
+    category: str
+    gold: Words
+    predicted: Words
+    invented: int = 0
+    """How many of the predicted words have no place in the sentence."""
+
+
+class ArmTagging(Struct, frozen=True):
+    """An item of `Summary.sections["tagging"]["arms"]`. Records with an error are left out."""
+
+    arm: int
+    words: int
+    fates: dict[str, int]
+    """Gold words by category, with every category present. They add up to `words`."""
+    invented: int
+    tags: list[str]
+    confusion: list[list[int]]
+    """Rightly split words by gold tag (rows) and predicted tag, with a last column for a tag
+    that is missing or not in `tags`."""
+
+
+class TagDisplay(Display, frozen=True):
+    """Adds the kinds of tagging error, the tags' confusion matrix and the CoNLL-U export."""
+
+    def sections(self, info: RunInfo, records: Iterable[Record]) -> Sections:
+        counts: dict[int, Counter[str]] = defaultdict(Counter)
+        pairs: dict[int, Counter[tuple[str, str]]] = defaultdict(Counter)
+        for record in records:
+            if record.status == "error":
+                continue
+            for segment in segments_of(record):
+                counts[record.arm][segment.category] += len(segment.gold)
+                counts[record.arm]["invented"] += segment.invented
+                if segment.category in ("right", "wrong_tag"):
+                    pairs[record.arm][segment.gold[0][1], segment.predicted[0][1]] += 1
+        known = set(info.task_settings.get("tags", ()))
+        arms = [_arm_tagging(arm, counts[arm], pairs[arm], known) for arm in range(len(info.arms))]
+        return {"tagging": {"arms": msgspec.to_builtins(arms)}}
+
+    def tables(self, sections: Sections, arms: Sequence[str]) -> dict[str, ReportTable]:
+        rows = [
+            ReportRow(
+                [RowName(arms[each.arm], each.arm)],
+                [f"{each.words:,}", *(hundredths(each.fates[c] / each.words) for c in CATEGORIES)],
+                {"arm": each.arm, "name": arms[each.arm], "words": each.words, **each.fates},
+            )
+            for each in _arms_with_words(sections)
+        ]
+        title, headers = "What became of the gold words", ["words", *CATEGORIES.values()]
+        return {"words": ReportTable(title, "arm", headers, rows, "In % of the gold words.")}
+
+    def matrices(self, sections: Sections, arms: Sequence[str]) -> list[ConfusionMatrix]:
+        titles = ("other", "gold", "given", "Counts of rightly split words.")
+        return [
+            ConfusionMatrix(RowName(arms[each.arm], each.arm), each.tags, each.confusion, *titles)
+            for each in _arms_with_words(sections)
+            if each.tags
+        ]
+
+    def confusions(
+        self, record: Record, labels: Container[str]
+    ) -> Iterator[tuple[str, str | None]]:
+        for segment in segments_of(record):
+            if segment.category in ("right", "wrong_tag"):
+                given = segment.predicted[0][1]
+                yield segment.gold[0][1], given if given in labels else None
+
+    def answer_text(self, answer: Any) -> str:
+        return write_tagged(answer)
+
+    def alignment(self, record: Record) -> Alignment:
+        return [(CATEGORIES[s.category], s.gold, s.predicted) for s in segments_of(record)]
+
+    def writer(self, path: Path) -> Writer | None:
+        return write_conllu if path.suffix.lower() == ".conllu" else None
+
+
+def segments_of(record: Record) -> Iterator[Segment]:
+    """Align a record's gold and predicted words. Each is in exactly one segment, in order."""
+    gold, answer = record.expected, record.answer or []
+    placed = deque((i, span) for i, span in enumerate(place_in_gold(answer, gold)) if span)
+    words: Words = []
+    predicted: Words = []
+    begun = covered = reached = taken = found = 0
+    for item, (_, end) in zip(gold, spans_of(gold), strict=True):
+        if not words:
+            following, (start, _) = placed[0] if placed else (len(answer), (-1, -1))
+            predicted, taken = answer[taken:following], following
+            if predicted and start == begun:  # They were inserted, and replace no word.
+                yield Segment("altered", [], predicted, len(predicted))
+                predicted = []
+        words.append(item)
+        while placed and placed[0][1][0] < end:
+            index, (start, reached) = placed.popleft()
+            predicted += answer[taken : index + 1]
+            covered, taken, found = covered + reached - start, index + 1, found + 1
+        if reached > end:
+            continue
+        if covered < end - begun:
+            category = "altered" if placed or reached == end else _unreached_category(record)
+        elif len(words) == len(predicted) == 1:
+            category = "right" if item[1] == predicted[0][1] else "wrong_tag"
+        else:
+            category = "segmentation"
+        yield Segment(category, words, predicted, len(predicted) - found)
+        words, begun, covered, found = [], end, 0, 0
+    if rest := answer[taken:]:
+        yield Segment("altered", [], rest, len(rest))
+
+
+def _unreached_category(record: Record) -> str:
+    """The category of the gold words after the last one that the reply has."""
+    if record.status == "answered":
+        return "cut_off" if record.cause else "altered"
+    return "cut_off" if record.status == "truncated" else "unanswered"
+
+
+def _arm_tagging(
+    arm: int, counts: Counter[str], pairs: Counter[tuple[str, str]], known: set[str]
+) -> ArmTagging:
+    tags = sorted({gold for gold, _ in pairs} | ({given for _, given in pairs} & known))
+    column = {tag: index for index, tag in enumerate(tags)}
+    confusion = [[0] * (len(tags) + 1) for _ in tags]
+    for (gold, given), count in pairs.items():
+        confusion[column[gold]][column.get(given, -1)] += count
+    words = {category: counts[category] for category in CATEGORIES}
+    return ArmTagging(arm, sum(words.values()), words, counts["invented"], tags, confusion)
+
+
+def _arms_with_words(sections: Sections) -> list[ArmTagging]:
+    arms = msgspec.convert(sections.get("tagging", {}).get("arms", []), list[ArmTagging])
+    return [arm for arm in arms if arm.words]
