@@ -101,15 +101,6 @@ def test_a_case_with_its_options_shuffled_is_not_its_own_example(run, pick):
     assert "river" in json.dumps(request)
 
 
-def test_a_case_with_its_columns_reordered_is_not_its_own_example(run):
-    rows = [{"brand": f"p{n}", "colour": f"h{n}", "label": "ny"[n % 2]} for n in range(4)]
-    write_jsonl("cases.jsonl", rows)
-    write_jsonl("train.jsonl", [dict(reversed(row.items())) for row in rows])
-    inputs = ("--input", "brand", "--input", "colour")
-    _, requests = run("y", "--task", "classify", *inputs, "--train", "train.jsonl", "-s", "few(4)")
-    assert [sum(m["role"] == "assistant" for m in request) for request in requests] == [3] * 4
-
-
 def test_a_function_with_state_is_not_answered_from_another_history(run):
     Path("tools.py").write_text(
         "kept = []\ndef put(text): kept.append(text)\ndef get(): return kept[-1]\n"

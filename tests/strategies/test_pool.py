@@ -34,6 +34,12 @@ def test_a_case_is_never_its_own_example(pick):
         assert example not in shown
 
 
+def test_a_case_with_its_columns_in_another_order_is_not_its_own_example():
+    pool = Pool(TASK, [Case(str(n), {"x": f"x{n}", "y": f"y{n}"}, "a") for n in range(3)])
+    problem = Problem(TASK, Renderer(TASK), pool, {"y": "y1", "x": "x1"})
+    assert {case.id for case in pool.draw(3, "random", 0, problem)} == {"0", "2"}
+
+
 def test_leaving_a_case_out_keeps_the_balance():
     for example in draw(3, "balanced"):
         assert {case.expected for case in draw(3, "balanced", example.fields["text"])} == set("abc")

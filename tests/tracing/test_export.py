@@ -1,5 +1,7 @@
 import json
+import socket
 import sys
+import threading
 from base64 import b64encode
 
 import pytest
@@ -14,7 +16,7 @@ from kurabe.core.request import Completion, Message, Request, ToolCall, Usage
 from kurabe.core.run import ArmInfo, RunInfo
 from kurabe.core.secrets import secret
 from kurabe.store.store import Store
-from kurabe.tracing import delivery
+from kurabe.tracing import export
 from kurabe.tracing.export import check_export, export_traces
 
 START = 1_800_000_000.0
@@ -119,7 +121,7 @@ async def test_records_become_trees_of_genai_spans(store):
 async def test_ids_are_the_same_each_time_and_in_any_batches(store, monkeypatch):
     with ScriptedServer(ACCEPT) as whole, ScriptedServer(ACCEPT) as parts:
         to_collector(store, whole.origin)
-        monkeypatch.setattr(delivery, "_BATCH_SPANS", 2)
+        monkeypatch.setattr(export, "_BATCH_SPANS", 2)
         to_collector(store, f"{parts.origin}/v1/traces")
     assert [request.path for request in parts.received] == ["/v1/traces"] * 3
     assert spans_at(whole) == spans_at(parts)
@@ -152,7 +154,7 @@ async def test_a_failing_collector_gives_one_warning_and_no_more_calls(
     store, monkeypatch, fault, cause
 ):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "500")
-    monkeypatch.setattr(delivery, "_BATCH_SPANS", 1)
+    monkeypatch.setattr(export, "_BATCH_SPANS", 1)
     with ScriptedServer(fault) as server:
         (warning,) = to_collector(store, server.origin)
     assert cause in warning
@@ -161,7 +163,7 @@ async def test_a_failing_collector_gives_one_warning_and_no_more_calls(
 
 async def test_a_slow_collector_is_given_up_on(store, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "300")
-    monkeypatch.setattr(delivery, "_BATCH_SPANS", 1)
+    monkeypatch.setattr(export, "_BATCH_SPANS", 1)
     with ScriptedServer(Slow(0.2, ACCEPT)) as server:
         (warning,) = to_collector(store, server.origin)
     assert "export stopped" in warning
@@ -208,6 +210,51 @@ async def test_langfuse_gets_observations_and_scores_though_the_collector_is_dea
     assert langfuse.requests[2:] == langfuse.requests[:2]
 
 
+async def test_a_reply_that_trickles_in_for_ever_is_given_up_on(store, monkeypatch):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_TIMEOUT", "300")
+    done = threading.Event()
+
+    def trickle(listener):
+        with listener.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 1000000\r\n\r\n")
+            while not done.wait(0.02):
+                connection.sendall(b" ")
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, args=(listener,), daemon=True).start()
+        (warning,) = to_collector(store, f"http://127.0.0.1:{listener.getsockname()[1]}")
+        done.set()
+    assert "no answer within 0.3 s" in warning
+
+
+async def test_a_redirect_is_no_success(store):
+    with ScriptedServer(Status(307, "", {"Location": "/elsewhere"})) as server:
+        (warning,) = to_collector(store, server.origin)
+    assert "HTTP 307" in warning
+    assert len(server.received) == 1
+
+
+async def test_keys_reach_neither_the_log_nor_the_other_receiver(
+    store, langfuse, monkeypatch, caplog
+):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", 'x-api-key=collectors-key,x-token=a"hidden')
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_COMPRESSION", "gzip")
+    dead = f"http://127.0.0.1:{closed_port()}?token=in-the-address"
+    (warning,) = export_traces(store, "r1", otlp=dead, langfuse=True)
+    assert "in-the-address" not in warning
+    assert caplog.records == []
+    assert [{"x-api-key", "Content-Encoding"} & set(r.headers) for r in langfuse.received] == [
+        set()
+    ] * 2
+
+
+async def test_scores_are_sent_again_to_a_busy_langfuse(store, langfuse):
+    replies = iter([200, 503, 207])
+    langfuse.script = lambda body: Status(next(replies), {})
+    warnings = export_traces(store, "r1", otlp=None, langfuse=True)
+    assert warnings == [f"{langfuse.origin} rejected some of the scores."]
+
+
 async def test_an_older_langfuse_gets_one_score_a_request(store, langfuse):
     langfuse.script = lambda body: Status(400 if isinstance(body, list) else 200, {})
     assert export_traces(store, "r1", otlp=None, langfuse=True) == []
@@ -238,7 +285,7 @@ async def test_bad_settings_can_be_found_first_and_later_only_warn(
 
 
 def test_the_missing_extra_is_named(monkeypatch):
-    monkeypatch.setitem(sys.modules, "opentelemetry.proto", None)
+    monkeypatch.setitem(sys.modules, "opentelemetry.exporter.otlp.proto.http", None)
     check_export(otlp=None, langfuse=False)
     with pytest.raises(KurabeError, match="'otel' extra"):
         check_export(otlp="env", langfuse=False)

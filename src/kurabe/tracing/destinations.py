@@ -1,4 +1,8 @@
-"""Where traces go, from a flag and the usual environment variables."""
+"""Where traces go, from a flag and the usual environment variables.
+
+They are read here, not by the exporter, so that a bad one is refused before the run. The exporter
+also takes the timeout for seconds, where the specification says milliseconds.
+"""
 
 import math
 import os
@@ -24,7 +28,8 @@ class Destination(Struct, frozen=True):
     langfuse: bool = False
     timeout: float = 5.0
     gzip: bool = False
-    tls: ssl.SSLContext | None = None
+    certificates: str | None = None
+    """The file or folder of the certificates to trust."""
 
 
 def otlp_destination(given: str) -> Destination:
@@ -38,7 +43,8 @@ def otlp_destination(given: str) -> Destination:
             )
         given = _setting("ENDPOINT") or "http://localhost:4318"
     endpoint = Endpoint(given)
-    headers = pairs(_setting("HEADERS"))
+    pairs = (item.partition("=") for item in _setting("HEADERS").split(","))
+    headers = {name.strip(): unquote(value).strip() for name, _, value in pairs if name.strip()}
     for name, value in headers.items():
         if not ((name + value).isascii() and (name + value).isprintable()):
             raise KurabeError("OTEL_EXPORTER_OTLP_HEADERS holds characters that no header can.")
@@ -50,7 +56,7 @@ def otlp_destination(given: str) -> Destination:
         headers | endpoint.headers(None),
         timeout=_timeout(_setting("TIMEOUT") or "5000"),
         gzip=_setting("COMPRESSION") == "gzip",
-        tls=_tls(_setting("CERTIFICATE")),
+        certificates=_certificates(_setting("CERTIFICATE")),
     )
 
 
@@ -67,13 +73,8 @@ def langfuse_destination() -> Destination:
         {"Authorization": f"Basic {login}", "x-langfuse-ingestion-version": "4"},
         langfuse=True,
         timeout=_timeout(os.environ.get("LANGFUSE_TIMEOUT") or "5", per_second=1),
+        certificates=_certificates(""),
     )
-
-
-def pairs(text: str) -> dict[str, str]:
-    """OpenTelemetry's `name=value,name=value`, with percent escapes."""
-    items = (item.partition("=") for item in text.split(","))
-    return {name.strip(): unquote(value).strip() for name, _, value in items if name.strip()}
 
 
 def _setting(name: str) -> str:
@@ -91,8 +92,12 @@ def _timeout(text: str, per_second: int = 1000) -> float:
     return seconds
 
 
-def _tls(certificate: str) -> ssl.SSLContext | None:
+def _certificates(file: str) -> str | None:
+    """The user's file, once it has been seen to load; else the system's certificates."""
+    if not file:
+        return (system := ssl.get_default_verify_paths()).cafile or system.capath
     try:
-        return ssl.create_default_context(cafile=certificate) if certificate else None
+        ssl.create_default_context(cafile=file)
     except OSError as error:
-        raise KurabeError(f"{certificate}: cannot use it as a certificate: {error}") from error
+        raise KurabeError(f"{file}: cannot use it as a certificate: {error}") from error
+    return file

@@ -4,6 +4,8 @@ import os
 from datetime import UTC, datetime
 from typing import Any
 
+from msgspec.structs import replace
+
 from kurabe.core.record import Record
 from kurabe.core.request import Usage
 from kurabe.core.secrets import scrub
@@ -16,8 +18,12 @@ _OWN = "kurabe."
 _SENT_AS_INPUT_OR_OUTPUT = ("gen_ai.input.", "gen_ai.output.messages", "gen_ai.tool.call.")
 
 
-def attributes(span: Span, root: Span) -> Attributes:
-    """A span's attributes for Langfuse, which wants the trace's repeated on every span."""
+def langfuse_spans(spans: list[Span]) -> list[Span]:
+    """A record's spans for Langfuse, which wants the trace's attributes on every one."""
+    return [replace(span, attributes=_attributes(span, spans[0])) for span in spans]
+
+
+def _attributes(span: Span, root: Span) -> Attributes:
     about = root.attributes
     arm = [about[_OWN + part] for part in ("model", "prompt", "strategy", "noise")]
     own = span.attributes
@@ -49,7 +55,7 @@ def attributes(span: Span, root: Span) -> Attributes:
     }
 
 
-def scores(record: Record, root: Span) -> list[dict[str, Any]]:
+def langfuse_scores(record: Record, root: Span) -> list[dict[str, Any]]:
     """The record's status and score. The same id and timestamp update a score in place."""
     common = {
         "traceId": root.trace_id,
