@@ -17,7 +17,7 @@ def ask(model, text):
 
 @pytest.fixture
 def model():
-    return human.build("human", "", ModelSettings())
+    return human.HumanModel("human", ModelSettings())
 
 
 async def test_pasted_replies_are_taken_in_turn(model, monkeypatch, capsys):
@@ -42,7 +42,7 @@ from kurabe.core.request import Request
 from kurabe.models import base, human
 signal.signal(signal.SIGINT, signal.default_int_handler)
 try:
-    asyncio.run(human.build("human", "", base.ModelSettings()).complete(Request(())))
+    asyncio.run(human.HumanModel("human", base.ModelSettings()).complete(Request(())))
 except KeyboardInterrupt:
     sys.exit(130)
 """

@@ -119,6 +119,8 @@ async def test_a_thinking_model_is_not_sent_stop_strings():
         (chat([{"type": "text", "text": "a"}, {"type": "image"}, "b"]), ("ab", "stop", "")),
         (chat([{"type": "thinking", "thinking": [{"text": "why"}]}, "a"]), ("a", "stop", "why")),
         (chat("a\ud83d 😀"), ("a\ufffd 😀", "stop", "")),
+        (chat("\\ud83d\ude00 😀"), ("\\ud83d\ufffd 😀", "stop", "")),
+        (chat("a") | {"least": -float("inf")}, ("a", "stop", "")),
         (chat("a") | {"error": None}, ("a", "stop", "")),
         (Status(200, b'{"choices":[{"message":{"content":"a\xff"}}]}'), ("a\ufffd", "stop", "")),
     ],

@@ -12,7 +12,7 @@ from support.server import Hang, ScriptedServer, Status, chat, closed_port, erro
 from kurabe.core.errors import KurabeError
 from kurabe.core.secrets import scrub
 from kurabe.models.base import CallError, SourceError, TransientError
-from kurabe.models.remote.providers import OLLAMA, PROVIDERS
+from kurabe.models.remote.endpoint import OLLAMA, PROVIDERS
 
 KEY = "sk-proj-0123456789abcdef"
 
@@ -43,7 +43,7 @@ def _no_other_keys_or_proxies(monkeypatch):
 )
 def test_addresses_as_people_write_them(name, url):
     model = build(name)
-    assert str(model.endpoints[0].url(model.route())) == url
+    assert str(model.endpoints[0].url(model.chat_route)) == url
 
 
 @pytest.mark.parametrize(

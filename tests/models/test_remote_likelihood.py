@@ -117,7 +117,7 @@ async def test_a_model_that_only_says_labels_is_recovered_exactly(seed):
             best = max(top, key=lambda token: token.logprob)
             tokens.append(likelihood.Token(best.token, best.logprob, None, top))
             text += best.token
-        return likelihood.Path(tokens, ended=text.endswith("\n"))
+        return likelihood.Generation(tokens, ended=text.endswith("\n"))
 
     scores, doubt = await likelihood.score(labels, await generate(""), generate)
     assert [math.exp(value) for value in scores] == pytest.approx(list(truth.values()))

@@ -1,12 +1,12 @@
 """Building HTTP models, and calling them, for their tests."""
 
 from contextlib import asynccontextmanager
-from importlib import import_module
 
 from support.server import ScriptedServer
 
 from kurabe.core.request import Message, Request, ToolSpec
 from kurabe.models.base import ModelSettings
+from kurabe.models.registry import build_model
 
 SEARCH = ToolSpec(
     "search",
@@ -22,9 +22,7 @@ def asking(text="Hello", max_tokens=8, temperature=0.0, **fields):
 
 def build(name, *base_urls, **settings):
     """A model that has contacted nothing."""
-    source, _, target = name.partition(":")
-    module = import_module(f"kurabe.models.remote.{source}")
-    return module.build(name, target, ModelSettings(base_urls=base_urls, **settings))
+    return build_model(name, ModelSettings(base_urls=base_urls, **settings))
 
 
 @asynccontextmanager

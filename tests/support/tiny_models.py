@@ -7,7 +7,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from kurabe.models.base import ModelSettings
 from kurabe.models.local.jobs import Load
-from kurabe.models.local.pick import build
+from kurabe.models.local.model import hf_model
 from kurabe.models.local.prompts import Prompter
 
 SPECIAL = ["<pad>", "<|im_start|>", "<|im_end|>"]
@@ -92,11 +92,14 @@ def greedy(model, prompt, count):
 
 def engine_here(module, folder, engine=None, **options):
     """An engine in this process, with the prompter that makes its jobs."""
-    model = build("hf:tiny", str(folder), ModelSettings(engine=engine, options=options))
+    model = hf_model("hf:tiny", str(folder), ModelSettings(engine=engine, options=options))
     prompter = Prompter(model.checkpoint, model.settings)
     options = model.options | {"converted": str(folder / "converted")}
     source = prompter.tokenizer.source
-    return module.load(Load("", str(folder), source, prompter.end_tokens, 1024, options)), prompter
+    load = Load(
+        "", str(folder), model.checkpoint.config, source, prompter.end_tokens, 1024, options
+    )
+    return module.load(load), prompter
 
 
 def finish(engine, jobs):

@@ -11,13 +11,11 @@ from kurabe.models.base import Model, ModelSettings, SourceError
 _END = "."
 
 
-def build(name: str, target: str, settings: ModelSettings) -> Model:
-    """The model `human`. A target, as in `human:kim`, keeps one person's replies from another's."""
-    return HumanModel(name, settings)
-
-
 class HumanModel(Model):
-    """Prompts go to stderr and replies come from stdin, one at a time and with no timeout."""
+    """Prompts go to stderr and replies come from stdin, one at a time and with no timeout.
+
+    A target, as in `human:kim`, keeps one person's replies apart from another's.
+    """
 
     concurrency = 1
 
@@ -25,8 +23,8 @@ class HumanModel(Model):
         super().__init__(name, settings)
         self._turn = asyncio.Lock()
 
-    async def close(self) -> None:
-        self._turn = asyncio.Lock()  # The next run may be on another event loop.
+    async def open(self) -> None:
+        self._turn = asyncio.Lock()  # The last run may have been on another event loop.
 
     async def complete(self, request: Request) -> Completion:
         async with self._turn:

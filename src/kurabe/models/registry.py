@@ -7,13 +7,13 @@ from kurabe.models.base import Model, ModelSettings
 SOURCES = Registry(
     "model source",
     {
-        "hf": "kurabe.models.local.pick:build",
-        "vllm": "kurabe.models.local.vllm:build",
-        "ollama": "kurabe.models.remote.ollama:build",
-        "openai": "kurabe.models.remote.openai:build",
-        "anthropic": "kurabe.models.remote.anthropic:build",
+        "hf": "kurabe.models.local.model:hf_model",
+        "vllm": "kurabe.models.local.model:VllmModel",
+        "ollama": "kurabe.models.remote.ollama:OllamaModel",
+        "openai": "kurabe.models.remote.openai:OpenAIModel",
+        "anthropic": "kurabe.models.remote.anthropic:AnthropicModel",
         "python": "kurabe.models.function:build",
-        "human": "kurabe.models.human:build",
+        "human": "kurabe.models.human:HumanModel",
     },
 )
 
@@ -27,7 +27,7 @@ def build_model(name: str, settings: ModelSettings) -> Model:
     build = SOURCES[source]
     if isinstance(build, type):
         model: Model = build(name, settings)
-    elif target or source == "human":
+    elif target:
         model = build(name, target, settings)
     else:
         raise KurabeError(f"Name the model after its source, as in {source}:NAME.")

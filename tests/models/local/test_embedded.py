@@ -2,8 +2,8 @@ import json
 import math
 import random
 import re
-import time
 from collections import Counter
+from unittest.mock import Mock
 
 import pytest
 from scipy.stats import chisquare
@@ -11,7 +11,7 @@ from support import tiny_models as tiny
 
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Message, Request
-from kurabe.models.local import embedded, pipeline
+from kurabe.models.local import embedded
 from kurabe.models.local.jobs import Job
 
 LLAMA3_ROPE = {
@@ -97,16 +97,29 @@ def test_candidates_get_their_true_likelihood(llama, labels):
     assert result.logprobs == pytest.approx(expected, abs=0.01)
 
 
-def test_interleaved_prefixes_and_votes_are_each_computed_once(llama):
-    engine, _, reference = llama
+def test_interleaved_prefixes_and_votes_are_each_computed_once(tmp_path, monkeypatch):
+    """OpenVINO computes a limited number of tokens a step, so its steps bound its work."""
+    monkeypatch.setattr(embedded, "_STEP_TOKENS", 32)
+    reference = tiny.with_weights(tmp_path)
+    engine, _ = tiny.engine_here(embedded, tmp_path, "openvino", dtype="float32")
+    native = engine.pipeline.native = Mock(wraps=engine.pipeline.native)
     prefixes = [tokens(320, "a"), tokens(320, "b")]
     prompts = [prefixes[case % 2] + tokens(64, case) for case in range(6) for _ in range(3)]
-    began = time.perf_counter()
     results = tiny.finish(engine, [Job(i, p, max_tokens=4) for i, p in enumerate(prompts)])
-    elapsed = time.perf_counter() - began
+    needed = 2 * 320 + 6 * 64 + 18 * 4
+    # The last replies end in part-filled steps. One prefix computed twice would take ten more.
+    assert needed / 32 - 1 < native.step.call_count < needed / 32 + 8
     assert Counter(result.cached for result in results) == {0: 2, 320: 4, 383: 12}
     assert [r.tokens for r in results] == [tiny.greedy(reference, p, 4) for p in prompts]
-    assert 0 < sum(result.seconds for result in results) <= elapsed
+
+
+def test_the_calls_share_out_the_time_of_the_engines_steps(llama, monkeypatch):
+    engine = llama[0]
+    native = Mock(wraps=engine.pipeline.native)
+    monkeypatch.setattr(engine.pipeline, "native", native)
+    monkeypatch.setattr(embedded, "time", Mock(perf_counter=lambda: native.step.call_count))
+    results = tiny.finish(engine, [Job(i, tokens(200, -i - 9), max_tokens=4) for i in range(6)])
+    assert sum(result.seconds for result in results) == pytest.approx(native.step.call_count)
 
 
 @pytest.mark.parametrize("cache_tokens", [1024, 65536])
@@ -198,7 +211,7 @@ def test_a_bad_constraint_fails_only_its_own_job(llama):
 
 
 def test_the_pipeline_is_reloaded_between_batches_to_free_compiled_patterns(llama, monkeypatch):
-    monkeypatch.setattr(pipeline, "_MOST_PATTERNS", 3)
+    monkeypatch.setattr(embedded, "_MOST_PATTERNS", 3)
     engine, prompter, _ = llama
     before = engine.pipeline.native
     jobs = [Job(i, tokens(300, i), max_tokens=5, pattern=f"n{i}") for i in range(6)]

@@ -12,7 +12,7 @@ from support import tiny_models as tiny
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Message, Request
 from kurabe.models.base import ModelSettings, SourceError, TransientError
-from kurabe.models.local.pick import build
+from kurabe.models.local.model import hf_model
 
 HELLO = (Message("user", "Hello"),)
 ENDLESS = Request(HELLO, pattern="x{900}")
@@ -20,10 +20,10 @@ COMMIT = "0123456789" * 4
 SCRIPT = """
 import asyncio, sys
 from kurabe.core.request import Message, Request
-from kurabe.models.local.pick import ModelSettings, build
+from kurabe.models.local.model import ModelSettings, hf_model
 
 async def main():
-    model = build("hf:me/tiny", "me/tiny", ModelSettings(engine=sys.argv[1]))
+    model = hf_model("hf:me/tiny", "me/tiny", ModelSettings(engine=sys.argv[1]))
     reply = await model.complete(Request((Message("user", "Hello"),), max_tokens=3))
     print(model.identity, reply.usage.output, flush=True)
     sys.stdin.read()
@@ -55,7 +55,7 @@ def folder(tmp_path_factory):
 @pytest.fixture
 async def model(folder, tmp_path, monkeypatch):
     monkeypatch.setenv("KURABE_CACHE", str(tmp_path / "cache"))
-    model = build("hf:tiny", str(folder), ModelSettings(engine="openvino"))
+    model = hf_model("hf:tiny", str(folder), ModelSettings(engine="openvino"))
     yield model
     await model.close()
 
@@ -70,7 +70,8 @@ def engines(parent=None):
 )
 def test_a_downloaded_model_opens_no_connection_and_dies_with_its_parent(folder, tmp_path, engine):
     (tmp_path / "sitecustomize.py").write_text(SOCKET_GUARD)
-    places = {"PYTHONPATH": tmp_path, "KURABE_CACHE": tmp_path, "HF_HUB_CACHE": folder.parents[2]}
+    path = os.pathsep.join([str(tmp_path), *sys.path])
+    places = {"PYTHONPATH": path, "KURABE_CACHE": tmp_path, "HF_HUB_CACHE": folder.parents[2]}
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     command = [sys.executable, "-c", SCRIPT, engine]
     with subprocess.Popen(command, env=os.environ | places, text=True, **pipes) as run:
@@ -84,7 +85,7 @@ def test_a_downloaded_model_opens_no_connection_and_dies_with_its_parent(folder,
 
 
 async def test_two_conversions_at_once_leave_one_whole_model(model, folder, tmp_path, capfd):
-    other = build("hf:tiny", str(folder), ModelSettings(engine="openvino"))
+    other = hf_model("hf:tiny", str(folder), ModelSettings(engine="openvino"))
     request = Request(HELLO, max_tokens=5)
     first, second = await asyncio.gather(model.complete(request), other.complete(request))
     await other.close()

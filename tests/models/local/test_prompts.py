@@ -9,8 +9,7 @@ from kurabe.models.base import ModelSettings, PromptTooLong, SourceError
 from kurabe.models.local.checkpoint import Checkpoint
 from kurabe.models.local.jobs import Result
 from kurabe.models.local.prompts import Prompter
-from kurabe.models.local.tokens import TextTokenizer
-from kurabe.models.local.vocabulary import token_bytes
+from kurabe.models.local.tokens import TextTokenizer, token_bytes
 
 TURNS = (Message("system", "Be brief."), Message("user", "Hi"))
 

@@ -8,7 +8,7 @@ from support import tiny_models as tiny
 
 from kurabe.core.request import Message, Request
 from kurabe.models.base import ModelSettings
-from kurabe.models.local.pick import build
+from kurabe.models.local.model import hf_model
 from kurabe.models.local.prompts import Prompter
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,7 @@ LABELS = (
 
 
 async def replies(target, requests, **settings):
-    model = build(f"hf:{target}", target, ModelSettings(**settings))
+    model = hf_model(f"hf:{target}", target, ModelSettings(**settings))
     try:
         made = await asyncio.gather(*map(model.complete, requests))
     finally:

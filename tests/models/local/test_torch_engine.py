@@ -49,8 +49,13 @@ def test_a_mixed_batch_matches_plain_transformers(tmp_path, family):
 
 
 def test_each_shared_prefix_is_computed_for_its_first_batch_only(mistral):
-    jobs = [Job(i, tokens(40, i % 2) + tokens(5, i), shared=40, max_tokens=2) for i in range(16)]
-    assert [result.cached for result in tiny.finish(mistral, jobs)] == [0] * 8 + [40] * 8
+    computed = []
+    embeddings = mistral._network.model.get_input_embeddings()
+    jobs = [Job(i, tokens(40, i % 2) + tokens(5, i), shared=40, max_tokens=1) for i in range(16)]
+    with embeddings.register_forward_pre_hook(lambda _, ids: computed.append(ids[0].numel())):
+        results = tiny.finish(mistral, jobs)
+    assert sum(computed) == 2 * 40 + 16 * 5
+    assert [result.cached for result in results] == [0] * 8 + [40] * 8
 
 
 def test_a_sample_depends_on_its_seed_and_not_on_its_batch(mistral):

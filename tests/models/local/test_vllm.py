@@ -8,7 +8,7 @@ from support import tiny_models as tiny
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Message, Request
 from kurabe.models.base import CallError, ModelSettings
-from kurabe.models.local import vllm
+from kurabe.models.local.model import VllmModel
 
 HELLO = (Message("user", "Hello"),)
 
@@ -18,7 +18,7 @@ async def model(tmp_path, monkeypatch):
     monkeypatch.syspath_prepend(Path(tiny.__file__).parent / "fake_vllm")
     (tiny.without_weights(tmp_path) / "model.safetensors").touch()
     options = {"tensor_parallel_size": "2", "dtype": "bfloat16", "enable_prefix_caching": False}
-    model = vllm.build("vllm:tiny", str(tmp_path), ModelSettings(context_size=512, options=options))
+    model = VllmModel(f"vllm:{tmp_path}", ModelSettings(context_size=512, options=options))
     yield model
     await model.close()
 
@@ -54,7 +54,7 @@ async def test_options_and_requests_reach_vllm(model, tmp_path, capfd):
     assert first["structured_outputs"]["json"] == '{"type":"string"}'
     assert (second["temperature"], second["structured_outputs"]["regex"]) == (0, "o.*")
     assert third["stop"] == [" two"]
-    assert model.identity.startswith("vllm:tiny on vllm, dtype bfloat16, files ")
+    assert model.identity.startswith(f"vllm:{tmp_path} on vllm, dtype bfloat16, files ")
     assert capfd.readouterr().out == ""
 
 
@@ -76,6 +76,6 @@ async def test_a_refused_request_fails_alone(model):
 
 
 def test_without_vllm_the_install_command_is_given(monkeypatch):
-    monkeypatch.setattr(vllm, "find_spec", lambda name: None)
+    monkeypatch.setattr("kurabe.models.local.model.find_spec", lambda name: None)
     with pytest.raises(KurabeError, match=r"pip install '\.\[vllm\]'"):
-        vllm.build("vllm:a/b", "a/b", ModelSettings())
+        VllmModel("vllm:a/b", ModelSettings())

@@ -1,7 +1,7 @@
 """Which checkpoints the embedded engine takes.
 
 A config field that the conversion ignored would give wrong replies and no error. So every field
-is either built into the graph, known to have no bearing on the output, or a reason to refuse.
+is either built into the graph, known not to affect the output, or a reason to refuse.
 """
 
 from typing import Any
@@ -18,7 +18,7 @@ _BUILT = (
     "rms_norm_eps", "rope_parameters", "rope_scaling", "rope_theta", "tie_word_embeddings",
     "layer_types",
 )  # fmt: skip
-_NO_BEARING = (
+_IGNORED = (
     "attention_dropout", "bos_token_id", "eos_token_id", "pad_token_id", "dtype", "torch_dtype",
     "initializer_range", "is_llama_config", "max_window_layers", "sliding_window", "use_cache",
     "pretraining_tp", "transformers_version", "transformers.js_config", "unsloth_fixed",
@@ -34,7 +34,7 @@ _LLAMA3_ROPE = {"factor", "low_freq_factor", "high_freq_factor", "original_max_p
 
 
 class Shape(Struct, frozen=True):
-    """The measurements of a Llama-like decoder."""
+    """The dimensions of a Llama-like decoder."""
 
     layers: int
     heads: int
@@ -71,7 +71,7 @@ def unsupported(config: dict[str, Any]) -> str | None:
     for field in (*_SIZES, "head_dim") if family == "qwen3" else _SIZES:
         if not isinstance(config.get(field), int) or config[field] <= 0:
             return f"a config without {field}"
-    known = {*_SIZES, *_BUILT, *_NO_BEARING}
+    known = {*_SIZES, *_BUILT, *_IGNORED}
     for field, value in config.items():
         if not (field in known or field.startswith("_") or value == _FIXED.get(field)):
             return f"the config's {field}"

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,6 @@ _SMALL_FILES = (
 )
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 """In order of preference. Either may be in shards, which NAME.index.json lists."""
-_HUB_NAME = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?", re.ASCII)
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -39,24 +37,22 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 class Checkpoint:
-    """Making one fetches at most the config and the tokenizer, and nothing if they are here."""
+    """A model's files. Building one downloads only the config and tokenizer, unless cached."""
 
     def __init__(self, target: str, revision: object = None) -> None:
         self.target = target
         folder = Path(target).expanduser()
-        self.on_hub = not (target and folder.is_dir())
-        if self.on_hub and (folder.exists() or not _HUB_NAME.fullmatch(target)):
-            raise SourceError(f"{target!r} is neither a model's folder nor a Hugging Face name.")
+        self.on_hub = not (target and folder.exists())
         if revision and not self.on_hub:
             raise SourceError(f"{target} is a folder, so it has no revision {revision!r}.")
         self.folder = self._snapshot(str(revision or "main")) if self.on_hub else folder.resolve()
         self.config = _read_json(self.folder / "config.json")
         if not self.config:
-            raise SourceError(f"{target} has no config.json, so it is not a transformers model.")
+            raise SourceError(f"{target} has no config.json, so it is not a model's folder.")
 
     @cached_property
     def version(self) -> str:
-        """Words that change whenever the files do."""
+        """The Hub's revision, or a hash of a folder's files, as the identity shows it."""
         if self.on_hub:
             return f"revision {self.folder.name[:7]}"
         weights = [(file.name, file.stat()) for file in weight_files(self.folder)]
@@ -82,7 +78,7 @@ class Checkpoint:
 
     @property
     def special_tokens(self) -> dict[str, str]:
-        """Such as `bos_token`, as chat templates name them."""
+        """The text of each special token by its name in chat templates, such as `bos_token`."""
         named = {
             name: value.get("content") if isinstance(value, dict) else value
             for name, value in self.tokenizer_config.items()
@@ -119,18 +115,20 @@ class Checkpoint:
 
     def _snapshot(self, revision: str) -> Path:
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-        from huggingface_hub import constants
+        from huggingface_hub import try_to_load_from_cache
 
-        repository = Path(constants.HF_HUB_CACHE, f"models--{self.target.replace('/', '--')}")
-        reference = repository / "refs" / revision
-        commit = reference.read_text().strip() if reference.is_file() else revision
-        folder = repository / "snapshots" / commit
-        here = {file.name for file in folder.glob("*")}
-        has_tokenizer = here & set(_TOKENIZERS) and (
-            "tokenizer_config.json" in here or weight_files(folder)
-        )
-        if "config.json" in here and has_tokenizer:
-            return folder
+        try:  # `snapshot_download` would import the whole HTTP client, even for local files.
+            config = try_to_load_from_cache(self.target, "config.json", revision=revision)
+        except ValueError:
+            raise SourceError(
+                f"{self.target!r} is neither a model's folder nor a Hugging Face name."
+            ) from None
+        if isinstance(config, str):
+            folder = Path(config).parent
+            # Another program may have fetched the config alone.
+            described = (folder / "tokenizer_config.json").exists() or weight_files(folder)
+            if described and any((folder / name).exists() for name in _TOKENIZERS):
+                return folder
         # The config comes last: a download cut short must not pass for a model with no template.
         folder = self._download(revision, [name for name in _SMALL_FILES if name != "config.json"])
         return self._download(folder.name, ["config.json"])
@@ -160,7 +158,7 @@ def _read_json(path: Path) -> dict[str, Any]:
     """A JSON object, which is empty if there is no such file."""
     try:
         value = json.loads(path.read_bytes())
-    except FileNotFoundError:
+    except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError, RecursionError) as error:
         raise SourceError(f"{path}: cannot read it: {error}") from error

@@ -15,18 +15,21 @@ from filelock import FileLock
 from numpy.typing import NDArray
 
 from kurabe.core.errors import KurabeError
-from kurabe.models.local import graph
+from kurabe.models.local.architecture import Shape, rope_settings
 from kurabe.models.local.checkpoint import weight_files
-from kurabe.models.local.runtime import ov
+from kurabe.models.local.runtime import ops, ov, transformations
 
 _TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 _PROGRESS_SECONDS = 3
+Node = Any
 _Reader = Callable[[], NDArray[np.float32]]
 _log = logging.getLogger(__name__)
 
 
-def convert(source: Path, target: Path, vocabulary: list[bytes], end_token: int) -> None:
-    """Make `target` unless it exists. It appears whole or not at all, whoever else is trying."""
+def convert(
+    source: Path, config: dict[str, Any], target: Path, vocabulary: list[bytes], end_token: int
+) -> None:
+    """Make `target` unless it exists. It appears whole or not at all, under a file lock."""
     scratch = target.with_suffix(".part")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -36,7 +39,7 @@ def convert(source: Path, target: Path, vocabulary: list[bytes], end_token: int)
             shutil.rmtree(scratch, ignore_errors=True)  # Left by a process that was killed.
             scratch.mkdir()
             try:
-                _save(_decoder(source), scratch / "openvino_model.xml")
+                _save(_decoder(source, config), scratch / "openvino_model.xml")
                 _save(_detokenizer(vocabulary, end_token), scratch / "openvino_detokenizer.xml")
                 settings = json.dumps({"eos_token_id": end_token})
                 (scratch / "generation_config.json").write_text(settings)
@@ -57,8 +60,7 @@ def _save(model: Any, path: Path) -> None:
         raise OSError("the disk may be full") from error
 
 
-def _decoder(source: Path) -> Any:
-    config = json.loads((source / "config.json").read_bytes())
+def _decoder(source: Path, config: dict[str, Any]) -> Any:
     stored = {name: read for file in weight_files(source) for name, read in _tensors(file).items()}
     told = time.monotonic()
 
@@ -71,7 +73,7 @@ def _decoder(source: Path) -> Any:
 
     weights: dict[str, _Reader] = {name: partial(with_progress, r) for name, r in stored.items()}
     try:
-        model = graph.build(config, weights)
+        model = _Decoder(config, weights).model()
     except KeyError as error:
         raise KurabeError(f"{source}: the weights lack {error}.") from error
     if unused := [name for name in weights if not name.endswith("rotary_emb.inv_freq")]:
@@ -107,7 +109,7 @@ def _tensors(file: Path) -> dict[str, _Reader]:
 
 
 def _detokenizer(vocabulary: list[bytes], end_token: int) -> Any:
-    """Text is tokenised elsewhere. OpenVINO needs this only to learn the tokens' bytes."""
+    """A detokenizer, which OpenVINO uses only to match constraints against tokens' bytes."""
     steps = importlib.import_module("openvino_tokenizers.tokenizer_pipeline")
     utils = importlib.import_module("openvino_tokenizers.utils")
     pipeline = steps.TokenizerPipeline()
@@ -116,3 +118,139 @@ def _detokenizer(vocabulary: list[bytes], end_token: int) -> Any:
     model.set_rt_info(end_token, "eos_token_id")
     model.set_rt_info(ov.get_version(), "openvino_version")
     return model
+
+
+def _rotary_frequencies(config: dict[str, Any], head_size: int) -> NDArray[np.float32]:
+    rope = rope_settings(config)
+    frequencies = float(rope["rope_theta"]) ** -(np.arange(0, head_size, 2) / head_size)
+    if rope["rope_type"] == "llama3":
+        turns = rope["original_max_position_embeddings"] * frequencies / (2 * np.pi)
+        kept = np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [0, 1])
+        frequencies *= kept + (1 - kept) / rope["factor"]
+    return np.asarray(frequencies, np.float32)
+
+
+def _ints(*values: int) -> Node:
+    return ops.constant(np.array(values, np.int64))
+
+
+def _scalar(value: float, rank: int = 3) -> Node:
+    return ops.constant(np.full((1,) * rank, value, np.float32))
+
+
+def _input(name: str, shape: list[int], dtype: type) -> Node:
+    parameter = ops.parameter(shape, dtype, name=name)
+    parameter.output(0).set_names({name})
+    return parameter
+
+
+class _Decoder:
+    """A Llama-like decoder as a stateful graph. Each weight that it uses leaves `weights`.
+
+    The operations are those that OpenVINO's exporters write, because its passes find norms, rotary
+    embeddings and the KV cache by pattern, and swap in fused kernels and paged attention.
+    """
+
+    def __init__(self, config: dict[str, Any], weights: dict[str, _Reader]) -> None:
+        self.config = config
+        self.weights = weights
+        self.shape = Shape.of(config)
+        self.tokens = _input("input_ids", [-1, -1], np.int64)
+        self.mask = _input("attention_mask", [-1, -1], np.int64)
+        self.positions = _input("position_ids", [-1, -1], np.int64)
+        self.beams = _input("beam_idx", [-1], np.int32)
+        self.batch = ops.gather(ops.shape_of(self.tokens), _ints(0), 0)
+        self.cos, self.sin = self._angles()
+        self.sinks: list[Node] = []
+
+    def model(self) -> Any:
+        embeddings = self._matrix("model.embed_tokens")
+        x = ops.gather(embeddings, ops.convert(self.tokens, np.int32), 0)
+        for index in range(self.shape.layers):
+            layer = f"model.layers.{index}"
+            x = ops.add(x, self._attention(self._norm(x, f"{layer}.input_layernorm"), layer))
+            x = ops.add(x, self._mlp(self._norm(x, f"{layer}.post_attention_layernorm"), layer))
+        if self.config.get("tie_word_embeddings") and "lm_head.weight" not in self.weights:
+            head = embeddings
+        else:
+            head = self._matrix("lm_head")
+        logits = ops.result(ops.matmul(self._norm(x, "model.norm"), head, False, True))
+        logits.output(0).set_names({"logits"})
+        return ov.Model([logits], self.sinks, [self.tokens, self.mask, self.positions, self.beams])
+
+    def _matrix(self, name: str) -> Node:
+        """A weight in 16 bits. Only OpenVINO's own pass can mark it to stay so on loading."""
+        holder = ops.relu(ops.constant(self.weights.pop(f"{name}.weight")()))
+        transformations.compress_model_transformation(ov.Model([ops.result(holder)], []))
+        return holder.input_value(0).get_node()
+
+    def _vector(self, name: str, rank: int = 3) -> Node:
+        return ops.constant(self.weights.pop(name)().reshape((1,) * (rank - 1) + (-1,)))
+
+    def _linear(self, x: Node, name: str) -> Node:
+        y = ops.matmul(x, self._matrix(name), False, True)
+        return ops.add(y, self._vector(f"{name}.bias")) if f"{name}.bias" in self.weights else y
+
+    def _norm(self, x: Node, name: str, rank: int = 3) -> Node:
+        variance = ops.reduce_mean(ops.power(x, _scalar(2, rank)), _ints(-1), True)
+        root = ops.sqrt(ops.add(variance, _scalar(self.config.get("rms_norm_eps", 1e-6), rank)))
+        unit = ops.multiply(x, ops.divide(_scalar(1, rank), root))
+        return ops.multiply(self._vector(f"{name}.weight", rank), unit)
+
+    def _mlp(self, x: Node, layer: str) -> Node:
+        gate = ops.swish(self._linear(x, f"{layer}.mlp.gate_proj"))
+        gated = ops.multiply(gate, self._linear(x, f"{layer}.mlp.up_proj"))
+        return self._linear(gated, f"{layer}.mlp.down_proj")
+
+    def _angles(self) -> tuple[Node, Node]:
+        # These stay 32-bit: in 16 bits, the angles of late positions are off by whole radians.
+        frequencies = _rotary_frequencies(self.config, self.shape.head_size).reshape(1, -1, 1)
+        positions = ops.convert(ops.unsqueeze(self.positions, _ints(1)), np.float32)
+        half = ops.transpose(ops.matmul(frequencies, positions, False, False), _ints(0, 2, 1))
+        angles = ops.concat([half, half], -1)
+        return ops.unsqueeze(ops.cos(angles), _ints(1)), ops.unsqueeze(ops.sin(angles), _ints(1))
+
+    def _rotate(self, x: Node) -> Node:
+        middle = self.shape.head_size // 2
+        first = ops.slice(x, _ints(0), _ints(middle), _ints(1), _ints(3))
+        second = ops.slice(x, _ints(middle), _ints(np.iinfo(np.int64).max), _ints(1), _ints(3))
+        turned = ops.concat([ops.multiply(second, _scalar(-1, 4)), first], -1)
+        return ops.add(ops.multiply(x, self.cos), ops.multiply(turned, self.sin))
+
+    def _heads(self, x: Node, attention: str, part: str) -> Node:
+        count = self.shape.heads if part == "q" else self.shape.kv_heads
+        projected = self._linear(x, f"{attention}.{part}_proj")
+        heads = ops.reshape(projected, _ints(0, 0, count, self.shape.head_size), True)
+        if f"{attention}.{part}_norm.weight" in self.weights:
+            heads = self._norm(heads, f"{attention}.{part}_norm", 4)
+        return ops.transpose(heads, _ints(0, 2, 1, 3))
+
+    def _with_past(self, new: Node, name: str) -> Node:
+        """Append to the cache, and repeat each key or value head for its group of queries."""
+        heads, kv_heads, size = self.shape.heads, self.shape.kv_heads, self.shape.head_size
+        info = ov.op.util.VariableInfo()
+        info.data_shape = ov.PartialShape([-1, kv_heads, -1, size])
+        info.data_type = ov.Type.f32
+        info.variable_id = name
+        variable = ov.op.util.Variable(info)
+        empty = ops.broadcast(np.float32(0), ops.concat([self.batch, _ints(kv_heads, 0, size)], 0))
+        past = ops.gather(ops.read_value(empty, variable), self.beams, 0)
+        whole = ops.concat([past, new], 2)
+        self.sinks.append(ops.assign(whole, variable))
+        if heads == kv_heads:
+            return whole
+        groups = _ints(1, 1, heads // kv_heads, 1, 1)
+        repeated = ops.broadcast(ops.unsqueeze(whole, _ints(2)), groups, None, "BIDIRECTIONAL")
+        return ops.reshape(repeated, _ints(0, heads, -1, size), True)
+
+    def _attention(self, x: Node, layer: str) -> Node:
+        name = f"{layer}.self_attn"
+        mixed = ops.scaled_dot_product_attention(
+            self._rotate(self._heads(x, name, "q")),
+            self._with_past(self._rotate(self._heads(x, name, "k")), f"{name}.key"),
+            self._with_past(self._heads(x, name, "v"), f"{name}.value"),
+            ops.convert(self.mask, np.float32),  # Paged attention replaces it with a causal mask.
+            causal=True,
+        )
+        joined = ops.reshape(ops.transpose(mixed, _ints(0, 2, 1, 3)), _ints(0, 0, -1), True)
+        return self._linear(joined, f"{name}.o_proj")

@@ -3,35 +3,151 @@
 import json
 import re
 import time
+from collections import defaultdict
+from functools import cached_property
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import psutil
 from msgspec.structs import replace
 from tokenizers import Tokenizer
 
 from kurabe.core.errors import KurabeError
 from kurabe.models.local.architecture import Shape
 from kurabe.models.local.jobs import Job, Load, Result, reached_stop
-from kurabe.models.local.pipeline import STEP_TOKENS, Pipeline
-from kurabe.models.local.runtime import genai
-from kurabe.models.local.schedule import BLOCK, Schedule, Sequence
-from kurabe.models.local.vocabulary import token_bytes
+from kurabe.models.local.runtime import genai, ov
+from kurabe.models.local.scheduler import BLOCK, Scheduler, Sequence
+from kurabe.models.local.tokens import token_bytes
 
-_MOST_RUNNING = 64
+_STEP_TOKENS = 512
+_MAX_RUNNING = 64
+_FEWEST_CACHE_TOKENS = 4096
+_ENOUGH_CACHE_TOKENS = 64 * 1024
+_MOST_PATTERNS = 1000
+"""OpenVINO keeps every pattern that it has compiled, at about 1 MB each, until it is reloaded."""
 
 
-def load(load: Load) -> "EmbeddedEngine":
-    """Convert the model if that has not been done, and load it."""
-    source, converted = Path(load.folder), Path(load.options["converted"])
-    shape = Shape.of(json.loads((source / "config.json").read_bytes()))
-    tokenizer = Tokenizer.from_str(load.tokenizer)
-    vocabulary = token_bytes(tokenizer, shape.vocabulary)
-    if not converted.exists():
-        from kurabe.models.local.convert import convert
+class Pipeline:
+    """A converted model in OpenVINO's `ContinuousBatchingPipeline`, which is `native`."""
 
-        convert(source, converted, vocabulary, load.end_tokens[0])
-    pipeline = Pipeline(converted, shape, load.options, vocabulary, load.end_tokens)
-    return EmbeddedEngine(pipeline, tokenizer)
+    def __init__(
+        self,
+        folder: Path,
+        shape: Shape,
+        options: dict[str, Any],
+        vocabulary: list[bytes],
+        end_tokens: list[int],
+    ) -> None:
+        self._folder = folder
+        self._vocabulary = vocabulary
+        self._end_tokens = end_tokens
+        self._properties = _properties(options)
+        self._request_ids = count()
+        width = 4 if self._properties["KV_CACHE_PRECISION"] == "f32" else 2
+        token_size = 2 * shape.layers * shape.kv_heads * shape.head_size * width
+        if options.get("cache_gb"):
+            tokens = int(options["cache_gb"] * 2**30 / token_size)
+        else:
+            spare = _free_memory() - 2 * width * shape.parameters
+            tokens = max(_FEWEST_CACHE_TOKENS, min(_ENOUGH_CACHE_TOKENS, spare // 3 // token_size))
+        self.cache_blocks = max(2, tokens // BLOCK)
+        self.reload()
+
+    @property
+    def needs_reload(self) -> bool:
+        """Whether compiled patterns take so much memory that it should drain and reload."""
+        return len(self._patterns) >= _MOST_PATTERNS
+
+    def reload(self) -> None:
+        """Start afresh, with an empty cache."""
+        self._patterns: set[str] = set()
+        config = genai.SchedulerConfig()
+        config.enable_prefix_caching = True
+        config.max_num_batched_tokens = _STEP_TOKENS
+        config.num_kv_blocks = self.cache_blocks
+        self.native: Any = None  # Two copies may not fit in memory.
+        self.native = genai.ContinuousBatchingPipeline(
+            self._folder, config, "CPU", self._properties
+        )
+
+    def generate(self, job: Job) -> Any:
+        """Ask for the job's reply. Returns a handle from which its tokens are read."""
+        config = genai.GenerationConfig(
+            max_new_tokens=job.max_tokens, stop_token_ids=set(self._end_tokens)
+        )
+        if job.temperature > 0:
+            config.do_sample = True
+            config.temperature = job.temperature
+            config.rng_seed = job.seed
+        if job.schema is not None:
+            config.structured_output_config = genai.StructuredOutputConfig(json_schema=job.schema)
+        elif job.pattern is not None:
+            self._patterns.add(job.pattern)
+            config.structured_output_config = genai.StructuredOutputConfig(regex=job.pattern)
+        return self._request(job.prompt, config)
+
+    def force(self, prompt: list[int], tokens: list[int]) -> Any:
+        """Make the model write `tokens`, to learn their log-probabilities.
+
+        It is held to their text, and the tokens that could spell it otherwise are banned: a stop
+        token cannot come before `min_new_tokens`. A lone token is certain to be written. Of
+        several, one may still turn up in another's place.
+        """
+        config = genai.GenerationConfig(max_new_tokens=len(tokens), logprobs=1)
+        config.min_new_tokens = len(tokens) - (tokens[-1] == self._end_tokens[0])
+        pieces = [self._vocabulary[token] for token in tokens[: config.min_new_tokens]]
+        text = b"".join(pieces).decode(errors="ignore")
+        if all(pieces) and "\0" not in text and text.encode() == b"".join(pieces):
+            grammar = f"root ::= {json.dumps(text, ensure_ascii=False)}"
+            config.structured_output_config = genai.StructuredOutputConfig(grammar=grammar)
+            config.stop_token_ids = self._other_spellings(pieces) - set(tokens)
+        else:  # A special token, NUL, or part of a character, which no grammar can name.
+            config.max_new_tokens = config.min_new_tokens = 1
+            config.stop_token_ids = set(range(len(self._vocabulary))) - {tokens[0]}
+        return self._request(prompt, config)
+
+    def _request(self, prompt: list[int], config: Any) -> Any:
+        tokens = ov.Tensor(np.array([prompt], np.int64))
+        return self.native.add_request(next(self._request_ids), tokens, config)
+
+    def _other_spellings(self, pieces: list[bytes]) -> set[int]:
+        """The tokens with which the same text could go on at the start of any piece."""
+        rests = [b"".join(pieces[index:]) for index in range(len(pieces))]
+        starts = {rest[:length] for rest in rests for length in range(1, len(rest) + 1)}
+        return {token for start in starts for token in self._tokens_of.get(start, ())}
+
+    @cached_property
+    def _tokens_of(self) -> dict[bytes, list[int]]:
+        tokens = defaultdict(list)
+        for token, piece in enumerate(self._vocabulary):
+            tokens[piece].append(token)
+        return tokens
+
+
+def _properties(options: dict[str, Any]) -> dict[str, Any]:
+    """The cache's precision is always set, since the default is a lossy 8 bits."""
+    properties: dict[str, Any]
+    if options.get("dtype") == "float32":
+        properties = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"}
+    else:
+        has_bf16 = "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+        properties = {"KV_CACHE_PRECISION": "bf16" if has_bf16 else "f16"}
+    if options.get("threads"):
+        properties["INFERENCE_NUM_THREADS"] = options["threads"]
+    return properties
+
+
+def _free_memory() -> int:
+    """In a container, the host's free memory may be far more than we are allowed."""
+    free = int(psutil.virtual_memory().available)
+    for file in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        try:
+            return min(free, int(Path(file).read_text()))
+        except (OSError, ValueError):
+            continue
+    return free
 
 
 class _Call(Sequence):
@@ -58,8 +174,10 @@ class EmbeddedEngine:
     def __init__(self, pipeline: Pipeline, tokenizer: Tokenizer) -> None:
         self.pipeline = pipeline
         self._decode = tokenizer.decode
-        self._schedule: Schedule[_Call] = Schedule(
-            cache_blocks=pipeline.cache_blocks, step_tokens=STEP_TOKENS, most_running=_MOST_RUNNING
+        self._scheduler: Scheduler[_Call] = Scheduler(
+            cache_blocks=pipeline.cache_blocks,
+            step_tokens=_STEP_TOKENS,
+            max_running=_MAX_RUNNING,
         )
         self._calls: dict[int, list[_Call]] = {}
         self._unfinished: dict[int, int] = {}
@@ -78,7 +196,7 @@ class EmbeddedEngine:
         room = self.pipeline.cache_blocks
         if fault := self._faults.get((job.schema, job.pattern)):
             self._fail(job, fault)
-        elif max(len(call.blocks) + call.own_blocks for call in calls) >= room:
+        elif max(len(call.blocks) + call.private_blocks for call in calls) >= room:
             self._fail(
                 job,
                 f"{len(job.prompt):,} tokens and a reply do not fit the KV cache of"
@@ -92,15 +210,15 @@ class EmbeddedEngine:
     def cancel(self, job_id: int) -> None:
         self._unfinished.pop(job_id, None)
         for call in self._calls.pop(job_id, ()):
-            # Stopped in mid-prompt, it would leave a block in the cache that is not all computed.
+            # Stopped during prefill, it would leave a block in the cache that is not all computed.
             if call.tokens or call not in self._handles:
                 self._release(call)
 
     def step(self) -> list[Result]:
         began = time.perf_counter()
-        if self.pipeline.cluttered and not self._handles:
+        if self.pipeline.needs_reload and not self._handles:
             self._reload()
-        for call in () if self.pipeline.cluttered else self._schedule.admit():
+        for call in () if self.pipeline.needs_reload else self._scheduler.schedule():
             if call.forced:
                 self._handles[call] = self.pipeline.force(call.prompt, call.forced)
             else:
@@ -108,7 +226,7 @@ class EmbeddedEngine:
         if self.pipeline.native.has_non_finished_requests():
             try:
                 self.pipeline.native.step()
-                self._schedule.charge(time.perf_counter() - began)
+                self._scheduler.charge(time.perf_counter() - began)
             except RuntimeError:
                 if not self._drop_bad_constraints():
                     raise
@@ -120,27 +238,27 @@ class EmbeddedEngine:
 
     def _reload(self) -> None:
         self.pipeline.reload()
-        self._schedule.forget_cache()
+        self._scheduler.reset_cache()
 
     def _queue(self, call: _Call) -> None:
         self._calls[call.job.id].append(call)
         self._unfinished[call.job.id] += 1
-        self._schedule.add(call)
+        self._scheduler.add(call)
 
     def _release(self, call: _Call) -> None:
-        self._schedule.remove(call)
+        self._scheduler.remove(call)
         handle = self._handles.pop(call, None)
         if handle is not None and handle.get_status() == genai.GenerationStatus.RUNNING:
             handle.stop()
 
-    def _fail(self, job: Job, cause: str, *, abandoned: bool = False) -> None:
+    def _fail(self, job: Job, cause: str) -> None:
         self.cancel(job.id)
-        self._results.append(Result(job.id, error=cause, abandoned=abandoned))
+        self._results.append(Result(job.id, error=cause))
 
     def _collect(self, call: _Call, handle: Any) -> None:
         stopped = False
         while not stopped and handle.can_read():
-            self._schedule.prompt_done(call)
+            self._scheduler.finish_prefill(call)
             for output in handle.read().values():
                 call.tokens += output.generated_ids
                 call.logprobs += output.generated_log_probs
@@ -154,17 +272,14 @@ class EmbeddedEngine:
         if call.job.id not in self._calls:
             if call.tokens:
                 self._release(call)
-        elif stopped or status == genai.GenerationStatus.FINISHED:
+        elif stopped or status != genai.GenerationStatus.RUNNING:
             self._release(call)
             if call.forced:
                 self._force_the_rest(call)
             self._finish(call.job)
-        elif status != genai.GenerationStatus.RUNNING:
-            self._release(call)
-            self._fail(call.job, f"OpenVINO ended the reply with {status.name}", abandoned=True)
 
     def _force_the_rest(self, call: _Call) -> None:
-        """Where the model spelt a candidate with other tokens, score each of ours on its own."""
+        """Where the model tokenised a candidate differently, force its other tokens one by one."""
         pairs = enumerate(zip(call.tokens, call.forced, strict=False))
         kept = next((index for index, (got, want) in pairs if got != want), len(call.tokens))
         if kept == 0 and len(call.forced) == 1:
@@ -197,7 +312,7 @@ class EmbeddedEngine:
             self._release(call)
             call.tokens, call.logprobs = [], []
             if call.job.id in self._calls:
-                self._schedule.add(call)
+                self._scheduler.add(call)
         if suspects:
             self._reload()
         for constraint, job in suspects.items():
@@ -213,3 +328,17 @@ class EmbeddedEngine:
             if fault := self._faults.get((job.schema, job.pattern)):
                 self._fail(job, fault)
         return not self._faults.keys().isdisjoint(suspects)
+
+
+def load(load: Load) -> EmbeddedEngine:
+    """Convert the model if that has not been done, and load it."""
+    source, converted = Path(load.folder), Path(load.options["converted"])
+    shape = Shape.of(load.config)
+    tokenizer = Tokenizer.from_str(load.tokenizer)
+    vocabulary = token_bytes(tokenizer, shape.vocabulary)
+    if not converted.exists():
+        from kurabe.models.local.convert import convert
+
+        convert(source, load.config, converted, vocabulary, load.end_tokens[0])
+    pipeline = Pipeline(converted, shape, load.options, vocabulary, load.end_tokens)
+    return EmbeddedEngine(pipeline, tokenizer)

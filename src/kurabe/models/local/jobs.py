@@ -1,10 +1,13 @@
-"""What an engine is asked and what it answers, in tokens."""
+"""The messages between a local model and its engine. Prompts and replies are token ids."""
 
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import Struct
+
+ENGINE = -1
+"""The id of a result that is about the engine itself: it has loaded, or it has failed."""
 
 
 class Job(Struct, frozen=True, omit_defaults=True, tag=True):
@@ -25,7 +28,7 @@ class Job(Struct, frozen=True, omit_defaults=True, tag=True):
 
 
 class Cancel(Struct, frozen=True, tag=True):
-    """Nobody waits for this job any more."""
+    """Stop working on a job."""
 
     id: int
 
@@ -46,22 +49,17 @@ class Result(Struct, frozen=True, omit_defaults=True, tag=True):
 
 
 class Load(Struct, frozen=True):
-    """The first thing that an engine's process is told."""
+    """The first message to an engine's process: what to load."""
 
     engine: str
     """The module whose `load` makes the engine."""
     folder: str
+    config: dict[str, Any]
     tokenizer: str
     """The text of tokenizer.json."""
     end_tokens: list[int]
     window: int
     options: dict[str, Any]
-
-
-class Loaded(Struct, frozen=True, tag=True):
-    """The engine is ready, or says why it cannot go on."""
-
-    error: str = ""
 
 
 class Notice(Struct, frozen=True, tag=True):

@@ -11,28 +11,27 @@ import subprocess
 import sys
 import sysconfig
 import threading
+from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from queue import SimpleQueue
+from typing import Self
 
 import msgspec
 
 from kurabe.models.base import SourceError
-from kurabe.models.local.jobs import Cancel, Job, Load, Loaded, Notice, Result
+from kurabe.models.local.jobs import ENGINE, Cancel, Job, Load, Notice, Result
 
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 class EngineProcess:
-    """Speaks JSON lines with `kurabe.models.local.worker`."""
+    """Speaks JSON lines with `kurabe.models.local.worker`. Any event loop may use it."""
 
-    def __init__(self, name: str, load: Load) -> None:
+    def __init__(self, name: str) -> None:
         self._name = name
-        self._loop = asyncio.get_running_loop()
-        self._loaded = asyncio.Event()
         self._failure = ""
-        self._waiting: dict[int, asyncio.Future[Result]] = {}
+        self._waiting: dict[int, Future[Result]] = {}
         self._outbox: SimpleQueue[Load | Job | Cancel | None] = SimpleQueue()
-        self._outbox.put(load)
         # Our import path may begin with a user's folder, which must not hide the standard library.
         path = os.pathsep.join(filter(None, [sysconfig.get_path("stdlib"), *sys.path]))
         self._process = subprocess.Popen(
@@ -46,28 +45,31 @@ class EngineProcess:
         for work in (self._write, self._read):
             threading.Thread(target=work, daemon=True).start()
 
-    async def ready(self) -> None:
-        """Wait for the model to load."""
+    @classmethod
+    async def start(cls, name: str, load: Load) -> Self:
+        """Start a process, and wait for it to load the model."""
+        process = cls(name)
         try:
-            await self._loaded.wait()
-            if self._failure:
-                raise SourceError(self._failure)
+            await process.run(load)
         except BaseException:
-            self.stop()
+            process.stop()
             raise
+        return process
 
-    async def run(self, job: Job) -> Result:
-        if self._failure:
-            raise SourceError(self._failure)
-        self._waiting[job.id] = self._loop.create_future()
-        self._outbox.put(job)
+    async def run(self, message: Load | Job) -> Result:
+        """Send a message and wait for its result. Raises `SourceError` if the engine has failed."""
+        number = message.id if isinstance(message, Job) else ENGINE
+        future = self._waiting[number] = Future()
         try:
-            return await self._waiting[job.id]
+            if self._failure:  # Read after joining `_waiting`, so that no failure is missed.
+                raise SourceError(self._failure)
+            self._outbox.put(message)
+            return await asyncio.wrap_future(future)
         except asyncio.CancelledError:
-            self._outbox.put(Cancel(job.id))
+            self._outbox.put(Cancel(number))
             raise
         finally:
-            del self._waiting[job.id]
+            del self._waiting[number]
 
     def stop(self) -> None:
         self._fail(f"{self._name} was closed.")
@@ -84,29 +86,26 @@ class EngineProcess:
 
     def _read(self) -> None:
         assert self._process.stdout is not None
-        decode = msgspec.json.Decoder(Result | Loaded | Notice).decode
-        with suppress(RuntimeError), self._process.stdout as pipe:  # The loop may have closed.
+        decode = msgspec.json.Decoder(Result | Notice).decode
+        with self._process.stdout as pipe:
             for line in pipe:
                 if line.endswith(b"\n"):
-                    self._loop.call_soon_threadsafe(self._receive, decode(line))
-            code = self._process.wait()
-            cause = "was killed, perhaps for want of memory" if code == -9 else f"died ({code})"
-            self._loop.call_soon_threadsafe(self._fail, f"The engine of {self._name} {cause}.")
+                    self._receive(decode(line))
+        code = self._process.wait()
+        cause = "was killed, perhaps for want of memory" if code == -9 else f"died ({code})"
+        self._fail(f"The engine of {self._name} {cause}.")
 
-    def _receive(self, message: Result | Loaded | Notice) -> None:
-        if isinstance(message, Result):
-            if (future := self._waiting.get(message.id)) and not future.done():
-                future.set_result(message)
-        elif isinstance(message, Notice):
+    def _receive(self, message: Result | Notice) -> None:
+        if isinstance(message, Notice):
             print(message.text, file=sys.stderr)
-        elif message.error:
+        elif message.id == ENGINE and message.error:
             self._fail(f"{self._name}: {message.error}")
-        else:
-            self._loaded.set()
+        elif future := self._waiting.get(message.id):
+            with suppress(InvalidStateError):  # It may just have been cancelled.
+                future.set_result(message)
 
     def _fail(self, message: str) -> None:
         self._failure = self._failure or message
-        self._loaded.set()
-        for future in self._waiting.values():
-            if not future.done():
+        for future in list(self._waiting.values()):
+            with suppress(InvalidStateError):
                 future.set_exception(SourceError(self._failure))

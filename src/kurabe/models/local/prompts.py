@@ -1,25 +1,35 @@
 """From a request to a job in tokens, and from its result back to text, for every engine."""
 
+import json
 import secrets
 from collections.abc import Sequence
+from datetime import date
 from functools import lru_cache
-from typing import Any
+from typing import Any, NoReturn
 
 import msgspec
+from jinja2 import TemplateError, nodes
+from jinja2.ext import Extension, loopcontrols
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
 from msgspec.structs import replace
 
 from kurabe.core.request import Completion, Message, Request, Usage
+from kurabe.core.usercode import describe
 from kurabe.models.base import CallError, ModelSettings, PromptTooLong, SourceError
 from kurabe.models.local.checkpoint import Checkpoint
 from kurabe.models.local.jobs import Job, Result
-from kurabe.models.local.template import ChatTemplate
 from kurabe.models.local.tokens import TextTokenizer
 from kurabe.models.plain import NEXT_TURN, as_plain_text
 
 DEFAULT_MAX_TOKENS = 1024
+_ANY_INPUT = Message("user", "\ue000")
 _GAP = " […] "
 _LONGEST_TOKEN = 256
 """No token has more characters, so a text this many times the window need not be tokenised."""
+_PROBE = "kurabe-probe"
+_TODAY = date(2025, 1, 1)
+"""Some templates print the date. A real one would change the prompt behind the store's back."""
 
 
 class Prompter:
@@ -27,7 +37,10 @@ class Prompter:
 
     def __init__(self, checkpoint: Checkpoint, settings: ModelSettings) -> None:
         self.tokenizer = _load_tokenizer(checkpoint)
-        self.window = window_of(checkpoint, settings)
+        windows = [size for size in (checkpoint.window, settings.context_size) if size]
+        if not windows:
+            raise SourceError(f"{checkpoint.target} states no window, so set --context-size.")
+        self.window = min(windows)
         self._shorten = settings.shorten
         self._seq2seq = bool(checkpoint.config.get("is_encoder_decoder"))
         special = checkpoint.special_tokens
@@ -38,7 +51,7 @@ class Prompter:
         own_end = self.tokenizer.id_of(special.get("eos_token", ""))
         ends = [*self._end_of_turn(), own_end, *checkpoint.end_tokens]
         self.end_tokens = [token for token in dict.fromkeys(ends) if token is not None]
-        """The first is the one that ends a reply most naturally."""
+        """The first is the one that the chat template ends a turn with, if it has one."""
         if not self.end_tokens:
             raise SourceError(f"{checkpoint.target} names no end-of-text token in its configs.")
         self._encode = lru_cache(maxsize=64)(self._encode_text)  # A vote's samples are alike.
@@ -127,7 +140,7 @@ class Prompter:
         return scored
 
     def _tokens_after(self, tail: str, text: str) -> list[int]:
-        """Some tokenizers spell a word differently at the start of a text."""
+        """The tokens of `text` after `tail`: some tokenizers split a text's start differently."""
         before, both = self.tokenizer.encode(tail), self.tokenizer.encode(tail + text)
         if both[: len(before)] == before and len(both) > len(before):
             return both[len(before) :]
@@ -175,17 +188,6 @@ class Prompter:
         return best
 
 
-_ANY_INPUT = Message("user", "\ue000")
-
-
-def window_of(checkpoint: Checkpoint, settings: ModelSettings) -> int:
-    """The smaller of the model's own window and the user's."""
-    sizes = [size for size in (checkpoint.window, settings.context_size) if size]
-    if not sizes:
-        raise SourceError(f"{checkpoint.target} does not state its window, so set a context size.")
-    return min(sizes)
-
-
 def _load_tokenizer(checkpoint: Checkpoint) -> TextTokenizer:
     file = checkpoint.folder / "tokenizer.json"
     try:
@@ -198,3 +200,63 @@ def _load_tokenizer(checkpoint: Checkpoint) -> TextTokenizer:
         return TextTokenizer(older.backend_tokenizer.to_str())
     except Exception as error:  # The tokenizers package raises plain Exceptions.
         raise SourceError(f"{checkpoint.target}: cannot load its tokenizer: {error}") from error
+
+
+class ChatTemplate:
+    """Renders a conversation as the text after which the model replies."""
+
+    def __init__(self, source: str, variables: dict[str, Any], owner: str) -> None:
+        self._owner = owner
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationBlock]
+        )
+        environment.filters["tojson"] = _to_json
+        functions = {"raise_exception": _refuse, "strftime_now": _TODAY.strftime}
+        try:
+            self._template = environment.from_string(source, functions | variables)
+        except TemplateError as error:
+            raise self._failure(error) from error
+        self._takes_system = self._shows_system_message()
+        if _PROBE not in self.render([Message("user", _PROBE)]):
+            raise SourceError(f"The chat template of {owner} drops the user's text. Try --raw.")
+
+    def render(self, messages: Sequence[Message]) -> str:
+        turns = [{"role": message.role, "content": message.content} for message in messages]
+        if not self._takes_system and turns[0]["role"] == "system":
+            system = turns.pop(0)["content"]
+            if turns and turns[0]["role"] == "user":
+                system += "\n\n" + turns.pop(0)["content"]
+            turns.insert(0, {"role": "user", "content": system})
+        try:
+            return self._template.render(messages=turns, add_generation_prompt=True)
+        except Exception as error:  # A template is a program, and can fail in any way.
+            raise self._failure(error) from error
+
+    def _shows_system_message(self) -> bool:
+        """Whether a system message is rendered: some templates refuse or silently drop it."""
+        turns = [{"role": "system", "content": _PROBE}, {"role": "user", "content": "?"}]
+        try:
+            return _PROBE in self._template.render(messages=turns, add_generation_prompt=True)
+        except Exception:
+            return False
+
+    def _failure(self, error: Exception) -> SourceError:
+        return SourceError(f"The chat template of {self._owner} failed: {describe(error)}")
+
+
+class _GenerationBlock(Extension):
+    """`{% generation %}` marks the assistant's text for training, and changes no output."""
+
+    tags = {"generation"}  # noqa: RUF012 - as Jinja declares it
+
+    def parse(self, parser: Parser) -> list[nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _to_json(value: Any, **options: Any) -> str:
+    return json.dumps(value, **{"ensure_ascii": False, **options})
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)

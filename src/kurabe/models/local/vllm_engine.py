@@ -41,7 +41,7 @@ def load(load: Load) -> "VllmEngine":
     return VllmEngine(vllm.LLMEngine.from_engine_args(arguments), load.end_tokens)
 
 
-class _Work:
+class _Running:
     """A job in progress."""
 
     def __init__(self, job: Job) -> None:
@@ -55,7 +55,7 @@ class _Work:
 
 
 class VllmEngine:
-    """Scores candidates with one request for each distinct beginning of a candidate.
+    """Scores candidates with one request for each distinct prefix of a candidate.
 
     Asking for a prompt's own log-probabilities would bypass the prefix cache.
     """
@@ -66,7 +66,7 @@ class VllmEngine:
         self._params = importlib.import_module("vllm.sampling_params")
         self._tokens_input = importlib.import_module("vllm.inputs").tokens_input
         self._refusals = (ValueError, importlib.import_module("vllm.exceptions").VLLMClientError)
-        self._work: dict[int, _Work] = {}
+        self._work: dict[int, _Running] = {}
         self._results: list[Result] = []
 
     @property
@@ -74,7 +74,7 @@ class VllmEngine:
         return bool(self._work or self._results)
 
     def add(self, job: Job) -> None:
-        work = self._work[job.id] = _Work(job)
+        work = self._work[job.id] = _Running(job)
         try:
             for before, settings in _scoring(job) or [((), self._sampling(job))]:
                 name = f"{job.id}:{len(work.requests)}"
@@ -122,7 +122,7 @@ class VllmEngine:
         self.cancel(job.id)
         self._results.append(Result(job.id, error=cause, abandoned=abandoned))
 
-    def _collect(self, work: _Work, output: Any) -> None:
+    def _collect(self, work: _Running, output: Any) -> None:
         job, reply = work.job, output.outputs[0]
         before = work.requests.pop(output.request_id)
         if reply.finish_reason not in ("stop", "length"):
@@ -150,6 +150,7 @@ class VllmEngine:
 
 
 def _scoring(job: Job) -> list[tuple[tuple[int, ...], dict[str, Any]]]:
+    """Each prefix of a candidate, with the settings that score the tokens that can follow it."""
     following: dict[tuple[int, ...], set[int]] = defaultdict(set)
     for tokens in job.candidates:
         for index, token in enumerate(tokens):

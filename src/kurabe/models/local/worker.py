@@ -14,11 +14,11 @@ import msgspec
 
 from kurabe.core.errors import KurabeError
 from kurabe.core.usercode import describe
-from kurabe.models.local.jobs import Cancel, Job, Load, Loaded, Notice, Result
+from kurabe.models.local.jobs import ENGINE, Cancel, Job, Load, Notice, Result
 
 
 class Engine(Protocol):
-    """Works on many jobs at once, a little at a time."""
+    """Batches the jobs that it is given. Each `step` is about one forward pass."""
 
     @property
     def busy(self) -> bool: ...
@@ -52,7 +52,7 @@ def main() -> None:
         load = msgspec.json.decode(jobs.readline(), type=Load)
         threading.Thread(target=_listen, args=(jobs, inbox), daemon=True).start()
         engine: Engine = importlib.import_module(load.engine).load(load)
-        _send(out, [Loaded()])
+        _send(out, [Result(ENGINE)])
         while True:
             while not (engine.busy and inbox.empty()):
                 if isinstance(message := inbox.get(), Job):
@@ -61,9 +61,10 @@ def main() -> None:
                     engine.cancel(message.id)
             _send(out, engine.step())
     except KurabeError as error:
-        _send(out, [Loaded(str(error))])
+        _send(out, [Result(ENGINE, error=str(error))])
     except Exception as error:
-        _send(out, [Loaded(f"the engine failed: {' '.join(describe(error).split())}")])
+        cause = " ".join(describe(error).split())
+        _send(out, [Result(ENGINE, error=f"the engine failed: {cause}")])
     finally:
         sys.stderr.flush()
         os._exit(1)
@@ -78,7 +79,7 @@ def _listen(jobs: BinaryIO, inbox: SimpleQueue[Job | Cancel]) -> None:
         os._exit(0)  # The parent has gone, even if by kill -9.
 
 
-def _send(out: BinaryIO, messages: Sequence[Result | Loaded | Notice]) -> None:
+def _send(out: BinaryIO, messages: Sequence[Result | Notice]) -> None:
     out.write(msgspec.json.Encoder().encode_lines(messages))
     out.flush()
 

@@ -1,4 +1,4 @@
-"""Doing without a parameter that a service refuses."""
+"""Dropping or renaming the request parameters that a service refuses."""
 
 import re
 from collections.abc import Collection
@@ -53,7 +53,7 @@ class Adaptations:
     """What one model's service has refused so far.
 
     Each change removes the very thing that was refused from all later calls, and `Adapted` is
-    raised only for a call that carried it. So the context's resending always comes to an end.
+    raised only for a call that carried it. So the sender's resending always comes to an end.
     """
 
     def __init__(self, options: Collection[str]) -> None:
@@ -66,7 +66,7 @@ class Adaptations:
         return parameter in self._notes
 
     def apply(self, body: dict[str, Any]) -> str:
-        """Change a body to suit the service, and say what that alters in its reply."""
+        """Change a body to suit the service, and return a note if that can change the reply."""
         notes = []
         for parameter, note in self._notes.items():
             if parameter in body:
@@ -92,14 +92,14 @@ class Adaptations:
                 f"The service lists only its {FEWER_ALTERNATIVES} likeliest tokens, "
                 "so labels outside them get no probability."
             )
-        if _has_system_turn(sent) and _NO_SYSTEM_ROLE.search(fault.clues):
+        if _has_system_turn(sent) and _NO_SYSTEM_ROLE.search(fault.text):
             note = "The model has no system role, so the instruction opens the first message."
             return Adapted(self._notes.setdefault(_SYSTEM, note))
-        parameter = self._blamed(fault, sent)
-        return self._give_up(parameter, fault, sent[parameter]) if parameter else None
+        parameter = self._refused_parameter(fault, sent)
+        return self._drop(parameter, fault, sent[parameter]) if parameter else None
 
-    def _give_up(self, parameter: str, fault: Fault, value: Any) -> Exception:
-        if parameter == "temperature" and value and _OUT_OF_RANGE.search(fault.clues):
+    def _drop(self, parameter: str, fault: Fault, value: Any) -> Exception:
+        if parameter == "temperature" and value and _OUT_OF_RANGE.search(fault.text):
             return SourceError(f"{fault} Choose a temperature within that range.")
         if parameter in self._options:
             return SourceError(f"{fault} Change or remove --model-option {parameter}.")
@@ -107,7 +107,7 @@ class Adaptations:
             return SourceError(f"{fault} {_ESSENTIAL[parameter]}")
         if parameter in _LIMITS:
             other = _LIMITS[parameter]
-            if self.refused(other) or not _REFUSED.search(fault.clues):
+            if self.refused(other) or not _REFUSED.search(fault.text):
                 return SourceError(f"{fault} Try another --max-tokens, or another model.")
             consequence = f"the limit is sent as {other}"
         else:
@@ -118,19 +118,19 @@ class Adaptations:
     def _too_many_alternatives(self, fault: Fault, sent: dict[str, Any]) -> bool:
         asked = sent.get("top_logprobs", sent.get("logprobs", 0))
         return (
-            "logprobs" in fault.clues
+            "logprobs" in fault.text
             and not {"logprobs", "top_logprobs"} & set(self._options)
             and asked > FEWER_ALTERNATIVES
-            and bool(_OUT_OF_RANGE.search(fault.clues))
+            and bool(_OUT_OF_RANGE.search(fault.text))
         )
 
-    def _blamed(self, fault: Fault, sent: dict[str, Any]) -> str | None:
+    def _refused_parameter(self, fault: Fault, sent: dict[str, Any]) -> str | None:
         known = (*_CONSEQUENCES, *_LIMITS, *_ESSENTIAL, *self._options)
         suspects = [name for name in known if name in sent]
         message = fault.message.lower()
         if "can handle the requested parameters" in message:  # OpenRouter does not say which.
             return next((name for name in _LEAST_NEEDED_FIRST if name in sent), None)
-        refusal = _REFUSED.search(fault.clues)
+        refusal = _REFUSED.search(fault.text)
         named = {
             name: found.start()
             for name in suspects

@@ -9,13 +9,11 @@ from msgspec import Struct
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion, Message, Request, ToolCall, Usage
 from kurabe.core.text import as_text
-from kurabe.models.base import Capabilities, Model, ModelSettings
-from kurabe.models.remote.conversation import as_object, closed_schema, without_tools
-from kurabe.models.remote.endpoint import Endpoint
+from kurabe.models.base import Capabilities
+from kurabe.models.remote.conversation import Count, as_object, closed_schema, without_tools
+from kurabe.models.remote.endpoint import ANTHROPIC
 from kurabe.models.remote.finish import Reason, finish_of
 from kurabe.models.remote.model import Parsed, RemoteModel
-from kurabe.models.remote.openai_reply import Count
-from kurabe.models.remote.providers import ANTHROPIC
 
 # The later version has no temperature at all, so no model could be asked for its likeliest reply.
 _VERSION = "2023-06-01"
@@ -62,29 +60,18 @@ class _Reply(Struct):
     usage: _Usage | None = None
 
 
-def build(name: str, target: str, settings: ModelSettings) -> Model:
-    """The model `anthropic:NAME` or `anthropic:NAME@URL`."""
-    if settings.raw:
-        raise KurabeError("anthropic: has no plain completion. Leave out --raw.")
-    return AnthropicModel(name, target, settings)
-
-
 class AnthropicModel(RemoteModel):
     """Messages, with the prefix that cases share marked for caching."""
 
     home = ANTHROPIC
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
+    chat_route = "/v1/messages"
+    route_suffix = r"/v1(/messages)?$"
     key_header = "x-api-key"
     local_options = ("anthropic_version",)
     calls_per_server = 8
     capabilities = Capabilities(tools=True, schema=True)
-
-    def route(self) -> str:
-        return "/v1/messages"
-
-    def base_path(self, endpoint: Endpoint) -> str:
-        return re.sub(r"/v1(/messages)?$", "", endpoint.path)
 
     def headers(self) -> dict[str, str]:
         version = str(self.settings.options.get("anthropic_version") or _VERSION)
@@ -92,7 +79,7 @@ class AnthropicModel(RemoteModel):
             raise KurabeError(f"{self.name}: anthropic_version is a date, such as {_VERSION}.")
         return {"anthropic-version": version}
 
-    def deciding_options(self) -> dict[str, Any]:
+    def identity_options(self) -> dict[str, Any]:
         return self.options | self.headers()
 
     def body(self, request: Request, begun: str = "") -> dict[str, Any]:

@@ -1,10 +1,38 @@
-"""Putting earlier turns and schemas in the forms that services take."""
+"""Tool calls, schemas and token counts, in the forms that several APIs share."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated, Any
 
-from kurabe.core.request import Message, ToolSpec
+from msgspec import Meta, Struct
+
+from kurabe.core.request import Message, ToolCall, ToolSpec
+from kurabe.core.text import as_text
 from kurabe.models.remote.transport import decode
+
+Count = Annotated[int, Meta(ge=0, le=2**40)]
+"""A number of tokens."""
+
+
+class _Function(Struct):
+    name: str
+    arguments: Any = None
+
+
+class Call(Struct):
+    """A tool call, in the form that OpenAI and Ollama share."""
+
+    function: _Function
+    id: str | None = None
+
+
+def read_calls(calls: list[Call] | None) -> tuple[ToolCall, ...]:
+    """Tool calls, each with an id and with its arguments as text."""
+    return tuple(
+        ToolCall(
+            call.id or f"call_{index}", call.function.name, as_text(call.function.arguments or {})
+        )
+        for index, call in enumerate(calls or ())
+    )
 
 
 def as_object(arguments: str) -> dict[str, Any]:

@@ -1,20 +1,77 @@
-"""One server: its address, and the key and proxy that go with it."""
+"""A server's address, the hosted service that it belongs to, and its key and proxy."""
 
+import ipaddress
 import os
 import re
 from base64 import b64encode
 from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
+from msgspec import Struct
 from yarl import URL
 
 from kurabe.core.errors import KurabeError
 from kurabe.core.secrets import key_from, secret
-from kurabe.models.remote.providers import AZURE, Provider, is_loopback, provider_at
 
 _USERINFO = re.compile(r"(?<=://)[^?#]*@")
 _KEY_NAME = re.compile(r"key|token|secret|sig|auth|pass|credential|^code$", re.IGNORECASE)
 _OPENAI_ISSUED = re.compile(r"sk-(proj|svcacct|admin)-|.*T3BlbkFJ")
+
+
+class Provider(Struct, frozen=True):
+    """A hosted service."""
+
+    id: str
+    """As the price table spells it."""
+    domains: tuple[str, ...]
+    key_variables: tuple[str, ...]
+
+
+OPENAI = Provider("openai", ("api.openai.com",), ("OPENAI_API_KEY",))
+ANTHROPIC = Provider("anthropic", ("api.anthropic.com",), ("ANTHROPIC_API_KEY",))
+OLLAMA = Provider("ollama", ("ollama.com",), ("OLLAMA_API_KEY",))
+OPENROUTER = Provider("openrouter", ("openrouter.ai",), ("OPENROUTER_API_KEY",))
+AZURE = Provider(
+    "azure",
+    ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"),
+    ("AZURE_OPENAI_API_KEY",),
+)
+GOOGLE = Provider(
+    "google", ("generativelanguage.googleapis.com",), ("GEMINI_API_KEY", "GOOGLE_API_KEY")
+)
+PROVIDERS = (
+    OPENAI,
+    ANTHROPIC,
+    OLLAMA,
+    OPENROUTER,
+    AZURE,
+    GOOGLE,
+    Provider("cerebras", ("api.cerebras.ai",), ("CEREBRAS_API_KEY",)),
+    Provider("deepseek", ("api.deepseek.com",), ("DEEPSEEK_API_KEY",)),
+    Provider("fireworks", ("api.fireworks.ai",), ("FIREWORKS_API_KEY",)),
+    Provider("groq", ("api.groq.com",), ("GROQ_API_KEY",)),
+    Provider("mistral", ("api.mistral.ai",), ("MISTRAL_API_KEY",)),
+    Provider("together", ("api.together.xyz", "api.together.ai"), ("TOGETHER_API_KEY",)),
+    Provider("x-ai", ("api.x.ai",), ("XAI_API_KEY",)),
+)
+
+
+def provider_at(host: str) -> Provider | None:
+    """The service that a host belongs to."""
+    dotted = f".{host.rstrip('.')}"
+    for provider in PROVIDERS:
+        if any(dotted.endswith(f".{domain}") for domain in provider.domains):
+            return provider
+    return None
+
+
+def is_loopback(host: str) -> bool:
+    """Whether a host is this machine."""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        return host == "localhost" or host.endswith(".localhost")
+    return address.is_loopback or address.is_unspecified
 
 
 class Endpoint:
@@ -59,7 +116,7 @@ class Endpoint:
         return self._url.with_path(self.path + route, encoded=True, keep_query=True)
 
     def find_key(self, home: Provider, chosen: str | None, paired: bool) -> None:
-        """Look up this host's key. `paired` says that the environment named the host too."""
+        """Look up this host's key. `paired` says that the host came from the environment too."""
         variables = (chosen,) if chosen else (self.provider or home).key_variables
         self.key_variable = next((v for v in variables if os.environ.get(v)), variables[0])
         key = key_from(*variables)
@@ -67,7 +124,7 @@ class Endpoint:
             raise KurabeError(f"{self.key_variable} holds characters that no key has. Set it anew.")
         trusted = chosen or paired or self.provider or is_loopback(self.host)
         if key and not trusted and (home.id != "openai" or _OPENAI_ISSUED.match(key)):
-            key, self.key_variable = None, ""  # The maker's own key, and a stranger's host.
+            key, self.key_variable = None, ""  # A provider's key is not for an unknown host.
         self.key = key
 
     def headers(self, key_header: str | None) -> dict[str, str]:

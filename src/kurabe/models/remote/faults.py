@@ -1,4 +1,4 @@
-"""Reading a service's failure, and sorting it into the errors of `models.base`."""
+"""Reading a service's error response, and classifying it as an error of `models.base`."""
 
 import math
 import re
@@ -45,14 +45,14 @@ _STATUS_OF_KIND = {
 
 
 class Fault(Struct, frozen=True):
-    """A failure as the service told it, with keys removed."""
+    """An error response. Its message has had keys removed."""
 
     endpoint: Endpoint
     status: int
     """For an error inside HTTP 200, the status that it stands for."""
     message: str
     param: str
-    clues: str
+    text: str
     """The whole error in lower case: its message, codes and details."""
     headers: Mapping[str, str]
 
@@ -63,7 +63,7 @@ class Fault(Struct, frozen=True):
     @property
     def too_long(self) -> bool:
         # Rate limits are often worded in tokens too.
-        return self.status != 429 and bool(_TOO_LONG.search(self.clues))
+        return self.status != 429 and bool(_TOO_LONG.search(self.text))
 
 
 def find_fault(response: Response) -> Fault | None:
@@ -82,19 +82,19 @@ def find_fault(response: Response) -> Fault | None:
     message = as_text(fields.get("message") or fields.get("detail") or error or "")
     if isinstance(metadata := fields.get("metadata"), dict) and metadata.get("raw"):
         message += f": {as_text(metadata['raw'])}"  # OpenRouter passes on its provider's words.
-    clues = f"{message[:2000]} {as_text(_without_echo(fields))[:4000]}".lower()
+    text = f"{message[:2000]} {as_text(_without_echo(fields))[:4000]}".lower()
     return Fault(
         response.endpoint,
-        _status_meant(fields, clues) if succeeded else response.status,
+        _implied_status(fields, text) if succeeded else response.status,
         inert(shorten(" ".join(scrub(message).split()), 400)),
         str(fields.get("param") or ""),
-        clues,
+        text,
         response.headers,
     )
 
 
-def sort_fault(fault: Fault, no_model_advice: str, too_long_advice: str) -> Exception:
-    """The error to raise for a failure that no adaptation mends."""
+def classify(fault: Fault, no_model_advice: str, too_long_advice: str) -> Exception:
+    """The error to raise for a failure that dropping a parameter cannot fix."""
     if fault.too_long:
         cause = f"The prompt does not fit the window: {fault.message.rstrip('.')}."
         return PromptTooLong(f"{cause} {too_long_advice}".strip())
@@ -102,30 +102,30 @@ def sort_fault(fault: Fault, no_model_advice: str, too_long_advice: str) -> Exce
         return SourceError(f"{fault} {advice}")
     retry = fault.status in (402, 408, 409, 425, 429) or fault.status >= 500
     if {"true": True, "false": False}.get(fault.headers.get("x-should-retry", ""), retry):
-        throttled = fault.status in (402, 429, 529) or "server busy" in fault.clues
+        throttled = fault.status in (402, 429, 529) or "server busy" in fault.text
         return TransientError(str(fault), retry_after=retry_after(fault), throttled=throttled)
     return CallError(str(fault))
 
 
 def _advice(fault: Fault, no_model_advice: str) -> str | None:
     """What the user must do, when no call can succeed until then."""
-    status, clues = fault.status, fault.clues
+    status, text = fault.status, fault.text
     if 300 <= status < 400:
         target = inert(scrub(fault.headers.get("Location", "").partition("?")[0])[:200])
         return f"Redirects are not followed: if {target!r} is right, make it the base URL."
-    if _NO_CREDIT.search(clues) or (status == 402 and retry_after(fault) is None):
+    if _NO_CREDIT.search(text) or (status == 402 and retry_after(fault) is None):
         return "The account is out of credit. Add some or raise its limit, then run this again."
-    if status == 429 and re.search(r'"quotaid":"[^"]*perday', clues):
+    if status == 429 and re.search(r'"quotaid":"[^"]*perday', text):
         return "The daily quota is spent. Raise it, or run this again tomorrow."
-    if _NO_MEMORY.search(clues):
+    if _NO_MEMORY.search(text):
         return "Choose a smaller model or --context-size, or free some memory."
     if status == 407:
         return "Check the proxy's login in HTTP_PROXY, or add the host to NO_PROXY."
-    if status < 500 and status != 429 and _NO_MODEL.search(clues):
+    if status < 500 and status != 429 and _NO_MODEL.search(text):
         return no_model_advice
-    if status == 401 or (status == 400 and _BAD_KEY.search(clues)):
+    if status == 401 or (status == 400 and _BAD_KEY.search(text)):
         return key_advice(fault.endpoint)
-    if status == 403 and not _FILTERED.search(clues):
+    if status == 403 and not _FILTERED.search(text):
         return f"Check that the account may use this model. {key_advice(fault.endpoint)}"
     if status in (404, 405, 410, 501):
         return f"Check the base URL and the model's name. {no_model_advice}"
@@ -154,33 +154,33 @@ def _error_in(data: Any) -> Any:
 
 
 def _without_echo(fields: dict[str, Any]) -> dict[str, Any]:
-    """Words of the prompt, which some errors repeat, must not decide what kind of error it is."""
+    """The error without its quotation of the prompt, whose words must not classify it."""
     match fields:
         case {"metadata": {"flagged_input": _}}:
             return fields | {"metadata": "flagged"}
     return {name: value for name, value in fields.items() if name != "failed_generation"}
 
 
-def _status_meant(fields: dict[str, Any], clues: str) -> int:
+def _implied_status(fields: dict[str, Any], text: str) -> int:
     for value in (fields.get("code"), fields.get("status")):
         if re.fullmatch(r"[45]\d\d", str(value)):
             return int(str(value))
-    if _BAD_KEY.search(clues) or _NO_MODEL.search(clues):
+    if _BAD_KEY.search(text) or _NO_MODEL.search(text):
         return 400
-    return next((status for kind, status in _STATUS_OF_KIND.items() if kind in clues), 502)
+    return next((status for kind, status in _STATUS_OF_KIND.items() if kind in text), 502)
 
 
 def retry_after(fault: Fault) -> float | None:
     """The seconds that the service asked for."""
     after = fault.headers.get("Retry-After", "")
-    delay = re.search(r'"retrydelay":"([\d.]+)s"', fault.clues)
-    for text, unit in (
+    delay = re.search(r'"retrydelay":"([\d.]+)s"', fault.text)
+    for written, unit in (
         (fault.headers.get("retry-after-ms", ""), 0.001),
         (after, 1.0),
         (delay[1] if delay else "", 1.0),
     ):
         try:
-            if math.isfinite(seconds := float(text) * unit):
+            if math.isfinite(seconds := float(written) * unit):
                 return max(seconds, 0.0)
         except ValueError:
             continue

@@ -26,7 +26,7 @@ class Token(Struct, frozen=True):
     top_logprobs: "list[Token] | None" = None
 
 
-class Path(Struct, frozen=True):
+class Generation(Struct, frozen=True):
     """A generated reply, position by position."""
 
     tokens: Sequence[Token]
@@ -42,23 +42,25 @@ def depth(labels: Sequence[str]) -> int:
 
 
 async def score(
-    labels: Sequence[str], first: Path, follow: Callable[[str], Awaitable[Path]] | None
+    labels: Sequence[str], first: Generation, follow: Callable[[str], Awaitable[Generation]] | None
 ) -> tuple[tuple[float, ...], bool]:
-    """Each label's log-probability, and whether what was left unfollowed could beat the best."""
-    tally = _Tally(labels)
-    tally.walk(b"", 1.0, first)
+    """Each label's log-probability, and whether an unfollowed branch could change the best."""
+    tree = _TokenTree(labels)
+    tree.walk(b"", 1.0, first)
     for _ in range(MOST_FURTHER_CALLS):
-        branches = [text for text in tally.shared if _is_whole_characters(text)]
+        branches = [text for text in tree.shared if _is_whole_characters(text)]
         if not (follow and branches):
             break
-        text = max(branches, key=tally.shared.__getitem__)
-        if tally.shared[text] < _NEGLIGIBLE * max(tally.mass):
+        text = max(branches, key=tree.shared.__getitem__)
+        if tree.shared[text] < _NEGLIGIBLE * max(tree.mass):
             break
-        tally.walk(text, tally.shared.pop(text), await follow(text.decode()))
-    return tuple(math.log(mass) if mass else -math.inf for mass in tally.mass), tally.in_doubt()
+        tree.walk(text, tree.shared.pop(text), await follow(text.decode()))
+    return tuple(math.log(mass) if mass else -math.inf for mass in tree.mass), tree.in_doubt()
 
 
-class _Tally:
+class _TokenTree:
+    """Adds up each label's probability over the branches of a reply that have been seen."""
+
     def __init__(self, labels: Sequence[str]) -> None:
         self._labels = [label.strip().encode() for label in labels]
         self._wrapping = _WRAPPING.translate(None, b"".join(label[:1] for label in self._labels))
@@ -66,7 +68,7 @@ class _Tally:
         self.shared: dict[bytes, float] = {}
         """Beginnings of several labels that have not been followed, with their probability."""
 
-    def walk(self, text: bytes, mass: float, path: Path) -> None:
+    def walk(self, text: bytes, mass: float, path: Generation) -> None:
         for position in path.tokens:
             chosen = _spelling(position)
             listed = list(position.top_logprobs or ())
@@ -84,6 +86,7 @@ class _Tally:
         self._credit(text, b"" if path.ended else None, mass)
 
     def in_doubt(self) -> bool:
+        """Whether the branches that were not followed could make another label the likeliest."""
         reach = list(self.mass)
         for text, mass in self.shared.items():
             for index in self._matches(text):

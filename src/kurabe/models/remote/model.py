@@ -1,9 +1,9 @@
-"""What every model behind an HTTP API does, whatever the API."""
+"""The base class of models behind an HTTP API."""
 
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import msgspec
@@ -19,10 +19,9 @@ from kurabe.models.plain import NEXT_TURN
 from kurabe.models.remote import likelihood
 from kurabe.models.remote.adapt import Adaptations
 from kurabe.models.remote.conversation import without_tools
-from kurabe.models.remote.endpoint import Endpoint
-from kurabe.models.remote.faults import Fault, find_fault, key_advice, sort_fault
+from kurabe.models.remote.endpoint import OLLAMA, Endpoint, Provider
+from kurabe.models.remote.faults import Fault, classify, find_fault, key_advice
 from kurabe.models.remote.finish import FinishCheck, Reason
-from kurabe.models.remote.providers import OLLAMA, Provider
 from kurabe.models.remote.thinking import thinking_tokens
 from kurabe.models.remote.transport import Response, Transport
 
@@ -52,15 +51,19 @@ class Parsed(Struct, frozen=True):
     reason: Reason
     tokens: Sequence[likelihood.Token] | None = None
     continuing: dict[str, Any] | None = None
-    """The fields that make this server continue a begun reply; None if it is not known to."""
+    """The fields that make this server continue a partial reply; None if it is not known to."""
 
 
 class RemoteModel(Model):
-    """A subclass gives its API's addresses, and how to write a request and read a reply."""
+    """`SOURCE:NAME` or `SOURCE:NAME@URL`. A subclass gives its API's routes and formats."""
 
     home: ClassVar[Provider]
     url_variable: ClassVar[str]
     default_url: ClassVar[str]
+    chat_route: ClassVar[str]
+    raw_route: ClassVar[str | None] = None
+    route_suffix: ClassVar[str]
+    """A pattern for the part of a route that users leave at the end of a base URL."""
     key_header: ClassVar[str | None] = None
     local_options: ClassVar[tuple[str, ...]] = ()
     """Options that are not fields of the request."""
@@ -68,11 +71,13 @@ class RemoteModel(Model):
     default_timeout: ClassVar[float] = 300.0
     too_long_advice: ClassVar[str] = ""
 
-    def __init__(self, name: str, target: str, settings: ModelSettings) -> None:
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        source, _, target = name.partition(":")
         self.model, *address = _AT_ADDRESS.split(target, maxsplit=1)
-        source = name.partition(":")[0]
         if not self.model.strip():
             raise KurabeError(f"{source}: needs a model's name, as in {source}:NAME.")
+        if not (route := self.raw_route if settings.raw else self.chat_route):
+            raise KurabeError(f"{source}: has no plain completion. Leave out --raw.")
         super().__init__(f"{source}:{self.model}", settings)
         self.endpoints = self._find_endpoints(address or settings.base_urls)
         if address:
@@ -89,13 +94,7 @@ class RemoteModel(Model):
             raise KurabeError(f"{self.name}: the option unknown_finish is error or stop.")
         self._check_finish = FinishCheck(self.name, lenient=unknown == "stop")
         timeout = settings.timeout or self.default_timeout * (2 if self.thinking_tokens else 1)
-        self._transport = Transport(
-            self.endpoints, self.route(), self.headers(), self.key_header, timeout
-        )
-
-    @abstractmethod
-    def route(self) -> str:
-        """The path to post to, under the base URL."""
+        self._transport = Transport(self.endpoints, route, self.headers(), self.key_header, timeout)
 
     @abstractmethod
     def body(self, request: Request, begun: str = "") -> dict[str, Any]:
@@ -105,15 +104,15 @@ class RemoteModel(Model):
     def parse(self, data: Any) -> Parsed:
         """Read a reply, raising `msgspec.ValidationError` if it is not of the API's form."""
 
-    @abstractmethod
     def base_path(self, endpoint: Endpoint) -> str:
-        """The base path that was meant by one that lacks a part or includes the route."""
+        """The path that routes are appended to."""
+        return re.sub(self.route_suffix, "", endpoint.path)
 
     def headers(self) -> dict[str, str]:
         return {}
 
     def as_reply(self, fault: Fault) -> Completion | None:
-        """The reply that a fault stands for, if it is the model that failed and not the server."""
+        """The reply to score in place of an HTTP error that the model, not the server, caused."""
         return None
 
     def no_model_advice(self) -> str:
@@ -124,12 +123,12 @@ class RemoteModel(Model):
         words = [f"{self.model} at {', '.join(map(str, self.endpoints))}"]
         if self.settings.raw:
             words.append("raw")
-        for key, value in sorted(self.deciding_options().items()):
+        for key, value in sorted(self.identity_options().items()):
             words.append(f"{key}={msgspec.json.encode(value, order='sorted').decode()}")
         return f"{self.name.partition(':')[0]}:{'; '.join(words)}"
 
-    def deciding_options(self) -> dict[str, Any]:
-        """The options that can change a reply."""
+    def identity_options(self) -> dict[str, Any]:
+        """The options that can change a reply, and so belong in the identity."""
         return self.options
 
     async def open(self) -> None:
@@ -165,7 +164,7 @@ class RemoteModel(Model):
             error = self.adaptations.learn(fault, body)
             if self.adaptations.refused("tools"):
                 self.capabilities = replace(self.capabilities, tools=False)
-            raise error or sort_fault(fault, self.no_model_advice(), self.too_long_advice)
+            raise error or classify(fault, self.no_model_advice(), self.too_long_advice)
         try:
             parsed = self.parse(response.data)
             completion = _scrubbed(parsed.completion)
@@ -191,25 +190,30 @@ class RemoteModel(Model):
                 "Use another strategy, or a model and server that give them."
             )
 
-        async def follow(begun: str) -> likelihood.Path:
+        async def follow(begun: str) -> likelihood.Generation:
             if self.before_further_request:
                 await self.before_further_request()
             further = await self._send(request, begun, **first.continuing or {})
             replies.append(further.completion)
-            return _path(further)
+            return _generation(further)
 
         can_follow = first.continuing is not None
-        scores, doubt = await likelihood.score(labels, _path(first), follow if can_follow else None)
+        scores, doubt = await likelihood.score(
+            labels, _generation(first), follow if can_follow else None
+        )
         note = first.completion.note
         if doubt:
             note += (
                 " Labels that begin alike could not be told apart, which may have changed "
                 "an answer. Labels that begin differently avoid this."
             )
+        usages = [astuple(reply.usage) for reply in replies if reply.usage is not None]
+        usage = Usage(*map(sum, zip(*usages, strict=True)))
+        costs = [reply.cost for reply in replies if reply.cost is not None]
         return Completion(
             first.completion.text,
-            usage=_total([reply.usage for reply in replies], _add_usage),
-            cost=_total([reply.cost for reply in replies], sum),
+            usage=usage if len(usages) == len(replies) else None,
+            cost=sum(costs) if len(costs) == len(replies) else None,
             logprobs=scores,
             note=note.strip(),
             model=first.completion.model,
@@ -281,13 +285,5 @@ def _cut(completion: Completion, stops: Sequence[str]) -> Completion:
     return replace(completion, text=text[: min(ends)], finish=finish)
 
 
-def _path(parsed: Parsed) -> likelihood.Path:
-    return likelihood.Path(parsed.tokens or (), ended=parsed.completion.finish != "length")
-
-
-def _total(parts: list[Any], add: Callable[[list[Any]], Any]) -> Any:
-    return None if None in parts else add(parts)
-
-
-def _add_usage(parts: list[Usage]) -> Usage:
-    return Usage(*map(sum, zip(*map(astuple, parts), strict=True)))
+def _generation(parsed: Parsed) -> likelihood.Generation:
+    return likelihood.Generation(parsed.tokens or (), ended=parsed.completion.finish != "length")

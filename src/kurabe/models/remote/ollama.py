@@ -8,16 +8,14 @@ import msgspec
 from msgspec import Struct
 
 from kurabe.core.request import Completion, Message, Request, Usage
-from kurabe.models.base import Capabilities, Model, ModelSettings
+from kurabe.models.base import Capabilities, ModelSettings
 from kurabe.models.plain import as_plain_text
-from kurabe.models.remote.conversation import as_object, function_tools
-from kurabe.models.remote.endpoint import Endpoint
+from kurabe.models.remote.conversation import Call, Count, as_object, function_tools, read_calls
+from kurabe.models.remote.endpoint import OLLAMA
 from kurabe.models.remote.faults import Fault
 from kurabe.models.remote.finish import Reason
 from kurabe.models.remote.likelihood import Token
 from kurabe.models.remote.model import Parsed, RemoteModel
-from kurabe.models.remote.openai_reply import Call, Count, read_calls
-from kurabe.models.remote.providers import OLLAMA
 
 _PORT = 11434
 _TOP_LEVEL = ("think", "keep_alive", "format")
@@ -43,34 +41,26 @@ class _Reply(Struct):
     eval_count: Count | None = None
 
 
-def build(name: str, target: str, settings: ModelSettings) -> Model:
-    """The model `ollama:NAME` or `ollama:NAME@URL`."""
-    return OllamaModel(name, target, settings)
-
-
 class OllamaModel(RemoteModel):
-    """`/api/chat`, or `/api/generate` when `raw`."""
+    """Unstreamed chat, or plain completion when `raw`."""
 
     home = OLLAMA
     url_variable = "OLLAMA_HOST"
     default_url = f"http://127.0.0.1:{_PORT}"
+    chat_route = "/api/chat"
+    raw_route = "/api/generate"
+    route_suffix = r"/(v1|api(/chat|/generate)?)$"
     # It serves one call at a time unless configured, and the others' wait counts as their time.
     calls_per_server = 2
     default_timeout = 600.0
     too_long_advice = "Raise --context-size, if the model allows more."
 
-    def __init__(self, name: str, target: str, settings: ModelSettings) -> None:
-        super().__init__(name, target, settings)
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        super().__init__(name, settings)
         chat = not settings.raw
         self.capabilities = Capabilities(tools=chat, schema=True, logprobs=True, chat=chat)
         if settings.context_size:
             self.options["num_ctx"] = settings.context_size
-
-    def route(self) -> str:
-        return "/api/generate" if self.settings.raw else "/api/chat"
-
-    def base_path(self, endpoint: Endpoint) -> str:
-        return re.sub(r"/(v1|api(/chat|/generate)?)$", "", endpoint.path)
 
     def ambient_url(self) -> str:
         """OLLAMA_HOST as Ollama reads it: any of the scheme, host and port may be left out."""
@@ -84,7 +74,7 @@ class OllamaModel(RemoteModel):
     def no_model_advice(self) -> str:
         return f"Run `ollama pull {self.model}`, or `ollama list` to see what is there."
 
-    def deciding_options(self) -> dict[str, Any]:
+    def identity_options(self) -> dict[str, Any]:
         return {key: value for key, value in self.options.items() if key != "keep_alive"}
 
     def body(self, request: Request, begun: str = "") -> dict[str, Any]:
@@ -119,7 +109,7 @@ class OllamaModel(RemoteModel):
         return body
 
     def as_reply(self, fault: Fault) -> Completion | None:
-        looped = "token repeat limit" in fault.clues
+        looped = "token repeat limit" in fault.text
         return Completion("", "length", note=_LOOPED) if looped else None
 
     def parse(self, data: Any) -> Parsed:

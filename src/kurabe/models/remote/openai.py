@@ -1,25 +1,74 @@
 """`openai:`, for OpenAI and every server that speaks its API."""
 
 import re
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
 
 from kurabe.core.errors import KurabeError
-from kurabe.core.request import Completion, Message, Request
-from kurabe.models.base import Capabilities, Model, ModelSettings, SourceError
+from kurabe.core.request import Completion, Message, Request, Usage
+from kurabe.models.base import Capabilities, ModelSettings, SourceError
 from kurabe.models.plain import as_plain_text
-from kurabe.models.remote.conversation import as_object, closed_schema, function_tools
-from kurabe.models.remote.endpoint import Endpoint
+from kurabe.models.remote.conversation import (
+    Call,
+    Count,
+    as_object,
+    closed_schema,
+    function_tools,
+    read_calls,
+)
+from kurabe.models.remote.endpoint import AZURE, GOOGLE, OPENAI, OPENROUTER, Endpoint
+from kurabe.models.remote.finish import Reason, finish_of
+from kurabe.models.remote.likelihood import Token
 from kurabe.models.remote.model import Parsed, RemoteModel
-from kurabe.models.remote.openai_reply import read_reply
-from kurabe.models.remote.providers import AZURE, GOOGLE, OPENAI, OPENROUTER
 
 _MOST_STOPS = 4
 _BASE_PATHS = {AZURE: "/openai/v1", GOOGLE: "/v1beta/openai", OPENROUTER: "/api/v1", OPENAI: "/v1"}
+_OLLAMA_NOTE = (
+    "This server is Ollama, whose OpenAI-style API cuts overlong prompts without saying so. "
+    "Use ollama:NAME, which forbids that."
+)
 
 
-def build(name: str, target: str, settings: ModelSettings) -> Model:
-    """The model `openai:NAME` or `openai:NAME@URL`."""
-    return OpenAIModel(name, target, settings)
+class _Message(Struct):
+    content: str | list[Any] | None = None
+    refusal: str | None = None
+    reasoning: Any = None
+    reasoning_content: str | None = None
+    tool_calls: list[Call] | None = None
+
+
+class _Logprobs(Struct):
+    content: list[Token] | None = None
+    tokens: list[str] | None = None
+    token_logprobs: list[float | None] | None = None
+    top_logprobs: list[dict[str, float | None] | None] | None = None
+
+
+class _Choice(Struct):
+    message: _Message | None = None
+    text: str | None = None
+    finish_reason: Reason = msgspec.UNSET
+    logprobs: Any = None
+
+
+class _Reply(Struct):
+    choices: Annotated[list[_Choice], Meta(min_length=1)]
+
+
+class _Details(Struct):
+    cached_tokens: Count | None = None
+    cache_write_tokens: Count | None = None
+    reasoning_tokens: Count | None = None
+
+
+class _Usage(Struct):
+    prompt_tokens: Count
+    completion_tokens: Count | None = None
+    total_tokens: Count | None = None
+    prompt_tokens_details: _Details | None = None
+    completion_tokens_details: _Details | None = None
 
 
 class OpenAIModel(RemoteModel):
@@ -28,11 +77,14 @@ class OpenAIModel(RemoteModel):
     home = OPENAI
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"
+    chat_route = "/chat/completions"
+    raw_route = "/completions"
+    route_suffix = r"(/chat)?/completions$"
     local_options = ("server",)
     too_long_advice = "Some servers count the reply's limit too: see --max-tokens."
 
-    def __init__(self, name: str, target: str, settings: ModelSettings) -> None:
-        super().__init__(name, target, settings)
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        super().__init__(name, settings)
         server = settings.options.get("server")
         if server not in (None, "vllm"):
             raise KurabeError(f"{self.name}: the option server can only be vllm.")
@@ -44,11 +96,8 @@ class OpenAIModel(RemoteModel):
         newer = chat and self.provider in (OPENAI, AZURE)
         self._limit = "max_completion_tokens" if newer else "max_tokens"
 
-    def route(self) -> str:
-        return "/completions" if self.settings.raw else "/chat/completions"
-
     def base_path(self, endpoint: Endpoint) -> str:
-        path = re.sub(r"(/chat)?/completions$", "", endpoint.path)
+        path = super().base_path(endpoint)
         return path or (endpoint.provider and _BASE_PATHS.get(endpoint.provider)) or ""
 
     def no_model_advice(self) -> str:
@@ -74,7 +123,7 @@ class OpenAIModel(RemoteModel):
             body["seed"] = request.seed
         if request.stop:
             body["stop"] = request.stop[:_MOST_STOPS]
-        body |= self._demands(request) | self.options
+        body |= self._constraints(request) | self.options
         if self.provider is OPENROUTER:
             # By default it cuts long prompts, and drops parameters that a provider lacks.
             body.setdefault("plugins", [{"id": "context-compression", "enabled": False}])
@@ -84,7 +133,28 @@ class OpenAIModel(RemoteModel):
         return body
 
     def parse(self, data: Any) -> Parsed:
-        return read_reply(data, self.settings.raw)
+        choice = msgspec.convert(data, _Reply).choices[0]
+        empty = choice.message is None and choice.text is None
+        if empty and finish_of(choice.finish_reason) not in ("length", "refusal"):
+            raise msgspec.ValidationError("The choice has neither a message nor text.")
+        message = choice.message or _Message(choice.text)
+        text, thoughts = _split_parts(message.content)
+        reasoning = message.reasoning if isinstance(message.reasoning, str) else ""
+        calls = read_calls(message.tool_calls)
+        completion = Completion(
+            text or message.refusal or "",
+            "refusal" if message.refusal and not text else "stop",
+            _usage(data.get("usage")),
+            message.reasoning_content or reasoning or thoughts,
+            calls,
+            native=data["choices"][0]["message"] if calls else None,
+            cost=_cost(data.get("usage")),
+            note=_OLLAMA_NOTE if data.get("system_fingerprint") == "fp_ollama" else "",
+        )
+        tokens = _tokens(choice.logprobs) if choice.logprobs else None
+        return Parsed(
+            completion, choice.finish_reason, tokens, _continuing(data, self.settings.raw)
+        )
 
     async def complete(self, request: Request) -> Completion:
         completion = await super().complete(request)
@@ -96,8 +166,8 @@ class OpenAIModel(RemoteModel):
             )
         return completion
 
-    def _demands(self, request: Request) -> dict[str, Any]:
-        """The fields that a server must honour for the reply to mean anything."""
+    def _constraints(self, request: Request) -> dict[str, Any]:
+        """The request's fields for tools, constrained output and log-probabilities."""
         fields: dict[str, Any] = {}
         if request.tools:
             fields["tools"] = function_tools(request.tools)
@@ -133,3 +203,72 @@ def _turn(message: Message) -> dict[str, Any]:
             original | {"id": call.id, "type": "function", "function": function}
         )
     return turn
+
+
+def _split_parts(content: str | list[Any] | None) -> tuple[str, str]:
+    """The answer and the thinking in a message's content."""
+    if not isinstance(content, list):
+        return content or "", ""
+    answer, thoughts = [], []
+    for part in content:
+        match part:
+            case {"type": "thinking" | "reasoning"}:
+                inner = part.get("thinking") or part.get("text")
+                thoughts.append(_split_parts(inner)[0] if isinstance(inner, str | list) else "")
+            case str(text) | {"text": str(text)}:
+                answer.append(text)
+    return "".join(answer), "".join(thoughts)
+
+
+def _usage(data: Any) -> Usage | None:
+    try:
+        usage = msgspec.convert(data, _Usage, strict=False)
+    except msgspec.ValidationError:
+        return None
+    if not usage.prompt_tokens or (usage.completion_tokens is None and not usage.total_tokens):
+        return None  # Servers that do not count send zeros.
+    visible = usage.completion_tokens or 0
+    # Gemini bills its thinking, but counts it only in the total.
+    output = max(visible, (usage.total_tokens or 0) - usage.prompt_tokens)
+    given = usage.prompt_tokens_details or _Details()
+    made = usage.completion_tokens_details or _Details()
+    cache_read = min(given.cached_tokens or 0, usage.prompt_tokens)
+    return Usage(
+        usage.prompt_tokens,
+        output,
+        cache_read,
+        min(given.cache_write_tokens or 0, usage.prompt_tokens - cache_read),
+        min(made.reasoning_tokens or output - visible, output),
+    )
+
+
+def _cost(usage: Any) -> float | None:
+    match usage:
+        case {"cost": float(cost) | int(cost)} if 0 <= cost < 1e9:
+            return float(cost)
+    return None
+
+
+def _tokens(data: Any) -> list[Token]:
+    logprobs = msgspec.convert(data, _Logprobs)
+    if logprobs.content:
+        return logprobs.content
+    columns = (logprobs.tokens or (), logprobs.token_logprobs or (), logprobs.top_logprobs or ())
+    return [
+        Token(token, logprob, None, [Token(*entry) for entry in (top or {}).items()])
+        for token, logprob, top in zip(*columns, strict=False)
+    ]
+
+
+def _continuing(data: dict[str, Any], raw: bool) -> dict[str, Any] | None:
+    """The fields that make this server continue a partial reply; None if it is not known to.
+
+    Each server is recognised by a field that only it sends.
+    """
+    if data.get("system_fingerprint") == "fp_ollama":
+        return None
+    if raw or "timings" in data:  # llama-server
+        return {}
+    if "prompt_logprobs" in data:  # vLLM
+        return {"continue_final_message": True, "add_generation_prompt": False}
+    return None

@@ -1,4 +1,4 @@
-"""Posting JSON to one of several servers that share the load."""
+"""The HTTP client, which balances calls over one or more servers."""
 
 import asyncio
 import json
@@ -13,15 +13,17 @@ import msgspec
 from msgspec import Struct
 from yarl import URL
 
-from kurabe.core.text import encodable
 from kurabe.core.version import VERSION
 from kurabe.models.base import CallError, SourceError, TransientError
 from kurabe.models.remote.endpoint import Endpoint
 
 MOST_BYTES = 16 * 1024 * 1024
 _CONNECT_SECONDS = 5.0
-_LONGEST_REST = 30.0
+_LONGEST_COOLDOWN = 30.0
 _NOT_TLS = re.compile("wrong version number|record layer failure|packet length too long")
+_ESCAPES = re.compile(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
+"""An escaped backslash or a surrogate pair, which are kept, or else a lone surrogate."""
+_DECODER = json.JSONDecoder(strict=False)
 
 
 class Response(Struct, frozen=True):
@@ -41,20 +43,20 @@ class _Server(Struct):
     headers: dict[str, str]
     in_flight: int = 0
     failures: int = 0
-    """In a row."""
-    rests_until: float = 0.0
+    """Consecutive failures."""
+    cooldown_until: float = 0.0
     last_used: float = 0.0
 
     def rank(self, now: float) -> tuple[int, int, float]:
-        """Lowest is best. After its rest, a failing server is tried with one call at a time."""
-        avoided = self.failures > 0 and (self.in_flight > 0 or now < self.rests_until)
+        """Lowest is best. After its cooldown, a failing server gets one call at a time."""
+        avoided = self.failures > 0 and (self.in_flight > 0 or now < self.cooldown_until)
         return self.failures if avoided else 0, self.in_flight, self.last_used
 
     def record(self, worked: bool) -> None:
         self.failures = 0 if worked else self.failures + 1
         if not worked:
-            rest = 0.05 * 2 ** min(self.failures, 10)
-            self.rests_until = monotonic() + min(rest, _LONGEST_REST)
+            cooldown = 0.05 * 2 ** min(self.failures, 10)
+            self.cooldown_until = monotonic() + min(cooldown, _LONGEST_COOLDOWN)
 
 
 class Transport:
@@ -73,12 +75,13 @@ class Transport:
             _Server(each, each.url(route), common | each.headers(key_header)) for each in endpoints
         ]
         self._timeout = timeout
-        self._session: aiohttp.ClientSession | None = None
+        self._sessions: dict[asyncio.AbstractEventLoop, aiohttp.ClientSession] = {}
 
     async def close(self) -> None:
-        session, self._session = self._session, None
-        if session:
-            await session.close()
+        """Close this event loop's connections, and those of loops that have ended."""
+        for loop in list(self._sessions):
+            if loop is asyncio.get_running_loop() or loop.is_closed():
+                await self._sessions.pop(loop).close()
 
     async def post(self, body: dict[str, Any]) -> Response:
         """Send once. A server that takes no connection has seen nothing, so the next is tried."""
@@ -110,11 +113,12 @@ class Transport:
 
     async def _exchange(self, server: _Server, url: URL, payload: bytes | None = None) -> Response:
         endpoint = server.endpoint
-        self._session = self._session or _new_session(self._timeout)
+        if (loop := asyncio.get_running_loop()) not in self._sessions:
+            self._sessions[loop] = _new_session(self._timeout)
         try:
             async with (
                 asyncio.timeout(self._timeout),
-                self._session.request(
+                self._sessions[loop].request(
                     "GET" if payload is None else "POST",
                     url,
                     data=payload,
@@ -130,21 +134,20 @@ class Transport:
 
 
 def decode(raw: bytes) -> Any:
-    """JSON, or None. Broken UTF-8 and lone surrogates become U+FFFD."""
+    """JSON, or None. Broken UTF-8 and lone surrogates become U+FFFD.
+
+    msgspec would refuse `-Infinity`, which servers written in Python send as a log-probability.
+    """
+    text = _ESCAPES.sub(lambda found: found[1] or "\ufffd", raw.decode("utf-8-sig", "replace"))
     try:
-        return msgspec.json.decode(raw)
-    except (ValueError, RecursionError):
-        pass
-    try:
-        lenient = json.loads(raw.decode("utf-8-sig", "replace"), strict=False)
-        return json.loads(encodable(json.dumps(lenient, ensure_ascii=False)))
+        return _DECODER.decode(text)
     except (ValueError, RecursionError):
         return None
 
 
 def _new_session(timeout: float) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        # The context bounds concurrency. Idle connections are dropped before the 5 seconds after
+        # The sender bounds concurrency. Idle connections are dropped before the 5 seconds after
         # which uvicorn and llama-server drop them, so that a call never meets a closing one.
         connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
         timeout=aiohttp.ClientTimeout(sock_connect=min(_CONNECT_SECONDS, timeout * 0.9)),

@@ -1,13 +1,14 @@
 import os
 import subprocess
 import sys
+from unittest.mock import Mock
 
 import pytest
 from support import tiny_models as tiny
 
 from kurabe.core.errors import KurabeError
 from kurabe.models.base import ModelSettings
-from kurabe.models.local import pick
+from kurabe.models.local import model as local
 
 SEVEN_B = {"hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32}
 SEVEN_B |= {"num_attention_heads": 32, "num_key_value_heads": 32, "vocab_size": 32000}
@@ -26,19 +27,19 @@ NOT_EMBEDDED = [
 
 @pytest.fixture(autouse=True)
 def _torch_but_no_gpu(monkeypatch):
-    monkeypatch.setattr(pick, "find_spec", lambda name: True)
-    monkeypatch.setattr(pick, "accelerator", lambda: None)
+    monkeypatch.setattr(local, "find_spec", lambda name: True)
+    monkeypatch.setattr(local, "accelerator", lambda: None)
 
 
 def build(folder, **settings):
-    return pick.build("hf:tiny", str(folder), ModelSettings(**settings))
+    return local.hf_model("hf:tiny", str(folder), ModelSettings(**settings))
 
 
 def test_a_llama_runs_embedded_unless_told_otherwise_or_there_is_a_gpu(tmp_path, monkeypatch):
     tiny.without_weights(tmp_path, torch_dtype="bfloat16")
     assert build(tmp_path).identity.startswith("hf:tiny on openvino, f16, files ")
     assert " on transformers, cpu, float32" in build(tmp_path, engine="transformers").identity
-    monkeypatch.setattr(pick, "accelerator", lambda: "cuda")
+    monkeypatch.setattr(local, "accelerator", lambda: "cuda")
     assert " on transformers, cuda, bfloat16" in build(tmp_path).identity
     assert " on openvino" in build(tmp_path, engine="openvino").identity
 
@@ -49,7 +50,7 @@ def test_what_is_not_checked_goes_to_transformers_or_is_refused(tmp_path, monkey
     assert " on transformers" in build(tmp_path).identity
     with pytest.raises(KurabeError, match="Use --engine transformers"):
         build(tmp_path, engine="openvino")
-    monkeypatch.setattr(pick, "find_spec", lambda name: name == "openvino_genai")
+    monkeypatch.setattr(local, "find_spec", lambda name: name == "openvino_genai")
     with pytest.raises(KurabeError, match=r"cannot run .*pip install '\.\[torch\]'"):
         build(tmp_path)
 
@@ -108,11 +109,30 @@ def test_a_model_that_thinks_first_gets_room_to(tmp_path):
 
 def test_building_imports_no_engine(tmp_path):
     script = (
-        "import sys; from kurabe.models.local.pick import build, ModelSettings\n"
-        "sys.modules['kurabe.models.local.pick'].find_spec = lambda name: True\n"
+        "import sys; from kurabe.models.local.model import ModelSettings, find_spec, hf_model\n"
+        "installed = lambda name: find_spec(name) or find_spec('json')\n"
+        "sys.modules['kurabe.models.local.model'].find_spec = installed\n"
         "for engine in None, 'transformers':\n"
-        "    build('hf:x', sys.argv[1], ModelSettings(engine=engine)).identity\n"
+        "    hf_model('hf:x', sys.argv[1], ModelSettings(engine=engine)).identity\n"
         "print(*{'openvino', 'torch', 'transformers', 'numpy', 'tokenizers'} & set(sys.modules))"
     )
     command = [sys.executable, "-c", script, tiny.without_weights(tmp_path)]
     assert subprocess.check_output(command, text=True).strip() == ""
+
+
+@pytest.mark.parametrize("name", ["", "a--b", "a/b/c", "two words"])
+def test_a_name_that_the_hub_cannot_have_is_refused(name):
+    with pytest.raises(KurabeError, match="neither a model's folder"):
+        build(name)
+
+
+def test_a_cached_config_alone_is_not_taken_for_a_model(tmp_path, monkeypatch):
+    commit = "0123456789" * 4
+    folder = tiny.without_weights(tmp_path / "models--me--tiny" / "snapshots" / commit)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download := Mock(return_value=folder))
+    build("me/tiny", options={"revision": commit})
+    assert not download.called
+    (folder / "tokenizer_config.json").unlink()
+    build("me/tiny", options={"revision": commit})
+    assert download.called
