@@ -20,6 +20,7 @@ from kurabe.models.remote.endpoint import Endpoint
 MOST_BYTES = 16 * 1024 * 1024
 _CONNECT_SECONDS = 5.0
 _LONGEST_COOLDOWN = 30.0
+_JSON_BODY = {"Content-Type": "application/json"}
 _NOT_TLS = re.compile("wrong version number|record layer failure|packet length too long")
 _ESCAPES = re.compile(r"(?i)(\\\\|\\ud[89ab]..\\ud[c-f]..)|\\ud[89a-f]..")
 """An escaped backslash or a surrogate pair, which are kept, or else a lone surrogate."""
@@ -70,7 +71,7 @@ class Transport:
         key_header: str | None,
         timeout: float,
     ) -> None:
-        common = {"Content-Type": "application/json", "User-Agent": f"kurabe/{VERSION}", **headers}
+        common = {"User-Agent": f"kurabe/{VERSION}", **headers}
         self._servers = [
             _Server(each, each.url(route), common | each.headers(key_header)) for each in endpoints
         ]
@@ -122,7 +123,7 @@ class Transport:
                     "GET" if payload is None else "POST",
                     url,
                     data=payload,
-                    headers=server.headers,
+                    headers=server.headers if payload is None else _JSON_BODY | server.headers,
                     proxy=endpoint.proxy,
                     allow_redirects=False,
                 ) as reply,
