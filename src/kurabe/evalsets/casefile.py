@@ -2,9 +2,8 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +11,7 @@ import yaml
 
 from kurabe.core.case import Fields, input_text
 from kurabe.core.errors import KurabeError
-from kurabe.core.files import replacing
+from kurabe.core.files import cache_dir, replacing
 from kurabe.core.text import digest
 from kurabe.data.cases import CHECK_KEYS
 from kurabe.data.columns import IDS, NOTES, TAGS, column_key
@@ -104,12 +103,14 @@ class CaseFile:
 
 @contextmanager
 def editing(path: Path, *, create: bool = True) -> Iterator[CaseFile]:
-    """Open a file of cases, and save it afterwards if it was changed. Editors take turns."""
+    """Open a file of cases, and save it afterwards if it was changed. It is locked meanwhile."""
     if path.suffix.lower() not in (*_LINES, *_LISTS):
         raise KurabeError(f"{path}: only YAML, JSON and JSONL files of cases can be edited.")
     if not create:
         local_file(path)
-    with _turn(path.resolve().parent):
+    with ExitStack() as stack:
+        with suppress(OSError):  # A read-only cache folder must not stop the edit.
+            stack.enter_context(_lock(path))
         try:
             yield (file := CaseFile(path))
         except yaml.YAMLError:
@@ -146,18 +147,8 @@ def _unsafe(path: Path) -> KurabeError:
     )
 
 
-@contextmanager
-def _turn(folder: Path) -> Iterator[None]:
-    """Lock the folder: the file itself is replaced, and a lock file would be left behind."""
-    descriptor = None
-    if sys.platform != "win32":
-        import fcntl
+def _lock(path: Path) -> AbstractContextManager[Any]:
+    """A lock on a file. It is kept in the cache, as one beside the file would be left there."""
+    from filelock import FileLock
 
-        with suppress(OSError):
-            descriptor = os.open(folder, os.O_RDONLY)
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-    try:
-        yield
-    finally:
-        if descriptor is not None:
-            os.close(descriptor)
+    return FileLock(cache_dir() / "locks" / f"{digest(os.fsencode(path.resolve()))}.lock")
