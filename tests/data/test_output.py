@@ -33,6 +33,12 @@ def test_awkward_values(tmp_path, suffix):
     assert list(read_rows(path)) == [{"a": "cut \ufffd", "b": None, "c": 0.5}, dict.fromkeys("abc")]
 
 
+def test_a_lone_column_keeps_its_nulls(tmp_path):
+    rows = [{"a": None}, {"a": ""}, {"a": "1"}, {"a": 1}]
+    write_rows(path := tmp_path / "rows.csv", rows, ["a"])
+    assert list(read_rows(path)) == rows
+
+
 def test_csv_is_ordinary_and_holds_no_formula(tmp_path):
     texts = ["=1+1", "+A1", "-2+3", "@SUM(A1)", "\t=1", " =1", "＝1"]
     rows = [{"id": "1", "output": text, "answer": "-5", "tags": {"k": "猫"}} for text in texts]

@@ -3,9 +3,10 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -22,7 +23,7 @@ _DECLARED = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
 
 def open_delimited(text: TextFile, hints: Hints, usual: str) -> Table:
     """Read a file whose name suggests that its separator is `usual`."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARS))
+    _allow_long_cells()
     declared = _DECLARED.match(text.head(100))
     separator = declared[1] if declared else _find_separator(text, hints, usual)
     quoted = separator != "\t" or _keeps_quoting_rules(text)
@@ -37,6 +38,10 @@ def open_delimited(text: TextFile, hints: Hints, usual: str) -> Table:
     format = "tsv" if separator == "\t" else "csv"
     table = grid_table(text.name, format, lines, hints, f"{text.name}, line ")
     return replace(table, notes=text.notes + table.notes)
+
+
+def _allow_long_cells() -> None:
+    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARS))
 
 
 def has_header(line: str, hints: Hints) -> bool:
@@ -102,13 +107,20 @@ def _quoted(text: TextFile, separator: str) -> Iterator[tuple[int, list[str]]]:
     mark = re.escape(separator)
     padding = re.compile(f'(?<=[^" {mark}])((?:"")*") +(?={mark}|$)')
     lines = (padding.sub(r"\1", line) if '" ' in line else line for line in text.lines())
-    reader = csv.reader(
-        lines, delimiter=separator, strict=True, skipinitialspace=separator not in "\t "
-    )
+    records = csv_records(text, lines, delimiter=separator, skipinitialspace=separator not in "\t ")
+    return ((first, cells) for first, _, cells in records)
+
+
+def csv_records(
+    text: TextFile, lines: Iterable[str], **dialect: Any
+) -> Iterator[tuple[int, int, list[str]]]:
+    """The numbers of each record's first and last lines, and its cells."""
+    _allow_long_cells()
+    reader = csv.reader(lines, strict=True, **dialect)
     number = 1
     try:
         for cells in reader:
-            yield number, cells
+            yield number, reader.line_num, cells
             number = reader.line_num + 1
     except csv.Error as error:
         if "field limit" in str(error):

@@ -1,11 +1,14 @@
-"""Parquet, with the label names that the Hugging Face Hub stores in it."""
+"""Reading and writing Parquet, with the label names that the Hugging Face Hub stores in it."""
 
 import json
 import math
-from collections.abc import Iterator
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
+import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -14,11 +17,14 @@ from kurabe.data import limits
 from kurabe.data.formats.base import Row, Table
 from kurabe.data.local import File
 
-JSON_COLUMNS = b"kurabe.json_columns"
+_JSON_COLUMNS = b"kurabe.json_columns"
 """The metadata key that lists the columns whose values kurabe wrote as JSON text."""
+_GROUP_BYTES = 8_000_000
+_LARGEST_EXACT = 2**53
 
 
 def open_parquet(file: File) -> Table:
+    """Stream a file's rows. In a column that has label names, -1 is read as None."""
     with _opened(file) as source:
         schema = source.schema_arrow
     metadata = schema.metadata or {}
@@ -28,7 +34,7 @@ def open_parquet(file: File) -> Table:
     def rows() -> Iterator[Row]:
         number = 0
         with _opened(file) as source:
-            encoded = json.loads(metadata.get(JSON_COLUMNS, b"[]"))
+            encoded = json.loads(metadata.get(_JSON_COLUMNS, b"[]"))
             for batch in source.iter_batches(batch_size=1024, columns=list(columns)):
                 by_column = [
                     _values(batch.column(name), name in labels, name in encoded) for name in columns
@@ -91,3 +97,45 @@ def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def write_parquet(path: Path, lines: Iterable[bytes], columns: Sequence[str]) -> None:
+    """Write rows given as lines of JSON. A nested or mixed column is stored as JSON text.
+
+    A column's type is known only after its last row, so the rows go to a temporary file first.
+    """
+    kinds: dict[str, set[type]] = {column: set() for column in columns}
+    with tempfile.TemporaryFile() as spool:
+        for line in lines:
+            spool.write(line)
+            for column, value in msgspec.json.decode(line).items():
+                huge = type(value) is int and abs(value) > _LARGEST_EXACT
+                kinds[column].add(object if huge else type(value))
+        types = {column: _arrow_type(found - {type(None)}) for column, found in kinds.items()}
+        encoded = [column for column, kind in types.items() if kind is None]
+        schema = pa.schema(
+            [(column, pa.string() if kind is None else kind) for column, kind in types.items()],
+            metadata={_JSON_COLUMNS: msgspec.json.encode(encoded)},
+        )
+        spool.seek(0)
+        with path.open("wb") as stream, pq.ParquetWriter(stream, schema) as writer:
+            while group := spool.readlines(_GROUP_BYTES):
+                rows = [_with_json(msgspec.json.decode(line), encoded) for line in group]
+                writer.write_table(pa.Table.from_pylist(rows, schema))
+
+
+def _arrow_type(kinds: set[type]) -> Any:
+    if kinds <= {str}:
+        return pa.string()
+    if kinds == {bool}:
+        return pa.bool_()
+    if kinds == {int}:
+        return pa.int64()
+    return pa.float64() if kinds <= {int, float} else None
+
+
+def _with_json(row: dict[str, Any], columns: list[str]) -> dict[str, Any]:
+    for column in columns:
+        if row[column] is not None:
+            row[column] = msgspec.json.encode(row[column]).decode()
+    return row
