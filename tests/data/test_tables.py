@@ -17,7 +17,7 @@ from support.datafiles import cases_of, hub_parquet, pairs, write
 from kurabe.core.errors import KurabeError
 from kurabe.data import limits
 from kurabe.data.encoding import read_text
-from kurabe.data.formats import json_document
+from kurabe.data.formats import jsonl
 from kurabe.data.tables import open_table
 
 ROWS = [{"text": "good", "label": "a"}, {"text": "bad", "label": "b"}]
@@ -79,7 +79,7 @@ def test_an_array_is_read_rightly_wherever_a_chunk_ends(tmp_path, monkeypatch):
     rows = [{"text": f'é😀"{n}\n', "n": [n, -1.5e-7, None, True]} for n in range(30)]
     path = write(tmp_path, "a.json", "// a remark\n" + json.dumps(rows, indent=1))
     for size in range(1, 40):
-        monkeypatch.setattr(json_document, "_CHUNK", size)
+        monkeypatch.setattr(jsonl, "_CHUNK", size)
         found = list(open_table(path))
         assert [row.values for row in found] == rows
         assert found[1].place == f"{path}, line 12, row 2"

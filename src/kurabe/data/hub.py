@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import chain
 from pathlib import Path
@@ -13,7 +14,6 @@ from msgspec.structs import replace
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.data.encoding import read_text
 from kurabe.data.formats.base import Row, Table
-from kurabe.data.hub_files import CONVERTED, Repository, folder_repository, hub_repository
 from kurabe.data.local import File, local_file
 
 Splits = dict[str, list[str]]
@@ -30,10 +30,21 @@ _SPLIT_WORDS = {
     **dict.fromkeys(("test", "testing", "eval", "evaluation"), "test"),
 }
 _DEFAULT_SPLITS = ("test", "validation", "train")
+_CONVERTED = "refs/convert/parquet"
+"""The revision at which the Hub keeps its Parquet copy of a dataset that a script defines."""
+
+
+class _Repository(NamedTuple):
+    """The paths of a dataset's files, and how to get one onto this machine."""
+
+    files: list[str]
+    fetch: Callable[[str], Path]
 
 
 class _Selection(NamedTuple):
-    repository: Repository
+    """The configuration and split that a reference names, with the dataset card."""
+
+    repository: _Repository
     card: dict[str, Any]
     config: str
     splits: Splits
@@ -97,7 +108,7 @@ def _parse(reference: str) -> re.Match[str]:
 
 def _select(reference: str) -> _Selection:
     found = _parse(reference)
-    repository, card, configs = _survey(found["name"], local=found.re is _FOLDER)
+    repository, card, configs = _find_configs(found["name"], local=found.re is _FOLDER)
     if not configs:
         raise KurabeError(f"{reference}: it has no data files ({', '.join(_SUFFIXES)}).")
     config = found["config"] or _default_config(card, configs)
@@ -116,21 +127,71 @@ def _select(reference: str) -> _Selection:
     return _Selection(repository, card, config, splits, split)
 
 
-def _survey(name: str, *, local: bool) -> tuple[Repository, dict[str, Any], dict[str, Splits]]:
+def _find_configs(
+    name: str, *, local: bool
+) -> tuple[_Repository, dict[str, Any], dict[str, Splits]]:
     if local and not Path(name).expanduser().is_dir():
         raise KurabeError(f"hf:{name}: there is no such folder.")
-    repository = folder_repository(Path(name).expanduser()) if local else hub_repository(name)
+    repository = _folder_repository(Path(name).expanduser()) if local else _hub_repository(name)
     card = _card(repository)
     scripted = f"{Path(name).name}.py" in repository.files
-    configs = _declared(card, repository.files) or _inferred(repository.files)
+    configs = _declared_configs(card, repository.files) or _inferred_configs(repository.files)
     if not local and (scripted or not configs):
-        converted = hub_repository(name, CONVERTED)
+        converted = _hub_repository(name, _CONVERTED)
         if converted.files:
-            return converted, card, _converted(converted.files)
+            return converted, card, _converted_configs(converted.files)
     return repository, card, configs
 
 
-def _card(repository: Repository) -> dict[str, Any]:
+def _folder_repository(folder: Path) -> _Repository:
+    paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return _Repository(sorted(path.as_posix() for path in paths), folder.joinpath)
+
+
+def _hub_repository(name: str, revision: str = "main") -> _Repository:
+    """A dataset on the Hub; when the Hub cannot be reached, what was downloaded of it before."""
+    from huggingface_hub import HfApi, constants, errors, hf_hub_download, snapshot_download
+
+    constants.HF_HUB_DISABLE_TELEMETRY = True
+    where: dict[str, Any] = {"repo_type": "dataset", "revision": revision}
+
+    def fetch(file: str) -> Path:
+        try:
+            return Path(hf_hub_download(name, file, **where))
+        except errors.GatedRepoError as error:
+            raise _no_access(name) from error
+        except Exception as error:
+            raise KurabeError(f"hf:{name}: cannot download {file}: {_cause(error)}") from error
+
+    try:
+        files = HfApi().list_repo_files(name, **where)
+    except errors.RevisionNotFoundError:
+        return _Repository([], fetch)
+    except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
+        raise _no_access(name) from error
+    except Exception as error:  # The library's HTTP client, and so its errors, vary by version.
+        with suppress(errors.LocalEntryNotFoundError):
+            # With every file ignored, a snapshot that holds only some splits counts as complete.
+            cached = snapshot_download(name, local_files_only=True, ignore_patterns="*", **where)
+            return _folder_repository(Path(cached))
+        raise KurabeError(
+            f"hf:{name} is not in the local cache, and the Hub did not list it: {_cause(error)}"
+        ) from error
+    return _Repository(sorted(files), fetch)
+
+
+def _no_access(name: str) -> KurabeError:
+    return KurabeError(
+        f"hf:{name}: the Hub has no such dataset, or it is private or gated. Check the name; "
+        "for access, accept the dataset's terms and set HF_TOKEN."
+    )
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+def _card(repository: _Repository) -> dict[str, Any]:
     """The YAML block that opens the dataset's README, with every scalar as text."""
     if "README.md" not in repository.files:
         return {}
@@ -154,7 +215,8 @@ def _name(value: Any, default: str) -> str:
     return value if isinstance(value, str) else default
 
 
-def _declared(card: dict[str, Any], files: list[str]) -> dict[str, Splits]:
+def _declared_configs(card: dict[str, Any], files: list[str]) -> dict[str, Splits]:
+    """The configurations that the dataset card lists under `configs`."""
     configs = {}
     for config in _mappings(card.get("configs")):
         folder = _name(config.get("data_dir"), "").strip("/")
@@ -165,7 +227,9 @@ def _declared(card: dict[str, Any], files: list[str]) -> dict[str, Splits]:
             patterns = [folder + _name(path, "") for path in _listed(entry.get("path"))]
             matches = [file for file in files if any(_matches(file, p) for p in patterns)]
             splits.setdefault(_name(entry.get("split"), "train"), []).extend(matches)
-        splits = splits or _by_split(_data([file for file in files if file.startswith(folder)]))
+        splits = splits or _by_split(
+            _data_files([file for file in files if file.startswith(folder)])
+        )
         if splits:
             configs[_name(config.get("config_name"), "default")] = splits
     return configs
@@ -178,8 +242,8 @@ def _matches(file: str, pattern: str) -> bool:
     return file.count("/") == pattern.count("/") and fnmatchcase(file, pattern)
 
 
-def _data(files: list[str]) -> list[str]:
-    """The data files, in the best of the formats in which the same data may be kept."""
+def _data_files(files: list[str]) -> list[str]:
+    """The data files of one format: the first in `_SUFFIXES` that the dataset has."""
     files = [file for file in files if not _NOT_DATA.match(file)]
     by_suffix = ([f for f in files if f.removesuffix(".gz").endswith(f".{s}")] for s in _SUFFIXES)
     return next(filter(None, by_suffix), [])
@@ -200,18 +264,19 @@ def _by_split(files: list[str]) -> Splits:
     return splits or ({"train": files} if files else {})
 
 
-def _inferred(files: list[str]) -> dict[str, Splits]:
-    """With no card to say, a folder is a configuration and a file's path names its split."""
+def _inferred_configs(files: list[str]) -> dict[str, Splits]:
+    """Without a card, each folder is a configuration and a file's path names its split."""
     folders: dict[str, list[str]] = {}
-    for file in _data(files):
+    for file in _data_files(files):
         parts = [part for part in Path(file).parts[:-1] if part not in ("data", *_SPLIT_WORDS)]
         folders.setdefault("/".join(parts) or "default", []).append(file)
     return {config: _by_split(members) for config, members in folders.items()}
 
 
-def _converted(files: list[str]) -> dict[str, Splits]:
+def _converted_configs(files: list[str]) -> dict[str, Splits]:
+    """The Parquet copy's paths are CONFIG/SPLIT/FILE."""
     configs: dict[str, Splits] = {}
-    for file in _data(files):
+    for file in _data_files(files):
         if len(parts := file.split("/")) == 3:
             configs.setdefault(parts[0], {}).setdefault(parts[1], []).append(file)
     return configs

@@ -1,6 +1,5 @@
 """Opening any data file as a table of rows."""
 
-import json
 import re
 from collections.abc import Sequence
 
@@ -12,8 +11,7 @@ from kurabe.data.encoding import TextFile, text_file
 from kurabe.data.formats.base import Row, Table
 from kurabe.data.formats.delimited import has_header, open_delimited
 from kurabe.data.formats.grid import Hints
-from kurabe.data.formats.json_document import open_json
-from kurabe.data.formats.jsonl import open_jsonl
+from kurabe.data.formats.jsonl import open_json
 from kurabe.data.formats.plain import open_plain
 from kurabe.data.formats.treebank import open_conllu
 from kurabe.data.local import File, is_file, local_file
@@ -36,7 +34,6 @@ _SHEET = re.compile(r"(.+\.xls[xm])#(.+)", re.IGNORECASE)
 _JSON = re.compile(r'\s*(\{\s*"|\[\s*(\{|\[|"|\]))')
 _CONLLU = re.compile(r"^1(-\d+)?(\t[^\t\n]+){9}$", re.MULTILINE)
 _YAML = re.compile(r"(\s*(#.*|---)\n)*+\s*- +\{?\w+:\s")
-_COMMENTS = re.compile(r"(\s*(#|//).*\n)*+\s*")
 
 
 def open_table(
@@ -63,7 +60,7 @@ def open_table(
 
 
 def open_file(file: File, hints: Hints, sheet: str | None = None) -> Table:
-    """Read a file by what it holds, and where that leaves doubt by its suffix."""
+    """Choose a reader by the file's first bytes, else its suffix, else how its text starts."""
     magic = file.head(8)
     if file.suffix == ".parquet" or magic.startswith(b"PAR1\x15"):
         from kurabe.data.formats.parquet import open_parquet
@@ -91,7 +88,7 @@ def _open_text(text: TextFile, hints: Hints) -> Table:
         head = text.head()
     match _FORMATS.get(text.file.suffix) or _guess_format(text, head, hints):
         case "json":
-            return open_jsonl(text) if _is_json_lines(text, head) else open_json(text)
+            return open_json(text)
         case "csv":
             return open_delimited(text, hints, ",")
         case "tsv":
@@ -99,7 +96,7 @@ def _open_text(text: TextFile, hints: Hints) -> Table:
         case "conllu":
             return open_conllu(text)
         case "yaml":
-            from kurabe.data.formats.yaml_list import open_yaml
+            from kurabe.data.yamlfile import open_yaml
 
             return open_yaml(text)
         case _:
@@ -122,17 +119,3 @@ def _guess_format(text: TextFile, head: str, hints: Hints) -> str:
         return "yaml"
     labelled = sum(bool(re.search(r"[,;]\w+$", line)) for line in lines)
     return "csv" if labelled * 2 > len(lines) else "text"
-
-
-def _is_json_lines(text: TextFile, head: str) -> bool:
-    """Either suffix is often given to the other format, so look at how the file starts."""
-    comments = _COMMENTS.match(head)
-    first, _, rest = head[comments.end() if comments else 0 :].partition("\n")
-    named_so = text.file.suffix != ".json"
-    if not rest.strip():
-        return named_so and not first.startswith("[")
-    try:
-        json.loads(first.strip().removesuffix(","), strict=False)
-    except (ValueError, RecursionError):
-        return named_so and not first.startswith("[") and rest.startswith("{")
-    return True

@@ -1,4 +1,8 @@
-"""Reading YAML as plain data, keeping what the user wrote."""
+"""Reading YAML as plain data, with values spelled as the user wrote them.
+
+libyaml parses, and the data is built from its events. That is faster than composing nodes first,
+and the limits on aliases and nesting apply before anything large is built.
+"""
 
 import math
 import re
@@ -11,10 +15,12 @@ import yaml
 from kurabe.core.errors import KurabeError
 from kurabe.data import limits
 from kurabe.data.encoding import TextFile, text_file
+from kurabe.data.formats.base import Table
+from kurabe.data.formats.documents import as_row, items_of, table_of
 from kurabe.data.local import local_file
 
-_ALIASED_WEIGHT = 100_000_000
-_VALUE_WEIGHT = 100  # So aliases may add a million values, or a hundred million characters.
+_ALIASED_SIZE = 100_000_000
+_VALUE_SIZE = 100  # So aliases may add a million values, or a hundred million characters.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
 _WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
@@ -33,8 +39,10 @@ class Document(NamedTuple):
 
 
 class _Node(NamedTuple):
+    """A value, with its size and nesting depth once its aliases are expanded."""
+
     value: Any
-    weight: int
+    size: int
     height: int
 
 
@@ -47,6 +55,19 @@ def load_yaml(path: Path) -> Any:
     return load_document(text_file(local_file(path))).data
 
 
+def open_yaml(text: TextFile) -> Table:
+    """A YAML list of cases as a table."""
+    document = load_document(text, cases=True)
+    items = items_of(document.data, text.name)
+    lines = document.lines.get(id(items))
+    rows = [
+        as_row(item, text.place(lines[index]) if lines else f"{text.name}, row {index + 1}")
+        for index, item in enumerate(items)
+        if item is not None
+    ]
+    return table_of(text.name, "yaml", lambda: iter(rows), text.notes)
+
+
 def load_document(text: TextFile, *, cases: bool = False) -> Document:
     """Parse a YAML file; with `cases`, as a file of cases whatever its shape."""
     if text.file.size > limits.YAML_BYTES:
@@ -54,7 +75,7 @@ def load_document(text: TextFile, *, cases: bool = False) -> Document:
     with text.open() as stream:
         source = stream.read()
     try:
-        return _Builder(text, source).document(cases)
+        return _Constructor(text, source).document(cases)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):  # The parser reads ahead, and has its own limit.
@@ -72,8 +93,8 @@ def load_document(text: TextFile, *, cases: bool = False) -> Document:
         raise KurabeError(f"{text.place(line)}: YAML cannot hold control characters.") from error
 
 
-class _Builder:
-    """Builds data straight from the parser's events, so that limits apply before it is built."""
+class _Constructor:
+    """Builds dicts, lists and scalars from the parser's events."""
 
     def __init__(self, text: TextFile, source: str) -> None:
         self._text = text
@@ -111,7 +132,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             text = self._unmasked(event.value)
             plain = not event.style if event.tag is None else not event.tag.endswith(("!", "str"))
-            node = _Node(_scalar(text, spelling) if plain else text, _VALUE_WEIGHT + len(text), 0)
+            node = _Node(_scalar(text, spelling) if plain else text, _VALUE_SIZE + len(text), 0)
         elif depth >= limits.DEPTH:
             raise limits.too_deep(self._place(event))
         elif isinstance(event, yaml.SequenceStartEvent):
@@ -128,8 +149,8 @@ class _Builder:
     def _alias(self, event: Any, depth: int) -> _Node:
         if (node := self._anchors.get(event.anchor)) is None:
             raise self._error(event, f"the alias *{event.anchor} names no complete, earlier value.")
-        self._aliased += node.weight
-        if self._aliased > _ALIASED_WEIGHT:
+        self._aliased += node.size
+        if self._aliased > _ALIASED_SIZE:
             raise self._error(
                 event, "aliases expand past the limit of a million values or 100 MB of text."
             )
@@ -138,20 +159,20 @@ class _Builder:
         return node
 
     def _sequence(self, depth: int, spelling: bool) -> _Node:
-        items, lines, weight, height = [], [], _VALUE_WEIGHT, 0
+        items, lines, size, height = [], [], _VALUE_SIZE, 0
         while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
             node = self._node(event, depth + 1, spelling)
             items.append(node.value)
             lines.append(_line(event))
-            weight, height = weight + node.weight, max(height, node.height)
+            size, height = size + node.size, max(height, node.height)
         if depth < 2:
             self._lines[id(items)] = lines
-        return _Node(items, weight, height + 1)
+        return _Node(items, size, height + 1)
 
     def _mapping(self, depth: int, spelling: bool) -> _Node:
         items: dict[str, Any] = {}
         lines: dict[str, int] = {}
-        weight, height = _VALUE_WEIGHT, 0
+        size, height = _VALUE_SIZE, 0
         while not isinstance(event := next(self._events), yaml.MappingEndEvent):
             if not isinstance(event, yaml.ScalarEvent):
                 raise self._error(event, "a key must be plain text. Quote text that starts with {.")
@@ -164,8 +185,8 @@ class _Builder:
                 items = self._merged(event, node.value) | items
             else:
                 items[key] = node.value
-            weight, height = weight + len(key) + node.weight, max(height, node.height)
-        return _Node(items, weight, height + 1)
+            size, height = size + len(key) + node.size, max(height, node.height)
+        return _Node(items, size, height + 1)
 
     def _merged(self, event: Any, value: Any) -> dict[str, Any]:
         merged: dict[str, Any] = {}
