@@ -3,10 +3,7 @@
 from collections.abc import Sequence
 from math import floor, log10
 
-
-def hundredths(fraction: float) -> str:
-    """A fraction out of 100, to one decimal. Only a perfect score reads as 100."""
-    return f"{min(fraction, 0.999) * 100:.1f}" if fraction < 1 - 1e-9 else f"{fraction * 100:.1f}"
+from kurabe.core.table import hundredths as hundredths
 
 
 def percent(fraction: float) -> str:
