@@ -9,10 +9,12 @@ demo: .venv/.installed
 	$(BIN)/kurabe run examples/sentiment/experiment.yaml -n 50 \
 		-s zero -s 'few(3)' -s 'logprob(calibrate=batch)'
 
+# One process for each core, so the numerical libraries get one thread each.
 test: .venv/.installed-dev
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 8 --dist worksteal
 
 # Real models, servers and a browser. Tests whose programs are not installed are skipped.
+# They run one at a time: a real model needs every core, and the servers share a folder.
 test-slow: .venv/.installed-dev
 	$(BIN)/pytest -q -m slow
 
