@@ -1,9 +1,9 @@
 """A world of your own: guess the number."""
 
-from kurabe.environments.base import Environment
+import kurabe
 
 
-class Guess(Environment):
+class Guess(kurabe.Environment):
     instruction = "Find the secret number. The only action is guess[number]."
     example = """
 The number is from 1 to 7.

@@ -7,7 +7,7 @@ import pytest
 from support.agents import Scripted, attempt, environments
 
 from kurabe.core.request import Completion
-from kurabe.strategies.agent import wording
+from kurabe.strategies.base import wording
 from kurabe.strategies.plan import Plan
 from kurabe.tasks.number import Number
 

@@ -170,7 +170,7 @@ def _name(title: str) -> str:
 
 
 def _indexed(text: str) -> str:
-    """Japanese has no spaces to split on, so it is indexed as overlapping pairs of characters."""
+    """A text as it is indexed. Japanese has no spaces to split on, so it becomes bigrams."""
     return _UNSPACED.sub(lambda run: f" {' '.join(_bigrams(run[0]))} ", fold(text))
 
 

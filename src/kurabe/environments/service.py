@@ -28,7 +28,6 @@ class Service:
         self.name = f"{name} at {endpoint.host}"
         about = f" ({contact})" if contact else ""
         headers = {"User-Agent": f"kurabe/{VERSION}{about} aiohttp/{aiohttp.__version__}"}
-        headers["Content-Type"] = "application/x-www-form-urlencoded"
         route = "/" if self.url.path.endswith("/") else ""  # An endpoint drops a final slash.
         self._transport = Transport([endpoint], route, headers, None, _TIMEOUT)
         self._slots = PerLoopSemaphore(at_once)

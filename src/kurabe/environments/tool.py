@@ -36,11 +36,11 @@ class Tool:
 
     spec: ToolSpec
     identity: str = ""
-    """All that decides its results, apart from its arguments."""
+    """Changes when its results could, for the same arguments. It is part of their key."""
     reusable: bool = True
     """False for the user's code or objects, whose results serve only to resume the same run."""
     remote: bool = False
-    """It calls a service under time limits of its own, and slowness is not the model's doing."""
+    """It calls a service, whose timeout is an error to retry and not an observation."""
 
     @cached_property
     def called(self) -> set[str]:
@@ -61,11 +61,11 @@ class Tool:
         return {name: text}
 
     def depends_on(self, history: History) -> History:
-        """The earlier calls that bear on its result."""
+        """The earlier calls that affect its result."""
         return ()
 
     async def run(self, arguments: Arguments, history: History) -> Any:
-        """The result. It depends only on these two and `identity`, so it can be stored."""
+        """Make one attempt. The result may depend only on the arguments, history and `identity`."""
         raise NotImplementedError
 
     async def open(self) -> None:

@@ -1,4 +1,4 @@
-"""Telling an answer from an abstention or a question back, by the usual turns of phrase."""
+"""Detecting abstentions, admitted guesses and clarifying questions, by their usual phrases."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Reading which of some lettered options a reply picks."""
+"""Reading which option a reply picks in a multiple-choice question."""
 
 import re
 from collections import Counter
@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from msgspec import Struct
 
 from kurabe.core.text import fold_width, normalise
-from kurabe.reading.cues import CONCLUSION, REACH, declines, denied, doubted
+from kurabe.reading.cues import CONCLUSION, WINDOW, declines, is_hypothetical, is_negated
 from kurabe.reading.numbers import exact_number
 from kurabe.reading.statements import LONGEST, Scanned, sentences, without_latex_text
 
@@ -57,7 +57,7 @@ class _Mention(Struct, frozen=True):
 
 
 def option_named(written: str, options: Options) -> str | None:
-    """The letter of the option that a text is, by its letter, its text or both."""
+    """The letter of an option, if the whole text is that option's letter, its text or both."""
     text = without_latex_text(fold_width(written)).strip()
     bare = text.strip(_WRAPPING)
     if len(bare) == 1 and bare.upper() in options:
@@ -76,7 +76,7 @@ def option_named(written: str, options: Options) -> str | None:
 
 
 def read_choice(reply: Scanned, options: Options) -> str | None:
-    """The letter last stated as the answer, else the one option that the reply speaks for."""
+    """The letter last stated as the answer, else the only option that the reply favours."""
     for statement in reply.statements:
         if not statement.open and (letter := option_named(statement.text, options)):
             return letter
@@ -85,13 +85,13 @@ def read_choice(reply: Scanned, options: Options) -> str | None:
         mentions = _mentions(sentence, options)
         if statement.open and not (mentions and re.search(r"[.)。]", said[mentions[0].end :])):
             continue
-        held = _held(sentence, mentions)
+        held = _not_negated(sentence, mentions)
         if _NONE_OF_THEM.match(sentence) and not held:
             return None
         # A long reply may begin "Answer:" and only then start to weigh the options.
-        opens_the_working = statement.start < 8 and len(reply.text) - len(sentence) > REACH
+        opens_the_working = statement.start < 8 and len(reply.text) - len(sentence) > WINDOW
         if held and not (opens_the_working and held[0].start > 12):
-            return _first_held(sentence, mentions, options)
+            return _first_not_negated(sentence, mentions, options)
         if statement.enclosed or declines(sentence):
             return None
     return _unmarked(reply, options)
@@ -107,13 +107,13 @@ def _unmarked(reply: Scanned, options: Options) -> str | None:
     if len(alone := {letter for letter in named if letter}) == 1 and (named[0] or named[-1]):
         return alone.pop()
     mentions = _mentions(text, options)
-    held = _held(text, mentions)
+    held = _not_negated(text, mentions)
     picked = [each for each in held if _is_picked(text, each)]
     if picked and not (reply.cut and len(text) - picked[-1].end < 2):
-        return _first_held(text, mentions[mentions.index(picked[-1]) :], options)
+        return _first_not_negated(text, mentions[mentions.index(picked[-1]) :], options)
     leads = _LETTER_OPENING_A_LINE.findall(text)
     if len(leads) == 1 and held and held[0].start < 4 and held[0].letter == leads[0]:
-        return _first_held(text, mentions, options)
+        return _first_not_negated(text, mentions, options)
     if reply.cut or declines(text) or not held:
         return None
     last = [*sentences(text)][-1]
@@ -126,7 +126,7 @@ def _unmarked(reply: Scanned, options: Options) -> str | None:
 
 
 def _is_loose_letter(text: str, mention: _Mention) -> bool:
-    """A capital with nothing to show that it names an option: "vitamin C"."""
+    """Whether a capital letter has nothing to mark it as an option, as in "vitamin C"."""
     is_letter = text[mention.start : mention.end] == mention.letter
     return is_letter and not _NAMED.search(text, max(0, mention.start - 10), mention.start)
 
@@ -169,24 +169,25 @@ def _stands_alone(text: str, start: int, end: int) -> bool:
     return not joins_before and not (text[end - 1].isascii() and _WORD_CHARACTER.match(text, end))
 
 
-def _held(text: str, mentions: list[_Mention]) -> list[_Mention]:
+def _not_negated(text: str, mentions: list[_Mention]) -> list[_Mention]:
     return [
         each
         for each in mentions
-        if not denied(text, each.start, each.end) and not doubted(text, each.start, each.end)
+        if not is_negated(text, each.start, each.end)
+        and not is_hypothetical(text, each.start, each.end)
     ]
 
 
 def _is_picked(text: str, mention: _Mention) -> bool:
     return bool(
-        _PICKED.search(text, max(0, mention.start - REACH), mention.start)
+        _PICKED.search(text, max(0, mention.start - WINDOW), mention.start)
         or _PICKED_AFTER.match(text, mention.end)
     )
 
 
-def _first_held(text: str, mentions: list[_Mention], options: Options) -> str | None:
-    """The first option that is not denied, unless it is one of several: "(A) or (B)"."""
-    held = _held(text, mentions)
+def _first_not_negated(text: str, mentions: list[_Mention], options: Options) -> str | None:
+    """The first option that is not negated, unless it is one of several: "(A) or (B)"."""
+    held = _not_negated(text, mentions)
     if not held:
         return None
     first = last = held[0]

@@ -1,11 +1,11 @@
-"""The turns of phrase that every reader heeds: denial, doubt, and a made-up next example."""
+"""Detecting negation, hedging, self-correction and invented next examples in a reply."""
 
 import re
 from collections.abc import Callable
 from itertools import islice
 
-REACH = 80
-"""How many characters before or after an answer can bear on it."""
+WINDOW = 80
+"""How many characters before or after an answer are searched for such cues."""
 CONCLUSION = re.compile(r"(?i:so|therefore|thus|hence)\b,? ?|(?:したがって|よって)、?")
 """The opening of a sentence that draws a conclusion."""
 
@@ -62,25 +62,25 @@ _END_OF_TURN = re.compile(r"<\|(?:im_end|eot_id|endoftext)\|>|<end_of_turn>")
 _HEADINGS_TRIED = 8
 
 
-def denied(text: str, start: int, end: int) -> bool:
-    """Whether the words at `start:end` are said not to hold."""
+def is_negated(text: str, start: int, end: int) -> bool:
+    """Whether the words at `start:end` are negated."""
     return bool(
-        _DENIED_BEFORE.search(text, max(0, start - REACH), start)
-        or _DENIED_AFTER.match(text, end, end + REACH)
+        _DENIED_BEFORE.search(text, max(0, start - WINDOW), start)
+        or _DENIED_AFTER.match(text, end, end + WINDOW)
     )
 
 
-def doubted(text: str, start: int, end: int) -> bool:
+def is_hypothetical(text: str, start: int, end: int) -> bool:
     """Whether the words at `start:end` are only asked about or supposed."""
     return bool(
-        _DOUBTED_BEFORE.search(text, max(0, start - REACH), start)
-        or _DOUBTED_AFTER.match(text, end, end + REACH)
+        _DOUBTED_BEFORE.search(text, max(0, start - WINDOW), start)
+        or _DOUBTED_AFTER.match(text, end, end + WINDOW)
     )
 
 
 def declines(text: str) -> bool:
     """Whether the text's last words say that it cannot answer."""
-    return bool(_DECLINES.search(text, max(0, len(text) - 2 * REACH)))
+    return bool(_DECLINES.search(text, max(0, len(text) - 2 * WINDOW)))
 
 
 def corrects(text: str, start: int, end: int) -> bool:
@@ -99,7 +99,7 @@ def before_next_example(text: str, answered: Callable[[str], bool]) -> str:
     for heading in islice(_HEADING.finditer(text), _HEADINGS_TRIED):
         before = text[: heading.start()].rstrip()
         earlier, _, line = before.rpartition("\n")
-        asks = heading["question"] and not heading["number"] and not _LEADS_IN.match(line[-REACH:])
+        asks = heading["question"] and not heading["number"] and not _LEADS_IN.match(line[-WINDOW:])
         set_apart = not earlier or text.count("\n", len(before), heading.start()) > 1
         if before and ((asks and set_apart) or declines(before) or answered(before)):
             return before + "\n"

@@ -104,7 +104,7 @@ def _scan(text: str, at: int) -> tuple[str | None, int, bool]:
 
     Also gives where it ends, and whether it ends half-written. None if it nests too deep.
     """
-    copy = _Copy()
+    copy = _Rewriter()
     half_written = False
     while token := _TOKEN.search(text, at):
         mark = _PLAIN.get(token[0], token[0])
@@ -130,8 +130,8 @@ def _scan(text: str, at: int) -> tuple[str | None, int, bool]:
     return copy.closed(), at, half_written and copy.key_at is None
 
 
-class _Copy:
-    """A tidied copy of a value, built token by token."""
+class _Rewriter:
+    """Writes a JSON value again, token by token, with standard punctuation."""
 
     def __init__(self) -> None:
         self.parts: list[str] = []
@@ -166,7 +166,7 @@ class _Copy:
             self.key_at = len(self.parts)
 
     def can_nest(self) -> bool:
-        """A bracket anywhere else begins a new value, after one that was never closed."""
+        """Whether a bracket here opens a nested value, not a new one after an unclosed one."""
         in_array = self.previous == "," and self.closers[-1] == "]"
         return in_array or self.previous in ("", ":", "[")
 

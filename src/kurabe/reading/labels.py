@@ -10,9 +10,9 @@ from msgspec import Struct
 from kurabe.core.text import fold, fold_width
 from kurabe.reading.cues import before_next_example
 from kurabe.reading.jsontext import JsonSpan, json_spans, strict_json
+from kurabe.reading.label_mentions import KEYS, Mention, Strength, choose_mention, find_mentions
 from kurabe.reading.labelset import LabelSet
 from kurabe.reading.reasoning import visible_text
-from kurabe.reading.verdicts import KEYS, Force, Verdict, settle, verdicts
 
 Form = Literal["json", "bare", "prose"]
 
@@ -84,7 +84,7 @@ class LabelReader:
     def _loose(self, text: str, *, cut: bool, reasoned: bool, whole: bool) -> LabelReading | None:
         spans = [span for span in json_spans(text) if _object(span.value)]
         prose = ""
-        objects: dict[Verdict, JsonSpan] = {}
+        objects: dict[Mention, JsonSpan] = {}
         at = 0
         for index, span in enumerate(spans):
             # Blanked out, so that a label which only an object's reason names is never read.
@@ -93,27 +93,27 @@ class LabelReader:
             if _OBJECTS_KEPT <= index < len(spans) - _OBJECTS_KEPT:
                 continue  # A reply stuck in a loop has its answer at one end.
             if label := self._in_object(_object(span.value), cut and span.half_written):
-                objects[Verdict(label, len(prose) - 1, len(prose), Force.GIVEN)] = span
+                objects[Mention(label, len(prose) - 1, len(prose), Strength.GIVEN)] = span
         prose += fold_width(text[at:])
-        found = list(objects) or verdicts(prose, self._labels, cut=cut)
+        found = list(objects) or find_mentions(prose, self._labels, cut=cut)
         if objects and (tail := prose[found[-1].end :]).strip():
             found += self._corrections(tail, found[-1].end, cut)
-        verdict = settle(prose, found, self._labels, cut=cut, reasoned=reasoned)
-        if verdict is None:
+        mention = choose_mention(prose, found, self._labels, cut=cut, reasoned=reasoned)
+        if mention is None:
             return None
-        if (source := objects.get(verdict)) is None:
-            return LabelReading(verdict.label, *_details_in_prose(text, prose, verdict))
+        if (source := objects.get(mention)) is None:
+            return LabelReading(mention.label, *_details_in_prose(text, prose, mention))
         confidence, reason = _details(_object(source.value))
         kept = whole and source.end == len(text) and (reasoned or source.start == 0)
         kept = kept and self._well_formed(text[source.start :]) is not None
         reason = reason or (text[: source.start].strip() if reasoned else "")
-        return LabelReading(verdict.label, confidence, reason, "json" if kept else "prose")
+        return LabelReading(mention.label, confidence, reason, "json" if kept else "prose")
 
-    def _corrections(self, tail: str, offset: int, cut: bool) -> Iterator[Verdict]:
-        """What follows an object overrules it only as a line such as "Final answer: ..."."""
-        for each in verdicts(tail, self._labels, cut=cut):
-            if each.force is Force.GIVEN and ":" in tail[max(0, each.start - 8) : each.start]:
-                yield Verdict(each.label, each.start + offset, each.end + offset, each.force)
+    def _corrections(self, tail: str, offset: int, cut: bool) -> Iterator[Mention]:
+        """The lines after an object that overrule it, such as "Final answer: ..."."""
+        for each in find_mentions(tail, self._labels, cut=cut):
+            if each.strength is Strength.GIVEN and ":" in tail[max(0, each.start - 8) : each.start]:
+                yield Mention(each.label, each.start + offset, each.end + offset, each.strength)
 
     def _in_object(self, members: dict[str, Any], half_written: bool) -> str | None:
         last = next(reversed(members))
@@ -142,12 +142,12 @@ class LabelReader:
         if label or half_written or not isinstance(value, str) or len(value) > _LONGEST_LABEL:
             return label
         text = fold_width(value)
-        found = verdicts(text, self._labels, cut=False)
-        verdict = settle(text, found, self._labels, cut=False, reasoned=False)
-        return verdict.label if verdict else None
+        found = find_mentions(text, self._labels, cut=False)
+        mention = choose_mention(text, found, self._labels, cut=False, reasoned=False)
+        return mention.label if mention else None
 
     def _likeliest(self, members: dict[str, Any]) -> str | None:
-        """The winner of an object that scores the labels: {"spam": 0.9, "ham": 0.1}."""
+        """The highest-scoring label of an object such as {"spam": 0.9, "ham": 0.1}."""
         if not all(
             self._labels.exactly(key) and isinstance(value, int | float)
             for key, value in members.items()
@@ -186,12 +186,12 @@ def _details(members: dict[str, Any]) -> tuple[float | None, str]:
     return _confidence(confidence), reason.strip() if isinstance(reason, str) else ""
 
 
-def _details_in_prose(text: str, prose: str, verdict: Verdict) -> tuple[float | None, str]:
-    said = _CONFIDENCE_SAID.search(prose, verdict.end) or _CONFIDENCE_SAID.search(prose)
+def _details_in_prose(text: str, prose: str, mention: Mention) -> tuple[float | None, str]:
+    said = _CONFIDENCE_SAID.search(prose, mention.end) or _CONFIDENCE_SAID.search(prose)
     confidence = _confidence("".join(said.groups(""))) if said else None
     if reason := _REASON_SAID.search(text):
         return confidence, reason[1].strip()
-    rest = prose[: verdict.start] + prose[verdict.end :]
+    rest = prose[: mention.start] + prose[mention.end :]
     explains = len(_CONFIDENCE_SAID.sub("", _LABEL_KEY.sub("", rest.lower())).strip()) > 12
     return confidence, text.strip() if explains else ""
 

@@ -1,4 +1,4 @@
-"""The ways in which a model may write each of a set of labels."""
+"""Matching the spellings that a model may use for each label."""
 
 import re
 from collections import defaultdict
@@ -29,7 +29,7 @@ _SHORTEST_ABBREVIATION = 3
 
 
 class LabelSet:
-    """Labels, found under any spelling that can mean only one of them."""
+    """A set of labels, each matched by any spelling that is unambiguous."""
 
     def __init__(self, labels: Sequence[str]) -> None:
         self.labels = tuple(labels)
@@ -51,7 +51,7 @@ class LabelSet:
         )
 
     def exactly(self, value: Any) -> str | None:
-        """The label that a JSON value is, but for letter case and character width."""
+        """The label that equals a JSON value, ignoring letter case and character width."""
         if not isinstance(value, str):
             if not isinstance(value, int | float):
                 return None
@@ -75,7 +75,7 @@ class LabelSet:
         return label or self._truths.get(words) or self._number(bare) or self._abbreviated(words)
 
     def may_go_on(self, written: str) -> bool:
-        """Whether a text that was cut off here might have been going to name something longer."""
+        """Whether a truncated text could be the start of a longer label."""
         words = _words(written)
         mine = self._words.get(words)
         return any(
@@ -100,7 +100,7 @@ class LabelSet:
         return self._folded.get(number[1]) or self._folded.get(f"{number[1]}.0")
 
     def _abbreviated(self, words: str) -> str | None:
-        """The one single-word label that this begins, or that it is the plural of."""
+        """The only single-word label of which this is a prefix or the plural."""
         if len(words) < _SHORTEST_ABBREVIATION or not words.isalpha():
             return None
         meant = {
@@ -114,7 +114,7 @@ class LabelSet:
         return None if several_words else label
 
 
-def is_everyday(written: str) -> bool:
+def is_common_word(written: str) -> bool:
     """Whether these characters turn up in ordinary prose without naming a label."""
     return (
         written.lower() in _EVERYDAY
@@ -124,7 +124,7 @@ def is_everyday(written: str) -> bool:
 
 
 def _words(label: str) -> str:
-    """Without the differences between `top_up`, `top-up` and `Top up?`. Signs are kept."""
+    """A form in which `top_up`, `top-up` and `Top up?` are equal. Signs are kept."""
     text = normalise(label).strip(_WRAPPING + "?") or normalise(label)
     return text if len(text) < 3 else text[0] + _SEPARATORS.sub(" ", text[1:-1]) + text[-1]
 

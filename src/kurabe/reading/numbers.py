@@ -3,8 +3,8 @@
 import re
 from fractions import Fraction
 
-from kurabe.reading.cues import declines, denied
-from kurabe.reading.numerals import Numeral, decimal, numerals, spelt_numerals, tidy
+from kurabe.reading.cues import declines, is_negated
+from kurabe.reading.numerals import Numeral, decimal, numerals, numerals_in_words, tidy
 from kurabe.reading.statements import LONGEST, Scanned, Statement, sentences
 
 _PLAIN = re.compile(r"0|-?[1-9][0-9]{0,99}")
@@ -90,7 +90,7 @@ def read_number(reply: Scanned) -> str | None:
         if (statement.open and sentence == said) or _opens_the_working(statement, sentence, reply):
             continue
         sentence = _in_symbols(sentence)
-        found = list(numerals(sentence)) or _spelt_at_head(sentence)
+        found = list(numerals(sentence)) or _leading_number_word(sentence)
         if len(found) == 1 and _ruled_out(sentence, found[0]):
             continue
         if found:
@@ -117,7 +117,7 @@ def _opens_the_working(statement: Statement, sentence: str, reply: Scanned) -> b
         return False
     if "=" in sentence:
         return "=" in later
-    return all(found.start > _head(sentence) for found in numerals(sentence))
+    return all(found.start > _number_start(sentence) for found in numerals(sentence))
 
 
 def _unmarked(reply: Scanned) -> str | None:
@@ -138,13 +138,13 @@ def _unmarked(reply: Scanned) -> str | None:
         if found := list(numerals(sentence)):
             result = _last_result(closing, sentence) if len(found) > 1 else None
             return _chosen(sentence, found, stated=False, result=result)
-    if len(ending) == 1 and len(found := list(spelt_numerals(ending[0]))) == 1:
+    if len(ending) == 1 and len(found := list(numerals_in_words(ending[0]))) == 1:
         return _chosen(ending[0], found, stated=False)
     return None
 
 
 def _last_result(working: list[str], closing: str) -> Fraction | None:
-    """What the latest calculation came to. A closing sentence usually repeats it."""
+    """The result of the last calculation. A closing sentence usually repeats it."""
     for sentence in reversed(working):
         if "=" in sentence and not sentence.endswith(closing):
             return next((each.value for each in numerals(sentence.rpartition("=")[2])), None)
@@ -157,20 +157,22 @@ def _in_symbols(sentence: str) -> str:
     return _COMES_TO.sub(r"\1 = ", sentence)
 
 
-def _head(sentence: str) -> int:
-    """Where a number would start that is given outright, after at most a word like "about"."""
+def _number_start(sentence: str) -> int:
+    """Where a directly stated number would start, after at most a word like "about"."""
     lead = _HEDGE_WORDS.match(sentence)
     return lead.end() if lead else 0
 
 
-def _spelt_at_head(sentence: str) -> list[Numeral]:
-    return [found for found in spelt_numerals(sentence) if found.start <= _head(sentence)]
+def _leading_number_word(sentence: str) -> list[Numeral]:
+    return [
+        found for found in numerals_in_words(sentence) if found.start <= _number_start(sentence)
+    ]
 
 
 def _chosen(
     sentence: str, found: list[Numeral], *, stated: bool, result: Fraction | None = None
 ) -> str | None:
-    """The one of a sentence's numbers that it gives as the answer."""
+    """Pick the answer from among a sentence's numbers."""
     shown = _ASIDE.sub(lambda aside: " " * len(aside[0]), sentence)
     if outside := [each for each in found if shown[each.end - 1] != " "]:
         found = outside
@@ -178,7 +180,7 @@ def _chosen(
         shown = sentence
     if "(" in shown and ")" not in shown and not stated:
         return None
-    stated = stated and found[0].start <= _head(sentence)
+    stated = stated and found[0].start <= _number_start(sentence)
     if stated and (explanation := _EXPLANATION.search(shown, found[0].end)):
         shown = shown[: explanation.start()]
         found = [each for each in found if each.end <= len(shown)]
@@ -187,7 +189,7 @@ def _chosen(
     else:
         held = [each for each in found if not _ruled_out(sentence, each)]
         held = [each for each in held if _is_total(sentence, each)] or held
-        chosen = (held[0] if stated else _foremost(sentence, held, result)) if held else None
+        chosen = (held[0] if stated else _main_number(sentence, held, result)) if held else None
     if chosen is None or _is_operand(sentence, chosen) or _is_hedged(sentence, chosen, found):
         return None
     return decimal(chosen.value)
@@ -199,11 +201,11 @@ def _result(sentence: str, found: list[Numeral], equals: int) -> Numeral | None:
     if after and _is_operand(sentence, after[0]):
         return found[0] if len(found) == len(after) + 1 and sentence.count("=") == 1 else None
     if len(after) > 1 and re.search(r"\b(?:so|therefore|thus|or)\b|ので", sentence[after[0].end :]):
-        return _foremost(sentence, after)
+        return _main_number(sentence, after)
     return after[0] if after else None
 
 
-def _foremost(sentence: str, found: list[Numeral], result: Fraction | None = None) -> Numeral:
+def _main_number(sentence: str, found: list[Numeral], result: Fraction | None = None) -> Numeral:
     """The number that a sentence is about: 45 in "3 shirts cost $45 in 2 shops"."""
     if len(found) == 1:
         return found[0]
@@ -224,7 +226,7 @@ def _foremost(sentence: str, found: list[Numeral], result: Fraction | None = Non
 
 
 def _is_total(sentence: str, found: Numeral) -> bool:
-    """As in "5 cats and 3 dogs, for a total of 8"."""
+    """Whether it is stated as a total, as in "5 cats and 3 dogs, for a total of 8"."""
     before = sentence[max(0, found.start - 20) : found.start]
     return before.endswith(("for a total of ", "making a total of ", "、合計", "で合計"))
 
@@ -234,7 +236,7 @@ def _ruled_out(sentence: str, found: Numeral) -> bool:
     after = re.sub(r"\A[^\W\d]{1,2}?(?=では)", "", sentence[found.end : found.end + 40])
     return (
         before.endswith(("not", "n't", "instead of", "rather than"))
-        or (not after.isascii() and denied(after, 0, 0))
+        or (not after.isascii() and is_negated(after, 0, 0))
         or after.startswith("?")
     )
 
@@ -248,7 +250,7 @@ def _is_operand(sentence: str, found: Numeral) -> bool:
 
 
 def _is_hedged(sentence: str, chosen: Numeral, found: list[Numeral]) -> bool:
-    """As in "5 or 6", and "2 hours 30 minutes", which is no one number."""
+    """Whether it is not a single number, as in "5 or 6" and "2 hours 30 minutes"."""
     for other in found:
         first, second = sorted((chosen, other), key=lambda each: each.start)
         same = first.value in (second.value, second.value * 100, second.value / 100)

@@ -1,4 +1,4 @@
-"""Numbers as people write them, read exactly."""
+"""Parsing numbers in digits, English words or kanji, as exact fractions."""
 
 import re
 import unicodedata
@@ -91,7 +91,7 @@ class Numeral(Struct, frozen=True):
 
 
 def tidy(text: str) -> str:
-    """Plain signs and digits in place of wide ones and LaTeX, as `numerals` needs them."""
+    """Replace full-width characters and LaTeX with the plain signs that `numerals` reads."""
     text = without_latex_text(fold_width(text))
     if text.isascii() and not re.search(r"[\\<'{^]", text):
         return text
@@ -110,7 +110,7 @@ def numerals(text: str) -> Iterator[Numeral]:
             yield Numeral(-value if found["minus"] or found["inner"] else value, found.start(), end)
 
 
-def spelt_numerals(text: str) -> Iterator[Numeral]:
+def numerals_in_words(text: str) -> Iterator[Numeral]:
     """The numbers written in English words or in kanji."""
     for found in _SPELT.finditer(text):
         places = "".join(str(_WORDS[word]) for word in (found[3] or "zero").lower().split())
@@ -151,7 +151,7 @@ def _value(found: re.Match[str]) -> Fraction | None:
 
 
 def _continued(text: str, value: Fraction, end: int) -> tuple[Fraction, int]:
-    """A number with the words that go on with it: "2 and a half", "2 million 500 thousand"."""
+    """Extend a number by the words that continue it: "2 and a half", "2 million 500 thousand"."""
     if half := _AND_A_HALF.match(text, end):
         value, end = value + Fraction(1, 2), half.end()
     above = 0

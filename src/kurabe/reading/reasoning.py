@@ -1,4 +1,4 @@
-"""Taking a model's private reasoning out of its reply."""
+"""Removing reasoning blocks, such as <think>, from a reply."""
 
 import re
 

@@ -33,7 +33,7 @@ _WORDS_IN_A_PHRASE = 12
 
 
 def read_short_answer(reply: Scanned, *, reasoned: bool = False) -> str | None:
-    """The last answer stated, else what an unmarked reply opens or, if `reasoned`, ends with."""
+    """The last stated answer; else the reply's first phrase or, if `reasoned`, its last."""
     for statement in reply.statements:
         if statement.enclosed:
             return _unwrapped(without_latex_text(statement.text)) or None
@@ -96,7 +96,7 @@ def _is_phrase(sentence: str) -> bool:
 
 
 def _first_sentence(line: str) -> str:
-    """Up to a full stop that a whole sentence follows, so that names and titles keep theirs."""
+    """The first sentence. A full stop within a name or a title does not end it."""
     if plain := _BEFORE_A_SENTENCE.search(line):
         line = line[: plain.end()]
     end = 0
@@ -110,7 +110,7 @@ def _first_sentence(line: str) -> str:
 
 
 def _phrase(sentence: str) -> str | None:
-    """Without the emphasis, quotes, full stop and explanation around an answer."""
+    """Strip the emphasis, quotes, full stop and explanation from around an answer."""
     text = without_latex_text(sentence).strip().removeprefix("- ")
     if set_off := _SET_OFF.match(text):
         text = set_off[1] or set_off[2] or set_off[3]

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from kurabe.core.text import as_text, fold
-from kurabe.reading.cues import before_next_example, corrects, doubted
+from kurabe.reading.cues import before_next_example, corrects, is_hypothetical
 from kurabe.reading.jsontext import JsonSpan, json_spans
 from kurabe.reading.reasoning import visible_text
 
@@ -49,7 +49,7 @@ _FULL_STOP = re.compile(r"[。\n]|[.!?][*\"'”)]{0,2}+\s")
 
 
 class Statement(Struct, frozen=True):
-    """What a reply puts forward as its answer, not yet read as any kind of value."""
+    """The text that a reply states as its answer, before it is parsed."""
 
     text: str
     """From the marker to the end of its line, or all that the marker's brackets hold."""
@@ -100,7 +100,7 @@ def sentences(text: str) -> Iterator[str]:
 
 
 def without_latex_text(text: str) -> str:
-    r"""With `\text{apples}` and its kin reduced to what they hold."""
+    r"""With `\text{apples}` and similar commands replaced by their contents."""
     return _LATEX_TEXT.sub(r"\1", _LATEX_TEXT.sub(r"\1", text)) if "\\" in text else text
 
 
@@ -144,7 +144,7 @@ def _after(marker: re.Match[str], text: str, cut: bool) -> Statement | None:
         if close is not None:
             return Statement(text[at:close].strip(), start, close + 1, enclosed=True)
     elif _ABOUT_ANOTHER.search(text, max(0, start - 24), start) or (
-        marker.lastgroup is None and doubted(text, start, start)
+        marker.lastgroup is None and is_hypothetical(text, start, start)
     ):
         return None
     gap = _GAP.match(text, at, at + LONGEST)

@@ -39,7 +39,7 @@ _MOST_ACTIONS = 50
 
 
 class Action(Struct, frozen=True):
-    """Something that an agent does."""
+    """An agent's action: a tool call, a world's command, or a final answer."""
 
     text: str
     """All of it: `search[red hat]`, or `go to desk 1`."""
@@ -95,7 +95,7 @@ def sections(text: str) -> Iterator[Section]:
 
 
 def read_step(reply: str, *, cut: bool = False) -> AgentStep | None:
-    """The first complete step, or None. If the reply was `cut`, one that may go on is not."""
+    """The first complete step, or None. In a `cut` reply, the step must visibly end."""
     text = visible_text(reply).replace("\r\n", "\n")
     cut = cut and not reply.endswith("\n")
     parts = list(sections(text))
@@ -206,7 +206,7 @@ def _call(text: str, start: int, limit: int) -> tuple[Action, int] | None:
 
 
 def _bare_call(text: str) -> _Found:
-    """A line that is an action and nothing else, without its keyword."""
+    """An action that is alone on its line, with no "Action:" before it."""
     if (line := _BARE_CALL.search(text)) and (call := _call(text, line.end(), len(text))):
         return call[0], line.start(), call[1]
     return None

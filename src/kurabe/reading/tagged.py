@@ -28,12 +28,12 @@ def letters(text: str) -> str:
 
 
 def spelling(words: Words) -> str:
-    """The letters that some words spell."""
+    """The words' text joined, in the form that `letters` gives."""
     return "".join(letters(word) for word, _ in words)
 
 
 def write_tagged(words: Words) -> str:
-    """Words in the form of a reply."""
+    """Write words as a reply would: `word_TAG|word_TAG`."""
     return "|".join(f"{word}_{tag}" for word, tag in words)
 
 
@@ -188,13 +188,13 @@ def _within(line: str, start: int, end: int, source: str) -> bool:
 
 
 def _pieces(word: str, source: str) -> list[str]:
-    """A bar inside a word parts words that were given no tag, unless the sentence has it."""
+    """Split a word at `|` into untagged words, unless the sentence itself has that bar."""
     parts = [word] if letters(word) in source else re.split(_BAR, word)
     return [" ".join(part.split()) for part in parts if part.strip()]
 
 
 def _nearest(passages: list[Words], source: str) -> Words | None:
-    """The passage most like the sentence; of equals, the last. The rest are asides or drafts."""
+    """The passage most like the sentence; in a tie, the last. The rest are asides or drafts."""
     if len(passages) < 2:
         return passages[0] if passages else None
 

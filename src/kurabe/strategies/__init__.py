@@ -1,1 +1,1 @@
-"""Ways of asking."""
+"""Strategies: zero-shot, few-shot, chain of thought, votes, fallbacks and agents."""

@@ -42,7 +42,7 @@ class WithExamples(Strategy, frozen=True, kw_only=True):
         return pool.reachable(self.count(), self.pick, self.draw)
 
     def request(self, problem: Problem, context: Context, style: Style) -> Request:
-        """The prompt for a problem, with nothing else set."""
+        """A request that holds only the problem's messages, examples included."""
         wanted = self.count()
         examples = problem.pool.draw(wanted, self.pick, self.draw, problem)
         if len(examples) < wanted:
@@ -59,7 +59,7 @@ class Asking(WithExamples, frozen=True, kw_only=True):
     """One prompt and one reply, read by the task."""
 
     constrained: bool = False
-    """Hold the reply to the task's schema or pattern."""
+    """Constrain decoding to the task's JSON Schema or regular expression."""
     early: bool = False
     """Stop generating once the answer is complete."""
     temperature: Temperature | None = None

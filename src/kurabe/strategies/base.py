@@ -1,16 +1,17 @@
 """The `Strategy` base class, and the problem that a strategy is given."""
 
 import re
+import tomllib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import cached_property
-from pathlib import PurePath
+from functools import cache, cached_property
+from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from msgspec import NODEFAULT, Struct
 from msgspec.structs import FieldInfo, astuple, fields, replace
 
 from kurabe.calls.context import MOST_CALLS, Context
-from kurabe.core.case import Case, Fields
+from kurabe.core.case import Case, Fields, Language
 from kurabe.core.errors import KurabeError
 from kurabe.core.objects import object_name, state_hash
 from kurabe.core.outcome import Outcome
@@ -168,6 +169,13 @@ class Strategy(Struct, frozen=True, dict=True):
             elif value != _default(field) or field.name in self.always_shown:
                 arguments.append(f"{field.name}={_argument(value)}")
         return scrub(f"{self.name}({', '.join(arguments)})") if arguments else self.name
+
+
+@cache
+def wording(language: Language) -> dict[str, Any]:
+    """The strategies' own prompts and built-in worked examples, from prompts/LANGUAGE.toml."""
+    file = Path(__file__).parent / "prompts" / f"{language}.toml"
+    return tomllib.loads(file.read_text(encoding="utf-8"))
 
 
 def check_calls(strategy: Strategy) -> None:

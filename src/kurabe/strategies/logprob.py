@@ -22,7 +22,7 @@ class Logprob(WithExamples, frozen=True):
     """Score every possible answer as the reply, and take the likeliest.
 
     With `calibrate=batch`, each answer's mean score over a sample of the inputs is taken off
-    first, which removes the model's liking for a label whatever the input.
+    first, which removes the model's bias towards a label (batch calibration).
     """
 
     name: ClassVar[str] = "logprob"

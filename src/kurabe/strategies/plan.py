@@ -18,18 +18,9 @@ from kurabe.environments.tool import Toolbox
 from kurabe.reading.jsontext import json_spans
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import read_step
-from kurabe.strategies.agent import (
-    BARE,
-    Agent,
-    Limit,
-    answer_form,
-    conclude,
-    list_actions,
-    wording,
-)
-from kurabe.strategies.base import Problem, Setting
+from kurabe.strategies.agent import Agent, Limit, answer_form, conclude, list_actions, unfinished
+from kurabe.strategies.base import Problem, Setting, wording
 
-_ROLE_TOKENS = 256
 _MOST_STEPS = 10
 _TEXT = {"type": "string"}
 _FLAG = {"type": "boolean"}
@@ -68,11 +59,9 @@ class Plan(Agent, frozen=True):
                     await roles.execute(left.pop(0))
                     done += 1
                 if not left and (answer := await roles.respond()) is not None:
-                    return conclude(problem, answer, roles.last, "", tidy=roles.tidy)
+                    return conclude(problem, answer, roles.last, "", well_formed=roles.well_formed)
         cause = f"there was no answer after {self.rounds} rounds"
-        if roles.cut:
-            cause += f"; {roles.cut} replies hit the token limit, which --max-tokens raises"
-        return Outcome("unfinished", None, roles.last, cause=cause, formatted=roles.tidy)
+        return unfinished(cause, roles.last, roles.cut, well_formed=roles.well_formed)
 
 
 @dataclass
@@ -88,9 +77,9 @@ class _Roles:
     tools: Environment
     messages: list[Message]
     pending: str = ""
-    """What the next turn must first be told."""
+    """Text to put before the next role's prompt."""
     last: str = ""
-    tidy: bool = True
+    well_formed: bool = True
     cut: int = 0
 
     def __post_init__(self) -> None:
@@ -156,15 +145,9 @@ class _Roles:
         self.messages.append(Message("user", paragraphs(self.pending, asked)))
         self.pending = ""
         schema = {"type": "object", "properties": members, "required": list(members)}
-        request = Request(
-            tuple(self.messages),
-            shared=self._shared,
-            max_tokens=self.agent.max_tokens,
-            temperature=self.agent.temperature,
-            schema=schema | {"additionalProperties": False} if role.capabilities.schema else None,
-        )
-        tokens = max(_ROLE_TOKENS, self.problem.task.max_tokens(self.problem.fields, BARE))
-        completion = await role.ask(request, tokens=tokens)
+        strict = schema | {"additionalProperties": False} if role.capabilities.schema else None
+        request = Request(tuple(self.messages), shared=self._shared, schema=strict)
+        completion = await self.agent.ask(self.problem, role, request)
         self.last, said = completion.text, visible_text(completion.text)
         if spans := json_spans(said):  # What follows the role's own reply is made up.
             said = said[: spans[0].end] if isinstance(spans[0].value, dict) else said
@@ -179,7 +162,7 @@ class _Roles:
     def _report(self, role: Context, result: Any, *, ok: bool, otherwise: str) -> None:
         role.step.output = as_text(result)
         if not ok:
-            self.tidy = False
+            self.well_formed = False
             role.step.note = f"a reply could not be read, so {otherwise}"
 
 

@@ -1,4 +1,4 @@
-"""ReAct: a thought, an action and an observation, until there is an answer."""
+"""ReAct (Yao et al. 2022): a thought, an action and an observation, until there is an answer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -14,25 +14,16 @@ from kurabe.environments.tool import Toolbox
 from kurabe.reading.jsontext import strict_json
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import Action, AgentStep, read_step, sections
-from kurabe.strategies.agent import (
-    BARE,
-    Agent,
-    Limit,
-    answer_form,
-    conclude,
-    list_actions,
-    wording,
-)
-from kurabe.strategies.base import Problem, Setting
+from kurabe.strategies.agent import Agent, Limit, answer_form, conclude, list_actions, unfinished
+from kurabe.strategies.base import Problem, Setting, wording
 from kurabe.strategies.worked import Example, Thoughts, read_worked, worked_examples
 
 MOST_CALLS_AT_ONCE = 8
-_STEP_TOKENS = 256
 _STOP = ("\nObservation:", "\n観察:")
 
 
 class Acting(Agent, frozen=True):
-    """The loop. At the step limit it is `unfinished`: no answer is forced out of the model."""
+    """The loop of `react` and `act`. At the step limit it is `unfinished`: no answer is forced."""
 
     acts: ClassVar[bool] = True
 
@@ -71,8 +62,8 @@ class Acting(Agent, frozen=True):
         assert problem.environment is not None
         environment = problem.environment()
         native = self.native and context.capabilities.tools and bool(environment.tools)
+        tools = tuple(environment.tools) if native else ()
         limit = self.steps or environment.steps
-        tokens = max(_STEP_TOKENS, problem.task.max_tokens(problem.fields, BARE))
         async with self.opened(environment) as first:
             offered = self._worked(problem, environment)
             examples = [example for example in offered if not example.gives_away(problem)]
@@ -82,21 +73,12 @@ class Acting(Agent, frozen=True):
             shared = len(messages) - 1
             episode = _Episode(self, problem, context, environment, messages)
             for _ in range(limit):
-                request = Request(
-                    tuple(messages),
-                    shared=shared,
-                    max_tokens=self.max_tokens,
-                    temperature=self.temperature,
-                    stop=_STOP,
-                    tools=tuple(environment.tools) if native else (),
-                )
-                completion = await context.ask(request, tokens=tokens)
-                if outcome := await episode.take(completion):
+                request = Request(tuple(messages), shared=shared, stop=_STOP, tools=tools)
+                completion = await self.ask(problem, context, request)
+                if outcome := await episode.handle(completion):
                     return outcome
         cause = f"the limit of {limit} steps was reached"
-        if episode.cut:
-            cause += f"; {episode.cut} replies hit the token limit, which --max-tokens raises"
-        return Outcome("unfinished", None, completion.text, cause=cause, formatted=episode.tidy)
+        return unfinished(cause, completion.text, episode.cut, well_formed=episode.well_formed)
 
     def _built_in(self, environment: Environment) -> bool:
         """Whether it shows the built-in worked examples."""
@@ -176,13 +158,13 @@ class _Episode:
     context: Context
     environment: Environment
     messages: list[Message]
-    tidy: bool = True
+    well_formed: bool = True
     """No step so far was malformed."""
     cut: int = 0
     over: bool = False
 
-    async def take(self, completion: Completion) -> Outcome | None:
-        """Act on a reply. There is an outcome once the attempt is over."""
+    async def handle(self, completion: Completion) -> Outcome | None:
+        """Act on a reply, and return the outcome if that ends the attempt."""
         text, cut = completion.text, completion.finish == "length"
         if completion.finish == "refusal":
             return Outcome("unreadable", output=text, cause="the model refused", formatted=False)
@@ -191,22 +173,24 @@ class _Episode:
         step = read_step(text, cut=cut) or (None if cut else self._plain_answer(text))
         if step is None:
             self.cut += cut
-            self._complain(visible_text(text), "cut" if cut else "malformed")
+            self._report_malformed(visible_text(text), "cut" if cut else "malformed")
             return None
         action = step.action
         if action.final is not None and not self.problem.task.interactive:
-            return conclude(self.problem, action.final, text, step.thought, tidy=self.tidy)
+            return conclude(
+                self.problem, action.final, text, step.thought, well_formed=self.well_formed
+            )
         observation = self._words("over")
         if not self.over:
             observation, self.over, reward = await self.environment.perform(action, self.context)
             if self.over and self.problem.task.interactive:
-                return Outcome("answered", {"reward": reward}, text, formatted=self.tidy)
+                return Outcome("answered", {"reward": reward}, text, formatted=self.well_formed)
         said = f"Action: {action.text}" if self.agent.thinking() == "none" else step.said
         self._observe(said, observation)
         return None
 
     def _plain_answer(self, text: str) -> AgentStep | None:
-        """A model that calls tools natively ends by simply answering."""
+        """After a native tool call, read a reply in plain prose as the final answer."""
         said = visible_text(text)
         if self.messages[-1].role != "tool" or not said:
             return None
@@ -221,10 +205,12 @@ class _Episode:
             # Servers refuse a history that holds broken arguments, so this turn goes back as text.
             self.cut += completion.finish == "length"
             written = (f"Action: {call.name}[{call.arguments}]" for call in calls)
-            self._complain("\n".join([said, *written]).strip(), "broken")
+            self._report_malformed("\n".join([said, *written]).strip(), "broken")
             return None
         if (final := actions[0].final) is not None:
-            return conclude(self.problem, final, actions[0].text, said, tidy=self.tidy)
+            return conclude(
+                self.problem, final, actions[0].text, said, well_formed=self.well_formed
+            )
         self.messages.append(Message("assistant", completion.text, calls, native=completion.native))
         for number, (call, action) in enumerate(zip(calls, actions, strict=True)):
             observation = self._words("too_many").format(most=MOST_CALLS_AT_ONCE)
@@ -234,8 +220,8 @@ class _Episode:
             self.messages.append(Message("tool", shown, tool_call_id=call.id))
         return None
 
-    def _complain(self, said: str, why: str) -> None:
-        self.tidy = False
+    def _report_malformed(self, said: str, why: str) -> None:
+        self.well_formed = False
         hint = "" if self.problem.task.interactive else self._words("to_finish")
         self._observe(said or self._words("empty"), self._words(why) + hint)
 

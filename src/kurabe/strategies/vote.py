@@ -1,4 +1,4 @@
-"""Sampling a strategy several times, and taking the commonest answer."""
+"""Self-consistency: sampling a strategy several times, and taking the majority answer."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,11 +12,15 @@ from msgspec.structs import replace
 from kurabe.calls.context import Context, together
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
+from kurabe.core.request import Message, Request
+from kurabe.core.text import as_text
+from kurabe.models.base import PromptTooLong
+from kurabe.reading.jsontext import json_values
+from kurabe.reading.reasoning import visible_text
 from kurabe.stats.votes import is_confident, is_decided
 from kurabe.strategies.asking import Temperature
-from kurabe.strategies.base import Problem, Setting, Strategy
+from kurabe.strategies.base import Problem, Setting, Strategy, wording
 from kurabe.strategies.logprob import Logprob
-from kurabe.strategies.merger import merge_by_model
 from kurabe.tasks.base import Task
 
 
@@ -67,14 +71,14 @@ class Vote(Strategy, frozen=True):
             )
         answers = [sample.answer for sample in samples if sample.status == "answered"]
         by_model = answers and self.merge == "model"
-        merged = await merge_by_model(problem, context, answers) if by_model else None
+        merged = await _merge_by_model(problem, context, answers) if by_model else None
         return count_votes(task, samples, context.random("tie"), merged)
 
     def _temperature(self, context: Context) -> float:
-        told = context.temperature if self.temperature is None else self.temperature
-        if told == 0 and self.n > 1:
+        chosen = context.temperature if self.temperature is None else self.temperature
+        if chosen == 0 and self.n > 1:
             context.note(f"{self} ran at temperature 0, so its samples can hardly differ.")
-        return self.inner.vote_temperature if told is None else told
+        return self.inner.vote_temperature if chosen is None else chosen
 
     def _next_wave(self, counts: list[int], drawn: int, *, whole: bool) -> int:
         """How many samples to draw at once: the fewest that could end the vote."""
@@ -121,3 +125,53 @@ def count_votes(
 def _tally(task: Task, samples: Sequence[Outcome]) -> list[int]:
     votes = Counter(task.key(sample.answer) for sample in samples if sample.status == "answered")
     return sorted(votes.values(), reverse=True)
+
+
+async def _merge_by_model(
+    problem: Problem, context: Context, answers: Sequence[Any]
+) -> tuple[Any, float] | None:
+    """Have the model pick the majority answer, with its votes. None: count equal answers."""
+    task = problem.task
+    keys = [task.key(answer) for answer in answers]
+    if len(set(keys)) == 1:
+        return None
+    listing = "\n".join(f"[{number}] {as_text(a)}" for number, a in enumerate(answers, 1))
+    messages = (
+        Message("system", wording(task.language)["vote"]["merger"]),
+        Message("user", f"{problem.prompt.input(problem.fields, problem.extra)}\n\n{listing}"),
+    )
+    schema = _majority_schema(len(answers)) if context.capabilities.schema else None
+    with context.within("merger") as merger:
+        try:
+            request = Request(messages, shared=1, temperature=0.0, schema=schema)
+            reply = (await merger.ask(request, tokens=32 + 4 * len(answers))).text
+        except PromptTooLong:
+            reply = ""
+        chosen = {
+            keys[number - 1] for number in _majority_numbers(reply) if 1 <= number <= len(answers)
+        }
+        # Equal answers stand or fall together, so a group smaller than theirs is no majority.
+        group = [answer for answer, key in zip(answers, keys, strict=True) if key in chosen]
+        if len(group) < max(map(keys.count, keys)):
+            merger.step.note = "it named no majority, so equal answers were counted instead"
+            context.note("Some votes' merger named no majority; equal answers were counted there.")
+            return None
+    return task.merge(group, context.random("tie"))[0], len(group)
+
+
+def _majority_numbers(reply: str) -> list[int]:
+    for value in reversed(json_values(visible_text(reply))):
+        listed = value.get("majority") if isinstance(value, dict) else value
+        if isinstance(listed, list):
+            return [int(text) for item in listed if (text := str(item)).isdecimal()]
+    return []
+
+
+def _majority_schema(count: int) -> dict[str, Any]:
+    number = {"type": "integer", "enum": list(range(1, count + 1))}
+    return {
+        "type": "object",
+        "properties": {"majority": {"type": "array", "items": number, "maxItems": count}},
+        "required": ["majority"],
+        "additionalProperties": False,
+    }

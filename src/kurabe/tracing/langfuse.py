@@ -91,7 +91,7 @@ def _level(span: Span) -> str | None:
 
 
 def _usage_details(usage: Usage) -> dict[str, int]:
-    """Langfuse adds these up, so they must not overlap."""
+    """Token counts by kind. Langfuse adds them up, so they must not overlap."""
     parts = {
         "input_cached_tokens": usage.cache_read,
         "input_cache_creation": usage.cache_write,

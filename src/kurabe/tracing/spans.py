@@ -14,7 +14,7 @@ from kurabe.core.text import as_text, digest
 from kurabe.store.store import Store
 
 Attributes = dict[str, Any]
-"""Those whose value is None or "" are not sent."""
+"""A span's attributes. Those whose value is None or "" are not sent."""
 
 _PROVIDERS = {"hf": "huggingface"}
 
@@ -57,7 +57,7 @@ class SpanMaker:
         # A judge works after the strategy has ended.
         root.seconds = max(span.start + span.seconds for span in (root, *rest)) - root.start
         root.error = (record.cause or "error") if failed else None
-        root.attributes |= self._about(record)
+        root.attributes |= self._record_attributes(record)
         if self._content:
             root.input = self._store.case_at(run.data_hash, record.position).fields
             root.output = record.answer
@@ -68,7 +68,7 @@ class SpanMaker:
             }
         return [root, *rest]
 
-    def _about(self, record: Record) -> Attributes:
+    def _record_attributes(self, record: Record) -> Attributes:
         arm = self._run.arms[record.arm]
         about = {
             "run": self._run.id,
@@ -137,12 +137,12 @@ class SpanMaker:
             span.usage = completion.usage
             span.attributes |= _reply_attributes(completion)
         if self._content:
-            span.input = [{"role": m.role, "content": _as_shown(m)} for m in request.messages]
+            span.input = [{"role": m.role, "content": _message_text(m)} for m in request.messages]
             span.attributes["gen_ai.input.messages"] = as_text(list(map(_turn, request.messages)))
         if self._content and completion:
             reply = Message("assistant", completion.text, completion.tool_calls)
             turn = _turn(reply, completion.reasoning) | {"finish_reason": _finish(completion)}
-            span.output = _as_shown(reply)
+            span.output = _message_text(reply)
             span.attributes["gen_ai.output.messages"] = as_text([turn])
 
 
@@ -204,7 +204,7 @@ def _turn(message: Message, reasoning: str = "") -> dict[str, Any]:
     return {"role": message.role, "parts": parts}
 
 
-def _as_shown(message: Message) -> str:
+def _message_text(message: Message) -> str:
     calls = [f"{call.name}({call.arguments})" for call in message.tool_calls]
     return "\n".join(filter(None, [message.content, *calls]))
 

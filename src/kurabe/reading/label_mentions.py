@@ -1,4 +1,4 @@
-"""Telling which label a reply in prose settles on."""
+"""Finding the labels that a reply in prose mentions, and choosing its answer among them."""
 
 import re
 from collections import deque
@@ -8,8 +8,8 @@ from itertools import islice
 
 from msgspec import Struct
 
-from kurabe.reading.cues import REACH, corrects, declines, denied, doubted
-from kurabe.reading.labelset import LabelSet, is_everyday
+from kurabe.reading.cues import WINDOW, corrects, declines, is_hypothetical, is_negated
+from kurabe.reading.labelset import LabelSet, is_common_word
 
 _ENDS_KEPT = 200  # A reply stuck in a loop can name labels without end; its answer is at one end.
 _MARKS = r"""[ \t*_`"'“”‘’「」『』【】\[\]()<>{}$#]*+"""
@@ -90,10 +90,10 @@ _RULED_OUT = re.compile(
 _CONCEDED = re.compile(r"\b(?:although|though|while|despite|at first|initially)\b[^,]*\Z", re.I)
 
 
-class Force(IntEnum):
-    """How plainly a label is put forward as the answer."""
+class Strength(IntEnum):
+    """How explicitly a label is given as the answer."""
 
-    DENIED = 0
+    NEGATED = 0
     MENTIONED = 1
     SAID = 2
     """As in: the acting is positive."""
@@ -105,89 +105,93 @@ class Force(IntEnum):
     """After a key such as "Label:", or alone on the first line."""
 
 
-class Verdict(Struct, frozen=True):
-    """A label put forward at some place in a reply."""
+class Mention(Struct, frozen=True):
+    """One occurrence of a label in a reply."""
 
     label: str
     start: int
     end: int
-    force: Force
+    strength: Strength
 
 
-def verdicts(text: str, labels: LabelSet, *, cut: bool) -> list[Verdict]:
-    """Every label that the text puts forward or denies. Its width must be folded."""
+def find_mentions(text: str, labels: LabelSet, *, cut: bool) -> list[Mention]:
+    """Every label that the text asserts or negates. Its width must be folded."""
     mentions = labels.mentions(text)
     kept = [*islice(mentions, _ENDS_KEPT), *deque(mentions, _ENDS_KEPT)]
     found = []
     for (label, start, end), listed in zip(kept, _listed(text, kept), strict=True):
         if cut and _is_open(text, end) and labels.may_go_on(text[start:]):
             continue
-        if (force := _force(text, start, end, listed)) is not None:
-            found.append(Verdict(label, start, end, force))
-    given = [verdict.start for verdict in found if verdict.force is Force.GIVEN]
+        if (strength := _strength(text, start, end, listed)) is not None:
+            found.append(Mention(label, start, end, strength))
+    given = [mention.start for mention in found if mention.strength is Strength.GIVEN]
     for slot in islice(_SLOT.finditer(text), _ENDS_KEPT):
         start, end = slot.span(1)
         named = labels.named(slot[1], whole=not (cut and end == len(text)))
         if named and not any(start <= place < end for place in given):
-            found.append(Verdict(named, start, end, Force.GIVEN))
+            found.append(Mention(named, start, end, Strength.GIVEN))
     return found
 
 
-def settle(
-    text: str, found: Sequence[Verdict], labels: LabelSet, *, cut: bool, reasoned: bool
-) -> Verdict | None:
-    """The verdict that stands, or None where a careful reader could not tell."""
-    force = max((verdict.force for verdict in found), default=None)
-    if force is None:
+def choose_mention(
+    text: str, found: Sequence[Mention], labels: LabelSet, *, cut: bool, reasoned: bool
+) -> Mention | None:
+    """The mention that is the answer, or None if the reply is ambiguous."""
+    strength = max((mention.strength for mention in found), default=None)
+    if strength is None:
         return None
-    best = sorted((verdict for verdict in found if verdict.force is force), key=lambda v: v.start)
-    if force is Force.GIVEN:
+    best = sorted(
+        (mention for mention in found if mention.strength is strength), key=lambda v: v.start
+    )
+    if strength is Strength.GIVEN:
         return best[-1] if reasoned else _first_uncorrected(text, best)
     if cut:
-        least = Force.CONCLUDED if reasoned else Force.JUDGED
+        least = Strength.CONCLUDED if reasoned else Strength.JUDGED
         going_on = text + " and"  # The end of a cut text ends no clause.
-        best = [each for each in best if force >= least and _ENDS_CLAUSE.match(going_on, each.end)]
+        best = [
+            each for each in best if strength >= least and _ENDS_CLAUSE.match(going_on, each.end)
+        ]
     if not best or declines(text[best[-1].end :]):
         return None
-    if force >= Force.JUDGED:
-        return best[-1] if reasoned or force is Force.CONCLUDED else best[0]
+    if strength >= Strength.JUDGED:
+        return best[-1] if reasoned or strength is Strength.CONCLUDED else best[0]
     return _by_elimination(text, found, best, labels)
 
 
 def _by_elimination(
-    text: str, found: Sequence[Verdict], best: Sequence[Verdict], labels: LabelSet
-) -> Verdict | None:
-    """With no plain verdict, a reply must speak for one label only, or against one of two."""
+    text: str, found: Sequence[Mention], best: Sequence[Mention], labels: LabelSet
+) -> Mention | None:
+    """With no explicit answer, accept the only label favoured, or the other of two."""
     last = best[-1]
     if len({each.label for each in best}) > 1 or declines(text[: last.start] + text[last.end :]):
         return None
     if (undecided := _UNDECIDED.search(text)) and labels.named(undecided[1]) != last.label:
         return None
-    if len(text) > 3 * REACH and text.rstrip()[-1].isalnum():
+    if len(text) > 3 * WINDOW and text.rstrip()[-1].isalnum():
         return None  # A long reply that stops mid-sentence was cut off, whatever its source says.
-    if last.force is not Force.DENIED:
+    if last.strength is not Strength.NEGATED:
         later = (each for each in found if each.start > last.start and each.label == last.label)
         return None if any(_is_ruled_out(text, each) for each in later) else last
     if len(labels.labels) == 2 and _is_ruled_out(text, last):
         (other,) = set(labels.labels) - {last.label}
-        return Verdict(other, last.start, last.end, Force.SAID)
+        return Mention(other, last.start, last.end, Strength.SAID)
     return None
 
 
-def _is_ruled_out(text: str, verdict: Verdict) -> bool:
-    """As in "it is not spam", which says more than "it has no spam links"."""
-    return verdict.force is Force.DENIED and (
-        _RULED_OUT.search(text, max(0, verdict.start - REACH), verdict.start) is not None
-        or text.startswith(("ではありません", "ではない"), verdict.end)
+def _is_ruled_out(text: str, mention: Mention) -> bool:
+    """Whether the label itself is negated: "it is not spam", but not "it has no spam links"."""
+    return mention.strength is Strength.NEGATED and (
+        _RULED_OUT.search(text, max(0, mention.start - WINDOW), mention.start) is not None
+        or text.startswith(("ではありません", "ではない"), mention.end)
     )
 
 
-def _first_uncorrected(text: str, given: Sequence[Verdict]) -> Verdict:
-    """A model that was to answer at once goes on to other examples, unless it corrects itself."""
+def _first_uncorrected(text: str, given: Sequence[Mention]) -> Mention:
+    """The first answer or its correction. Later ones belong to examples that it made up."""
     standing = given[0]
-    for verdict in given[1:]:
-        if corrects(text, standing.end, verdict.start):
-            standing = verdict
+    for mention in given[1:]:
+        if corrects(text, standing.end, mention.start):
+            standing = mention
     return standing
 
 
@@ -210,36 +214,38 @@ def _listed(text: str, mentions: Sequence[tuple[str, int, int]]) -> Iterator[boo
 
 def _is_open(text: str, end: int) -> bool:
     """Whether the text stops in the words that follow `end`."""
-    return len(text) - end < REACH and not re.search(r"[^\w -]", text[end:])
+    return len(text) - end < WINDOW and not re.search(r"[^\w -]", text[end:])
 
 
-def _force(text: str, start: int, end: int, listed: bool) -> Force | None:
-    before = text[max(0, start - 2 * REACH) : start]
-    after = text[end : end + REACH]
-    everyday = is_everyday(text[start:end])
+def _strength(text: str, start: int, end: int, listed: bool) -> Strength | None:
+    before = text[max(0, start - 2 * WINDOW) : start]
+    after = text[end : end + WINDOW]
+    everyday = is_common_word(text[start:end])
     closes = bool(_ENDS_CLAUSE.match(after) or (not before and _A_SUBJECT.match(after)))
     if not before and _NUMBERED.match(text):
         return None
     if listed or (everyday and not closes and not _JUDGED_AFTER.match(after)):
         return None
-    if _KEYED.search(before[-40:]) and not denied(after, 0, 0):
-        return Force.GIVEN
+    if _KEYED.search(before[-40:]) and not is_negated(after, 0, 0):
+        return Strength.GIVEN
     if _STARTS_LINE.search(before) and _ENDS_LINE.match(after):
-        return Force.GIVEN if start == len(before) == len(before.lstrip()) else Force.CONCLUDED
-    if denied(text, start, end):
-        return Force.DENIED
-    if doubted(text, start, end) or _IN_PART.search(before[-8:]):
+        return (
+            Strength.GIVEN if start == len(before) == len(before.lstrip()) else Strength.CONCLUDED
+        )
+    if is_negated(text, start, end):
+        return Strength.NEGATED
+    if is_hypothetical(text, start, end) or _IN_PART.search(before[-8:]):
         return None
-    force = _force_in_sentence(before, after, closes)
-    return None if everyday and force is Force.MENTIONED else force
+    strength = _strength_in_sentence(before, after, closes)
+    return None if everyday and strength is Strength.MENTIONED else strength
 
 
-def _force_in_sentence(before: str, after: str, closes: bool) -> Force:
+def _strength_in_sentence(before: str, after: str, closes: bool) -> Strength:
     sentence = _SENTENCE_END.split(before)[-1]
     if closes and not before.strip(" *_`\"'“「[(#"):
-        return Force.CONCLUDED
+        return Strength.CONCLUDED
     if _CONCEDED.search(sentence):
-        return Force.MENTIONED
+        return Strength.MENTIONED
     judged = (
         _JUDGED.search(sentence)
         or _JUDGED_AFTER.match(after)
@@ -247,7 +253,7 @@ def _force_in_sentence(before: str, after: str, closes: bool) -> Force:
         or (_STARTS_SENTENCE.search(before) and _ENDS_LINE.match(after))
     )
     if not (judged or _SAID.search(sentence) or _SAID_AFTER.match(after)):
-        return Force.MENTIONED
+        return Strength.MENTIONED
     if _CONCLUDING.search(sentence):
-        return Force.CONCLUDED
-    return Force.JUDGED if judged else Force.SAID
+        return Strength.CONCLUDED
+    return Strength.JUDGED if judged else Strength.SAID
