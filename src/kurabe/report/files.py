@@ -26,11 +26,15 @@ def write_report(
     """Write a page, a table or a chart, or into a folder all of them. Returns the files."""
     target, suffix = Path(path), Path(path).suffix.lower()
     if target.is_dir() or str(path).endswith(("/", os.sep)) or not (suffix or target.exists()):
-        return [
-            file
-            for name, of_chart, of_table in _folder_contents(summary, chart, table)
-            for file in write_report(store, info, summary, target / name, of_chart, of_table)
-        ]
+        everything = not (chart or table)
+        written = write_report(store, info, summary, target / "report.html") if everything else []
+        for name in tables_of(summary) if everything else filter(None, [table]):
+            for end in _TABLES:
+                written += write_report(store, info, summary, target / (name + end), table=name)
+        for name in charts_of(summary) if everything else filter(None, [chart]):
+            for end in _CHARTS:
+                written += write_report(store, info, summary, target / (name + end), chart=name)
+        return written
     if suffix not in (*_PAGES, *_TABLES, *_CHARTS):
         raise KurabeError(
             f"{path}: the name must end in .html, .md, .csv, .tex, .svg or .png, or be a folder."
@@ -50,20 +54,6 @@ def write_report(
     else:
         _write_chart(summary, chart or "scores", target)
     return [target]
-
-
-def _folder_contents(
-    summary: Summary, chart: str | None, table: str | None
-) -> list[tuple[str, str | None, str | None]]:
-    """Each file's name, with its chart or its table."""
-    everything = not (chart or table)
-    table_names = list(tables_of(summary)) if everything else [table] if table else []
-    chart_names = list(charts_of(summary)) if everything else [chart] if chart else []
-    return [
-        *([("report.html", None, None)] if everything else []),
-        *((name + suffix, None, name) for name in table_names for suffix in _TABLES),
-        *((name + suffix, name, None) for name in chart_names for suffix in _CHARTS),
-    ]
 
 
 def _write_chart(summary: Summary, name: str, path: Path) -> None:

@@ -7,9 +7,12 @@ from msgspec.structs import asdict, replace
 
 from kurabe.analysis.summary import ArmSummary, Comparison, Estimate, Summary
 from kurabe.analysis.wording import counted, percent
+from kurabe.core.outcome import STATUSES
 from kurabe.core.table import ConfusionMatrix, Interval, ReportRow, ReportTable, RowName, hundredths
 from kurabe.report import formatting as fmt
 from kurabe.tasks.registry import display_of
+
+_ARM_COLUMNS = ("model", "prompt", "strategy", "noise", "cases", "eliminated")
 
 
 def tables_of(summary: Summary) -> dict[str, ReportTable]:
@@ -35,17 +38,21 @@ def tables_of(summary: Summary) -> dict[str, ReportTable]:
 
 def task_tables(summary: Summary) -> dict[str, ReportTable]:
     """The tables that the run's task adds."""
-    return display_of(summary.task).tables(summary.sections, [arm.name for arm in summary.arms])
+    names = [arm.name for arm in summary.arms]
+    return display_of(summary.task).tables(summary.sections, names) if summary.sections else {}
 
 
 def matrices_of(summary: Summary) -> list[ConfusionMatrix]:
-    """The arms' confusion matrices: of their labels, or those that the task adds."""
-    names = [arm.name for arm in summary.arms]
+    """The arms' confusion matrices: the task's own, or else those of the labels."""
+    if summary.sections:
+        names = [arm.name for arm in summary.arms]
+        if own := display_of(summary.task).matrices(summary.sections, names):
+            return own
     return [
         ConfusionMatrix(name, arm.confusion.labels, arm.confusion.counts)
         for name, arm, _ in _arms(summary)
         if arm.confusion
-    ] + display_of(summary.task).matrices(summary.sections, names)
+    ]
 
 
 def empty_columns(table: ReportTable) -> set[int]:
@@ -84,13 +91,12 @@ def scores_table(summary: Summary, *, terminal: bool = False) -> ReportTable:
         if spend := arm.spend:
             price = fmt.dollars(spend.dollars) if priced else ""
             spent = [fmt.tokens(spend), fmt.duration(spend.seconds), price]
-        for key in ("model", "prompt", "strategy", "noise", "cases", "eliminated"):
-            values[key] = getattr(arm, key)
+        values |= {key: getattr(arm, key) for key in _ARM_COLUMNS} | _metric_values(arm.metrics)
         rows.append(
             ReportRow(
                 [name],
                 [*scores(arm.metrics), unanswered, *spent],
-                values | arm.metrics | arm.counts | ({"spend": spend} if spend else {}),
+                values | arm.counts | ({"spend": spend} if spend else {}),
                 _interval(arm.metrics.get(summary.metric)),
                 _status_note(arm, summary.cases),
                 "winner" if name.arm == summary.winner else "faint" if arm.eliminated else "",
@@ -98,7 +104,8 @@ def scores_table(summary: Summary, *, terminal: bool = False) -> ReportTable:
         )
     if base := summary.baseline:
         title, note = ("  baseline", base.name) if terminal else (f"baseline: {base.name}", "")
-        cells, values = [*scores(base.metrics), "", "", "", ""], {"name": title, **base.metrics}
+        cells = [*scores(base.metrics), "", "", "", ""]
+        values = {"name": title, **_metric_values(base.metrics)}
         interval = _interval(base.metrics.get(summary.metric))
         rows.append(ReportRow([RowName(title)], cells, values, interval, note, "faint"))
     headers = [*_score_headers(summary), *map(fmt.metric_title, others)]
@@ -111,6 +118,12 @@ def scores_table(summary: Summary, *, terminal: bool = False) -> ReportTable:
     if any("?" in row.cells for row in rows):
         note += " A question mark is unknown, not zero."
     return ReportTable("Scores", "arm", headers, rows, note)
+
+
+def _metric_values(metrics: dict[str, Estimate]) -> dict[str, Estimate]:
+    """Metrics by CSV column. One with another column's name, such as "error", gets a prefix."""
+    taken = {"arm", "name", "spend", *_ARM_COLUMNS, *STATUSES}
+    return {f"metric_{name}" if name in taken else name: x for name, x in metrics.items()}
 
 
 def _status_note(arm: ArmSummary, drawn: int) -> str:

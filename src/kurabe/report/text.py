@@ -114,8 +114,9 @@ def _csv(table: ReportTable) -> str:
     """Unrounded fractions. What is unknown is an empty cell."""
     rows = [dict(_flat(msgspec.to_builtins(row.values))) for row in table.rows]
     columns = list(dict.fromkeys(key for row in rows for key in row))
-    # A score that one row lacks is None under its own name; others have it spread over columns.
-    columns = [key for key in columns if f"{key}_p" not in columns]
+    # A figure that one row lacks is None under its own name; others spread it over columns.
+    empty = {key for key in columns if all(row.get(key) is None for row in rows)}
+    columns = [key for key in columns if not (key in empty and f"{key}_p" in columns)]
     writer = csv.writer(text := io.StringIO())
     lines: list[list[Any]] = [columns, *([row.get(key) for key in columns] for row in rows)]
     for cells in lines:

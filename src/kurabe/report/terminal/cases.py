@@ -40,13 +40,13 @@ def print_case(sheet: CaseSheet, arm_names: Mapping[int, str], console: Console)
 def _print_step(
     step: StepSheet, messages: list[Block], seen: set[int], console: Console, indent: int
 ) -> None:
-    """Print a step and its children, less the opening messages that were `seen` already."""
+    """Print a step and its children, less the start of the prompt if that was `seen` already."""
     name = step.name if step.kind in ("strategy", step.name) else f"{step.kind} {step.name}"
     say(console, f"{name}: {step.facts}" if step.facts else name, "cyan", indent=indent, hang=4)
     known = next((i for i, each in enumerate(step.prompt) if each not in seen), len(step.prompt))
     if known:
         more = ", then:" if known < len(step.prompt) else ""
-        say(console, f"({counted(known, 'message')} as above{more})", "dim", indent=indent + 2)
+        say(console, f"({counted(known, 'part')} as above{more})", "dim", indent=indent + 2)
     seen.update(step.prompt)
     _print_blocks(console, [messages[i] for i in step.prompt[known:]] + step.blocks, indent + 2)
     for child in step.children:

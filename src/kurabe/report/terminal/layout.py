@@ -103,9 +103,11 @@ def _print_block(
     grid = Table(Column(Text(inline[0])), box=None, padding=(0, 0, 0, gap), pad_edge=False)
     for header, *_ in columns:
         grid.add_column(Text(header), justify="right", overflow="fold")
-    # One cell for each column: Rich takes about a third of a millisecond for a cell.
+    # Each column is one cell of many lines, because Rich measures and renders cells slowly.
     grid.add_row(*(Text("\n".join(column[1:])) for column in (inline, *columns)))
     lines = ["".join(part.text for part in line).rstrip() for line in console.render_lines(grid)]
+    if cell_len(names[0]) > room:
+        say(console, names[0], "dim")
     for line in lines[: -len(table.rows)]:
         if line:
             console.print(Text(line, "dim"), soft_wrap=True)

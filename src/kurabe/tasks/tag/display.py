@@ -160,5 +160,5 @@ def _arm_tagging(
 
 
 def _arms_with_words(sections: Sections) -> list[ArmTagging]:
-    arms = msgspec.convert(sections.get("tagging", {}).get("arms", []), list[ArmTagging])
+    arms = msgspec.convert(sections["tagging"]["arms"], list[ArmTagging])
     return [arm for arm in arms if arm.words]
