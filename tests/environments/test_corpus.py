@@ -4,7 +4,7 @@ import pytest
 from support.agents import Scripted, attempt, environments, observe
 
 from kurabe.core.errors import KurabeError
-from kurabe.environments.pages import split_sentences
+from kurabe.environments.pages import Search, split_sentences
 
 CANAL = "It is long. It has locks. Barges used it. It froze. Boats use it. Its locks are oak."
 PAGES = [
@@ -63,9 +63,12 @@ async def test_lookup_walks_the_last_page_found(corpus):
     assert found[4:6] == ["(Result 2 / 2) Its locks are oak.", "No more results."]
 
 
-async def test_lookup_knows_its_page_when_the_search_came_from_the_store(corpus, tmp_path):
+async def test_lookup_knows_its_page_when_the_search_came_from_the_store(
+    corpus, tmp_path, monkeypatch
+):
     steps = ["Action: search[Ash Canal]", "Action: lookup[locks]"]
     await attempt("react(steps=2)", Scripted(*steps), tmp_path, environments(corpus=corpus))
+    monkeypatch.delattr(Search, "run")  # A real search would now fail.
     model = Scripted(steps[1])
     tried = await attempt("react(steps=3)", model, tmp_path, environments(corpus=corpus))
     assert [step.cached for step in tried.steps("tool")] == [True, True, False]

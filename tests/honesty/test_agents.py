@@ -52,6 +52,21 @@ def test_an_attempt_of_too_many_calls_is_refused(run, strategy):
     assert "the limit is 10,000" in " ".join(ran.err.split())
 
 
+def test_a_strategy_that_understates_its_calls_is_stopped(run):
+    Path("loop.py").write_text(
+        "import kurabe\n"
+        "class Loop(kurabe.Strategy, frozen=True):\n"
+        "    name = 'loop'\n"
+        "    async def solve(self, problem, context):\n"
+        "        for _ in range(10_001):\n"
+        "            await context.ask(kurabe.Request((kurabe.Message('user', 'Again.'),)))\n"
+        "        return kurabe.Outcome('answered', 'Bamako')\n"
+    )
+    ran, _ = run("", "--task", "qa", "--plugin", "loop.py", "-s", "loop")
+    assert ran.code == 2
+    assert "more than 10,000 model calls" in " ".join(ran.err.split())
+
+
 def test_a_world_with_an_endless_step_limit_is_refused(run):
     Path("world.py").write_text(
         "import kurabe\n"

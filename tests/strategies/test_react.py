@@ -210,6 +210,8 @@ async def test_broken_arguments_never_reach_the_server_again(run):
     with ScriptedServer(script) as server:
         model = build_model("openai:m", ModelSettings(base_urls=(server.url,)))
         assert (await run("react", model)).outcome.answer == "5"
+    _, again = server.requests
+    assert not any(message.get("tool_calls") for message in again["messages"])
 
 
 async def test_both_hybrids(run):

@@ -177,6 +177,8 @@ async def test_a_busy_collector_is_tried_again_and_a_partial_success_is_reported
         assert to_collector(store, server.origin) == [
             f"{server.origin} rejected some of the spans."
         ]
+    first, again = server.requests
+    assert first == again
 
 
 async def test_langfuse_gets_observations_and_scores_though_the_collector_is_dead(store, langfuse):
@@ -253,6 +255,8 @@ async def test_scores_are_sent_again_to_a_busy_langfuse(store, langfuse):
     langfuse.script = lambda body: Status(next(replies), {})
     warnings = export_traces(store, "r1", otlp=None, langfuse=True)
     assert warnings == [f"{langfuse.origin} rejected some of the scores."]
+    _, first, again = langfuse.requests
+    assert first == again
 
 
 async def test_an_older_langfuse_gets_one_score_a_request(store, langfuse):
