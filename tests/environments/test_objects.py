@@ -77,6 +77,7 @@ async def test_lambdas_get_a_name_each_and_keep_their_own_defaults():
     sources = environments(lambda text: 1, "calculator", lambda text, log=seen: log.append(text))
     assert await observe(sources, "tool1[a]", "tool3[b]") == ["1", "None"]
     assert seen == ["b"]
+    assert list(sources.open(CASE).tools[2].parameters["properties"]) == ["text"]
 
 
 def test_what_an_object_holds_is_part_of_its_identity():

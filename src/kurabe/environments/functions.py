@@ -31,15 +31,12 @@ class FunctionTool(Tool):
 
     def __init__(self, given: str | Callable[..., Any], default_name: str) -> None:
         self._function = usercode.load_object(given) if isinstance(given, str) else given
-        bound: set[str] = set()
         if isinstance(given, str):
             reference, (file, _, name) = given, given.rpartition(":")
             description = inspect.getdoc(self._function) or ""
         else:
             reference, file = object_name(given), ""
             name, description = _name(given) or default_name, _docstring(given)
-            if isinstance(given, partial):  # What is bound is not for the model to see or change.
-                bound = set(given.keywords)
         version = Path(file).read_bytes() if file.endswith(".py") else state_hash(self._function)
         self.identity = digest(name, version)
         if Action(name, name).final is not None:
@@ -49,7 +46,7 @@ class FunctionTool(Tool):
                 each.name: each
                 for each in inspect.signature(self._function, eval_str=True).parameters.values()
                 if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-                and each.name not in bound
+                and not _is_bound(each, given)
             }
             # Fields go by number, since pydantic keeps names such as `json` and `copy` for itself.
             fields: dict[str, Any] = {
@@ -97,13 +94,7 @@ class FunctionTool(Tool):
             raise ToolInputError(
                 f"{self.spec.name} cannot take that. {shorten('; '.join(faults), 500)}"
             ) from None
-        # Pydantic copies defaults, which would cut `lambda text, log=log` off from its list.
-        values = {
-            name: value if field in checked.model_fields_set else parameter.default
-            for (name, parameter), (field, value) in zip(
-                self._parameters.items(), checked, strict=True
-            )
-        }
+        values = dict(zip(self._parameters, (value for _, value in checked), strict=True))
         unnamed = [p.name for p in self._parameters.values() if p.kind is p.POSITIONAL_ONLY]
         return await usercode.call(self._function, *[values.pop(n) for n in unnamed], **values)
 
@@ -113,6 +104,16 @@ class FunctionTool(Tool):
         except Exception:  # The user's own validators run here; `run` reports what they raise.
             return False
         return True
+
+
+def _is_bound(parameter: inspect.Parameter, given: Any) -> bool:
+    """Whether it holds the user's own data, as in `partial(f, db=db)` or `lambda text, db=db:`."""
+    if isinstance(given, str) or parameter.default is parameter.empty:
+        return False
+    if isinstance(given, partial) and parameter.name in given.keywords:
+        return True
+    is_setting = isinstance(parameter.default, str | int | float | None)
+    return parameter.annotation is parameter.empty and not is_setting
 
 
 def _name(function: Any) -> str | None:
