@@ -4,6 +4,7 @@ import io
 import pytest
 from support.runs import scored, summary_of
 
+from kurabe.analysis.gate import GateResult
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Spend
 from kurabe.report.html import notebook_html
@@ -75,3 +76,8 @@ def test_an_unknown_table_or_format_is_refused():
         table_text(two_arms(), "md", "tags")
     with pytest.raises(KurabeError, match="no table format 'rst'"):
         table_text(two_arms(), "rst")
+
+
+def test_a_notebook_says_that_the_gate_failed():
+    gate = GateResult(passed=False, incomplete=False, reasons=["<A> scored 25%."])
+    assert "Gate failed: &lt;A&gt; scored 25%." in notebook_html(two_arms(), gate)

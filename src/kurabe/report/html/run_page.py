@@ -7,11 +7,13 @@ from typing import Any
 
 from msgspec import Struct
 
+from kurabe.analysis.gate import GateResult
 from kurabe.analysis.summary import Summary
 from kurabe.core.outcome import STATUSES
 from kurabe.core.run import RunInfo
 from kurabe.core.table import ConfusionMatrix
 from kurabe.report.charts import plots_of
+from kurabe.report.diff_text import gate_sentence
 from kurabe.report.formatting import judge_spending, shown, spending
 from kurabe.report.html.grid import cell_mark, pack_cases, tag_mark
 from kurabe.report.html.rendering import render, render_page
@@ -34,9 +36,10 @@ class MatrixCell(Struct, frozen=True):
     mark: str
 
 
-def notebook_html(summary: Summary) -> str:
-    """The verdict, the scores and the differences, with no script and in the notebook's colours."""
-    return render("notebook.html", summary=summary, tables=tables_of(summary))
+def notebook_html(summary: Summary, gate: GateResult | None = None) -> str:
+    """The gate's decision, the verdict and the main tables, with no script or colours."""
+    decision = gate_sentence(gate) if gate else ""
+    return render("notebook.html", summary=summary, tables=tables_of(summary), gate=decision)
 
 
 def report_page(store: Store, info: RunInfo, summary: Summary) -> str:
