@@ -102,6 +102,24 @@ def test_a_wrong_guess_is_never_silent_and_can_be_settled(tmp_path, text, encodi
         assert "--encoding" in said
 
 
+SENTENCES = {
+    "cp932": ["配送が早くて助かりました。", "三日で壊れた", "①番のソフトは少し高い", "普通です"],
+    "euc_jp": ["配送が早くて助かりました。", "三日で壊れた", "説明と違う商品が届いた", "普通です"],
+    "cp1252": ["Très bon produit", "It doesn’t work", "Größe passt nicht", "“Great” – for £20"],
+}
+
+
+@pytest.mark.parametrize("encoding", SENTENCES)
+def test_a_few_foreign_rows_anywhere_are_enough_to_detect_the_encoding(tmp_path, encoding):
+    rng = random.Random(encoding)
+    for _ in range(20):
+        texts = ["Arrived on time."] * rng.choice([0, 5, 500]) + rng.sample(SENTENCES[encoding], 3)
+        rng.shuffle(texts)
+        content = "text,label\r\n" + "".join(f"{text},a\r\n" for text in texts)
+        table = open_table(write(tmp_path, "a.csv", content, encoding))
+        assert [row.values["text"] for row in table] == texts
+
+
 def test_the_note_shows_what_the_guess_gives(tmp_path):
     [note] = open_table(write(tmp_path, "a.csv", "text\nok\nとても良い\n", "cp932")).notes
     assert "read as Shift-JIS, which gives 'とても良い'" in note

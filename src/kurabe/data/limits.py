@@ -1,4 +1,4 @@
-"""How large and how deep a data file may be."""
+"""Limits on the size and nesting of data files, and the errors that state them."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ YAML_BYTES = 32_000_000
 DOCUMENT_BYTES = 256_000_000
 """For what is read whole: a template, or JSON that is one object."""
 UNPACKED_BYTES = 4_000_000_000
-"""For a workbook or a gzip file."""
+"""For a pipe or a gzip file."""
 
 
 def too_long(place: str) -> KurabeError:

@@ -1,11 +1,10 @@
-"""Making whatever the user names into a file that can be read more than once."""
+"""Turning a path, a pipe or a gzip file into a regular file that can be read many times."""
 
 import atexit
 import gzip
 import stat
 import tempfile
 import zlib
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,11 +17,12 @@ _copies: dict[tuple[int, int, int], Path] = {}
 
 
 class File(Struct, frozen=True):
-    """A regular file's bytes, under the name that the user knows them by."""
+    """A regular file, which may be a temporary copy, and the name that messages use for it."""
 
     path: Path
     name: str
     version: tuple[int, int]
+    """Its size and modification time when it was first opened."""
 
     @property
     def suffix(self) -> str:
@@ -37,7 +37,7 @@ class File(Struct, frozen=True):
             return stream.read(size)
 
     def check_unchanged(self) -> None:
-        """Refuse to read again a file that is no longer the one that was validated."""
+        """Raise if the file has changed since it was first opened and validated."""
         with suppress(OSError):
             if _version(self.path) == self.version:
                 return
@@ -63,14 +63,14 @@ def local_file(source: str | Path, name: str | None = None) -> File:
             path = _copy(path, name, packed=True)
         return File(path.absolute(), name, _version(path))
     except FileNotFoundError:
-        raise KurabeError(f"{name}: there is no such file.{_nearest(path)}") from None
+        raise KurabeError(f"{name}: there is no such file.{_similar_name(path)}") from None
     except (OSError, EOFError, ValueError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise KurabeError(f"{name}: cannot read it: {cause}.") from error
 
 
 def is_file(path: str | Path) -> bool:
-    """Whether there is a file or a pipe at what may not even be a valid path."""
+    """Whether a path names a file or a pipe. An invalid path gives False."""
     try:
         return not stat.S_ISDIR(Path(path).expanduser().stat().st_mode)
     except (OSError, ValueError, RuntimeError):
@@ -96,22 +96,17 @@ def _copy(path: Path, name: str, *, packed: bool) -> Path:
     ):
         copy = Path(target.name)
         atexit.register(copy.unlink, missing_ok=True)
-        _pour(stream.read, target.write, name)
+        while chunk := stream.read(1 << 20):
+            target.write(chunk)
+            if target.tell() > limits.UNPACKED_BYTES:
+                raise limits.too_large(name, limits.UNPACKED_BYTES, "piped or compressed data")
+            if len(chunk) == target.tell() == 1 << 20 and not chunk.strip(b"\0"):
+                raise KurabeError(f"{name}: it holds nothing but zero bytes.")
     _copies[_identity(path)] = copy  # Taken afterwards, since writing to a pipe changes its time.
     return copy
 
 
-def _pour(read: Callable[[int], bytes], write: Callable[[bytes], int], name: str) -> None:
-    size = 0
-    while chunk := read(1 << 20):
-        size += write(chunk)
-        if size > limits.UNPACKED_BYTES:
-            raise limits.too_large(name, limits.UNPACKED_BYTES, "piped or compressed data")
-        if not chunk.strip(b"\0") and len(chunk) == size == 1 << 20:
-            raise KurabeError(f"{name}: it holds nothing but zero bytes.")
-
-
-def _nearest(path: Path) -> str:
+def _similar_name(path: Path) -> str:
     with suppress(OSError):
         hint = suggest(path.name, (sibling.name for sibling in path.parent.iterdir()))
         if hint.endswith("?"):

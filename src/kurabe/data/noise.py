@@ -1,4 +1,4 @@
-"""Seeded noise that changes how an input looks and not what it says."""
+"""Seeded perturbations for robustness tests. They change an input's form, not its meaning."""
 
 import re
 from collections.abc import Callable
@@ -67,7 +67,7 @@ def _url(text: str, rng: Random) -> str:
 
 
 def _followed_by(text: str, addition: str, gap: str) -> str:
-    """In a text of several lines the last may be an option, which must not gain anything."""
+    """Append to a text; after a blank line if it has several, as the last may be an option."""
     return f"{text}\n\n{addition}" if "\n" in text else f"{text}{gap}{addition}"
 
 
@@ -77,7 +77,7 @@ def _quotes(text: str, rng: Random) -> str:
 
 
 def _typos(text: str, rng: Random) -> str:
-    """Slip in about one eligible word in ten, and in at least one."""
+    """Misspell about one eligible word in ten, and at least one."""
     end = option.start() if (option := _OPTION.search(text, 1)) else len(text)
     # What a question quotes is often what it asks about, letter by letter.
     quoted = {
@@ -93,7 +93,7 @@ def _typos(text: str, rng: Random) -> str:
     words = [word for word in words if word.start() not in quoted]
     pieces = list(text)
     for word in rng.sample(words, min(len(words), max(1, round(len(words) * _TYPO_SHARE)))):
-        _slip(pieces, rng.randrange(word.start() + 1, word.end() - 1), word.end(), rng)
+        _misspell(pieces, rng.randrange(word.start() + 1, word.end() - 1), word.end(), rng)
     return "".join(pieces)
 
 
@@ -103,7 +103,7 @@ def _may_misspell(word: re.Match[str]) -> bool:
     return not name and not _KEPT.fullmatch(word[0])
 
 
-def _slip(pieces: list[str], at: int, end: int, rng: Random) -> None:
+def _misspell(pieces: list[str], at: int, end: int, rng: Random) -> None:
     """Double or swap inner letters. Dropping or replacing one would often make another word."""
     letter, following = pieces[at : at + 2]
     double = rng.random() < 0.5

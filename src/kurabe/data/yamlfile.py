@@ -202,6 +202,7 @@ def _line(event: Any) -> int:
 
 
 def _scalar(text: str, spelling: bool) -> Any:
+    """An unquoted scalar's value. With `spelling`, text unless it would be written back alike."""
     word = text if spelling else text.lower()
     if word in _WORDS:
         return _WORDS[word]

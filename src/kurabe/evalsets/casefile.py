@@ -1,4 +1,4 @@
-"""A file of cases, opened to be changed."""
+"""Editing an eval set's file in place, keeping its comments, layout and encoding."""
 
 import os
 import re
@@ -39,10 +39,11 @@ class CaseFile:
         self._lines: list[int] = []
         self.changed = False
         if path.exists():
-            self._read_text()
             self.rows, self._lines = self._read(path)
+            self._read_text()
 
     def append(self, rows: Sequence[Row]) -> None:
+        """Add rows at the end."""
         if not rows:
             return
         added = cleaned(list(rows))
@@ -55,7 +56,7 @@ class CaseFile:
         self.changed = True
 
     def mark(self, index: int, key: str, value: Any) -> None:
-        """Give one row another key."""
+        """Set a key of the row at `index`."""
         value = cleaned(value)
         if self._by_line:
             self._text = splice.mark_jsonl(self._text, self._lines[index], key, value)
@@ -83,7 +84,7 @@ class CaseFile:
             raise _unsafe(self.path)
 
     def _read(self, path: Path) -> tuple[list[Row], list[int]]:
-        text = text_file(local_file(path), self._encoding)
+        text = text_file(local_file(path))
         if self._by_line:
             found = list(jsonl_rows(text))
             return [row.values for row in found], [int(row.place.split()[-1]) for row in found]
@@ -97,8 +98,8 @@ class CaseFile:
         with text.open(newline="") as stream:
             source = stream.read()
         self._newline = "\r\n" if "\r\n" in source else "\n"
-        self._text, self._encoding = re.sub("\r\n?", "\n", source), text.encoding
-        self._mark = text.mark
+        self._text = re.sub("\r\n?", "\n", source)
+        self._encoding, self._mark = text.encoding, text.mark
 
 
 @contextmanager
@@ -130,7 +131,7 @@ def is_input(name: str) -> bool:
 
 
 def input_key(fields: Fields) -> str:
-    """The same for inputs that differ only in case, width, spacing or the order of fields."""
+    """A hash of an input that ignores case, width, spacing and the order of fields."""
     return digest(input_text(dict(sorted(fields.items()))))
 
 

@@ -1,4 +1,8 @@
-"""Adding to the text of a file of cases, leaving every other character as its user wrote it."""
+"""Inserting rows and keys into the text of a file of cases, changing no other character.
+
+PyYAML finds the offsets and writes the new text. Loading and dumping the whole file, even with a
+round-trip library, would change the user's indentation and spelling (`True`, `null`).
+"""
 
 import json
 import re
@@ -17,7 +21,7 @@ _BLOCK_WIDTH = 72
 
 def append_jsonl(text: str, rows: Sequence[Row]) -> str:
     """The text with a line for each row."""
-    return _ended(text) + "".join(f"{_json(row)}\n" for row in rows)
+    return _with_newline(text) + "".join(f"{_json(row)}\n" for row in rows)
 
 
 def mark_jsonl(text: str, line: int, key: str, value: Any) -> str:
@@ -32,19 +36,23 @@ def append_yaml(text: str, rows: Sequence[Row], *, as_json: bool = False) -> str
     """The text of a YAML or JSON list with more items, laid out like those that it has."""
     root = _compose(text)
     if not isinstance(root, yaml.SequenceNode):
-        return f"[\n  {_items(rows)}\n]\n" if as_json else _ended(text) + _blocks(rows, "\n")
+        return (
+            f"[\n  {_json_items(rows)}\n]\n"
+            if as_json
+            else _with_newline(text) + _block_items(rows, "\n")
+        )
     start, end = root.start_mark.index, root.end_mark.index
     if root.flow_style and root.value:
         at = root.value[-1].end_mark.index
-        return f"{text[:at]},\n  {_items(rows)}{text[at:]}"
+        return f"{text[:at]},\n  {_json_items(rows)}{text[at:]}"
     if root.flow_style and as_json:
-        return f"{text[: end - 1]}\n  {_items(rows)}\n{text[end - 1 :]}"
+        return f"{text[: end - 1]}\n  {_json_items(rows)}\n{text[end - 1 :]}"
     if root.flow_style:
         rest = text[:start] + re.sub(r"\A\[|\]\Z", "", text[start:end]) + text[end:]
-        return (_ended(rest) if rest.strip() else "") + _blocks(rows, "\n")
+        return (_with_newline(rest) if rest.strip() else "") + _block_items(rows, "\n")
     gap = "\n" if len(root.value) == 1 or re.search(r"\n\n(?: *#.*\n)* *- ", text[start:]) else ""
-    before = _ended(text[:end].rstrip(" "))
-    added = indent(_blocks(rows, gap), " " * root.start_mark.column)
+    before = _with_newline(text[:end].rstrip(" "))
+    added = indent(_block_items(rows, gap), " " * root.start_mark.column)
     return before + ("" if before.endswith("\n\n") else gap) + added + text[end:]
 
 
@@ -64,6 +72,8 @@ def mark_yaml(text: str, index: int, key: str, value: Any) -> str:
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes no aliases, and indents a list under its key."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
@@ -71,38 +81,38 @@ class _Dumper(yaml.SafeDumper):
         super().increase_indent(flow, indentless=False)
 
 
-def _text_node(dumper: _Dumper, text: str) -> yaml.Node:
+def _represent_str(dumper: _Dumper, text: str) -> yaml.Node:
     style = '"' if _UNPRINTABLE.search(text) else "|" if "\n" in text else None
     if text.endswith("\n\n") or not text.strip() or re.fullmatch(r"[-+.\de]+e[-+]\d+", text):
         style = '"'
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-def _fit(node: yaml.Node) -> None:
+def _set_flow_style(node: yaml.Node) -> None:
     """Put each short list or mapping of plain values on one line."""
     if isinstance(node, yaml.CollectionNode):
         parts = [part for item in node.value for part in (item if type(item) is tuple else [item])]
         plain = all(isinstance(part, yaml.ScalarNode) and part.style != "|" for part in parts)
         node.flow_style = plain and sum(len(part.value) + 2 for part in parts) < _BLOCK_WIDTH
         for part in parts:
-            _fit(part)
+            _set_flow_style(part)
 
 
-_Dumper.add_representer(str, _text_node)
+_Dumper.add_representer(str, _represent_str)
 
 
 def _dump(row: Row) -> str:
     node = _Dumper(None, sort_keys=False).represent_data(row)  # type: ignore[arg-type]
-    _fit(node)
+    _set_flow_style(node)
     node.flow_style = False  # type: ignore[attr-defined]
     return str(yaml.serialize(node, Dumper=_Dumper, allow_unicode=True, width=1 << 30))
 
 
-def _blocks(rows: Sequence[Row], gap: str) -> str:
+def _block_items(rows: Sequence[Row], gap: str) -> str:
     return gap.join(f"- {indent(_dump(row), '  ')[2:]}" for row in rows)
 
 
-def _items(rows: Sequence[Row]) -> str:
+def _json_items(rows: Sequence[Row]) -> str:
     return ",\n  ".join(map(_json, rows))
 
 
@@ -116,5 +126,5 @@ def _compose(text: str) -> Any:
     return yaml.compose(text.translate(_NO_BREAKS), Loader=loader)
 
 
-def _ended(text: str) -> str:
+def _with_newline(text: str) -> str:
     return text if not text or text.endswith("\n") else f"{text}\n"

@@ -22,21 +22,22 @@ class Table(Struct, frozen=True):
 
     name: str
     format: str
+    """One of jsonl, json, csv, tsv, xlsx, parquet, yaml, conllu and text."""
     columns: tuple[str, ...]
     rows: Callable[[], Iterator[Row]]
     label_names: dict[str, tuple[str, ...]] = {}
-    """The names that the file gives to a column's integers."""
+    """For each column of integer labels that the file names, the names in order."""
     headerless: bool = False
     """Its columns are named "1", "2" and so on."""
     notes: tuple[str, ...] = ()
-    """Guesses made in reading it, which the user should hear of."""
+    """Warnings about guesses made in reading it."""
 
     def __iter__(self) -> Iterator[Row]:
         return self.rows()
 
     @property
     def is_spreadsheet(self) -> bool:
-        """Its cells cannot hold lists or mappings, so people write those as text."""
+        """Whether every cell is text, so that lists and mappings are written as text too."""
         return self.format in ("csv", "tsv", "xlsx")
 
 

@@ -1,4 +1,4 @@
-"""CSV and TSV, with whichever separator and quoting they were saved."""
+"""CSV and TSV. The separator, and whether a TSV file uses quoting, are detected."""
 
 import csv
 import re
@@ -26,10 +26,10 @@ def open_delimited(text: TextFile, hints: Hints, usual: str) -> Table:
     _allow_long_cells()
     declared = _DECLARED.match(text.head(100))
     separator = declared[1] if declared else _find_separator(text, hints, usual)
-    quoted = separator != "\t" or _keeps_quoting_rules(text)
+    quoted = separator != "\t" or _uses_quoting(text)
 
     def lines() -> Iterator[Line]:
-        records = _quoted(text, separator) if quoted else _literal(text)
+        records = _quoted_records(text, separator) if quoted else _unquoted_records(text)
         for number, cells in islice(records, bool(declared), None):
             cells = [cell.rstrip("\0\x1a").strip() for cell in cells]
             if any(cells):
@@ -50,9 +50,13 @@ def has_header(line: str, hints: Hints) -> bool:
 
 
 def _find_separator(text: TextFile, hints: Hints, usual: str) -> str:
+    """The separator that gives the most known column names, then the most rows of one width.
+
+    `csv.Sniffer` fails on prose: it takes the commas inside a TSV file's reviews for separators.
+    """
     sample = [line[:200_000] for line in islice(text.lines(), SAMPLE_ROWS)]
 
-    def merit(separator: str) -> tuple[int, float, bool]:
+    def rank(separator: str) -> tuple[int, float, bool]:
         rows: list[list[str]] = []
         with suppress(csv.Error):
             rows.extend(filter(any, csv.reader(sample, delimiter=separator, skipinitialspace=True)))
@@ -70,10 +74,10 @@ def _find_separator(text: TextFile, hints: Hints, usual: str) -> str:
         prose = all(f"{separator} " in line for line in sample if separator in line)
         return names, round(regular, 1), separator == "\t" or not prose
 
-    return max(_SEPARATORS, key=merit)
+    return max(_SEPARATORS, key=rank)
 
 
-def _keeps_quoting_rules(text: TextFile) -> bool:
+def _uses_quoting(text: TextFile) -> bool:
     """Whether a TSV file's quote marks are quoting, as a spreadsheet's are, or part of its text."""
     if not any('"' in line for line in text.lines()):
         return False
@@ -81,13 +85,13 @@ def _keeps_quoting_rules(text: TextFile) -> bool:
         return True
     taken: list[str] = []
 
-    def watched() -> Iterator[str]:
+    def recorded_lines() -> Iterator[str]:
         for line in text.lines():
             taken.append(line)
             yield line
 
     try:
-        for cells in csv.reader(watched(), delimiter="\t", strict=True):
+        for cells in csv.reader(recorded_lines(), delimiter="\t", strict=True):
             whole_rows = sum(line.count("\t") >= max(len(cells) - 1, 1) for line in taken)
             if whole_rows > 1 and whole_rows == sum(bool(line.strip()) for line in taken):
                 return False  # Two stray marks would swallow the rows between them.
@@ -97,12 +101,12 @@ def _keeps_quoting_rules(text: TextFile) -> bool:
     return True
 
 
-def _literal(text: TextFile) -> Iterator[tuple[int, list[str]]]:
+def _unquoted_records(text: TextFile) -> Iterator[tuple[int, list[str]]]:
     for number, line in enumerate(text.lines(), 1):
         yield number, line.split("\t")
 
 
-def _quoted(text: TextFile, separator: str) -> Iterator[tuple[int, list[str]]]:
+def _quoted_records(text: TextFile, separator: str) -> Iterator[tuple[int, list[str]]]:
     # People leave spaces after a closing quote, which a strict reader would refuse.
     mark = re.escape(separator)
     padding = re.compile(f'(?<=[^" {mark}])((?:"")*") +(?={mark}|$)')

@@ -27,7 +27,7 @@ def as_row(item: Any, place: str) -> Row:
 def table_of(
     name: str, format: str, rows: Callable[[], Iterator[Row]], notes: tuple[str, ...]
 ) -> Table:
-    """A table with whichever columns its rows turn out to have."""
+    """A table whose columns are found by reading its rows once."""
     columns = columns_of(rows())
     numbered = columns == tuple(str(number + 1) for number in range(len(columns)))
     return Table(name, format, columns, rows, headerless=numbered, notes=notes)
@@ -39,9 +39,9 @@ def items_of(data: Any, name: str) -> list[Any]:
         return data or []
     if not isinstance(data, dict):
         raise KurabeError(f"{name}: it holds a single value, not a list of rows.")
-    if isinstance(data.get("columns"), list) and _all(data.get("data"), list):
+    if isinstance(data.get("columns"), list) and _is_list_of(data.get("data"), list):
         return [dict(zip(map(as_text, data["columns"]), row, strict=False)) for row in data["data"]]
-    lists = [key for key, value in data.items() if _all(value, dict)]
+    lists = [key for key, value in data.items() if _is_list_of(value, dict)]
     usual = any(column_key(key) in USUAL and key not in lists for key in data)
     if wrappers := find(lists, _WRAPPERS) or ([] if usual else lists):
         if len(wrappers) > 1:
@@ -54,22 +54,24 @@ def items_of(data: Any, name: str) -> list[Any]:
     return _by_column(data) if usual else _by_id(data)
 
 
-def _all(value: Any, kind: type) -> bool:
+def _is_list_of(value: Any, kind: type) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(v, kind) for v in value)
 
 
 def _by_column(data: dict[str, Any]) -> list[Any]:
+    """Rows from `{column: [values]}` or pandas' `{column: {index: value}}`; else one row."""
     columns = list(data.values())
-    if _all(columns, list) and len(set(map(len, columns))) == 1:
+    if _is_list_of(columns, list) and len(set(map(len, columns))) == 1:
         return [dict(zip(data, row, strict=True)) for row in zip(*columns, strict=True)]
-    if _all(columns, dict) and all(column.keys() == columns[0].keys() for column in columns):
+    if _is_list_of(columns, dict) and all(column.keys() == columns[0].keys() for column in columns):
         return [{name: column[key] for name, column in data.items()} for key in columns[0]]
     return [data]
 
 
 def _by_id(data: dict[str, Any]) -> list[Any]:
-    if _all(list(data.values()), dict):
+    """Rows from `{id: row}` or `{id: text}`; else one row."""
+    if _is_list_of(list(data.values()), dict):
         return [{"id": key} | row for key, row in data.items()]
-    if _all(list(data.values()), str):
+    if _is_list_of(list(data.values()), str):
         return [{"id": key, "text": text} for key, text in data.items()]
     return [data]

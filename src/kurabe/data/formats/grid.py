@@ -79,6 +79,7 @@ def grid_table(
 
 
 def _extent(cells: list[str]) -> int:
+    """How many cells there are, up to the last that is filled."""
     return max(index for index, cell in enumerate(cells) if cell) + 1
 
 
@@ -87,7 +88,7 @@ def _filled(line: Line) -> int:
 
 
 def _width(lines: list[Line]) -> int:
-    """The columns in use, leaving out those of the odd row that has too many cells."""
+    """How many columns are in use. Rows longer than the commonest length do not count."""
     length = Counter(len(line.cells) for line in lines).most_common(1)[0][0]
     return max(_extent(line.cells) for line in lines if len(line.cells) <= length)
 
@@ -131,7 +132,7 @@ def _recurs(line: Line, below: list[Line]) -> bool:
 
 
 def _looks_like_header(top: Line, below: list[Line], hints: Hints) -> bool | None:
-    """Judge a line with no known name in it by how it differs from the rest; None if unclear."""
+    """Whether a line with no known name is a header, by how it differs; None if unclear."""
     stands_out = False
     for index, cell in enumerate(top.cells):
         values = _column(below, index)
@@ -149,6 +150,7 @@ def _looks_like_header(top: Line, below: list[Line], hints: Hints) -> bool | Non
 
 
 def _column_names(heading: list[str], hints: Hints, place: str) -> tuple[str, ...]:
+    """A blank name becomes the column's number, and a repeated one gains it."""
     names: list[str] = []
     seen: set[str] = set()
     for number, cell in enumerate(heading, 1):

@@ -7,6 +7,8 @@ from kurabe.data.formats.base import Row, Table
 
 
 def open_plain(text: TextFile, header: bool | None) -> Table:
+    """Each line that is not blank is a row, with the one column `text`."""
+
     def rows() -> Iterator[Row]:
         for number, line in enumerate(plain_lines(text), 1):
             if line and not (header and number == 1):

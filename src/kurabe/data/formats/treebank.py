@@ -10,12 +10,12 @@ from kurabe.data import limits
 from kurabe.data.encoding import TextFile
 from kurabe.data.formats.base import Row, Table
 
-TAG_COLUMNS = {"upos": 3, "xpos": 4}
+_TAG_COLUMNS = {"upos": 3, "xpos": 4}
 _FORM, _MISC = 1, 9
 
 
 class _Token(NamedTuple):
-    """A stretch of the text, and the lines of the one or more words that it stands for."""
+    """A surface token, and the columns of its words: several for a multiword token."""
 
     form: str
     space_after: bool
@@ -23,7 +23,8 @@ class _Token(NamedTuple):
 
 
 def open_conllu(text: TextFile) -> Table:
-    columns = ("id", "text", *TAG_COLUMNS)
+    """A table with each sentence's id and text, and its words paired with UPOS and XPOS tags."""
+    columns = ("id", "text", *_TAG_COLUMNS)
     return Table(text.name, "conllu", columns, lambda: _rows(text), notes=text.notes)
 
 
@@ -80,7 +81,7 @@ def _sentence(block: list[tuple[int, str]], tokens: list[_Token], place: str) ->
         if _letters(fold_width(text)) != _letters(fold_width(spelt)):
             raise KurabeError(f"{place}: this sentence's words do not spell its `# text` line.")
         text = spelt
-    tagged = {name: _tagged(tokens, column) for name, column in TAG_COLUMNS.items()}
+    tagged = {name: _tagged(tokens, column) for name, column in _TAG_COLUMNS.items()}
     return Row({"id": metadata.get("sent_id"), "text": text, **tagged}, place)
 
 

@@ -27,28 +27,18 @@ def open_workbook(file: File, hints: Hints, sheet: str | None) -> Table:
     """Read the named sheet, else the first visible one with the most known column names."""
     with _opened(file) as book:
         titles = [page.title for page in book.worksheets]
-        pages = [
-            page
-            for page in book.worksheets
-            if (
-                normalise(page.title) == normalise(sheet)
-                if sheet
-                else page.sheet_state == "visible"
-            )
-        ]
+        if sheet:
+            pages = [page for page in book.worksheets if normalise(page.title) == normalise(sheet)]
+        else:
+            pages = [page for page in book.worksheets if page.sheet_state == "visible"]
         if sheet and not pages:
             raise KurabeError(f"{file.name} has no sheet {sheet!r}. {suggest(sheet, titles)}")
-        merits = {
-            page.title: (
-                min(2, max(hints.count(line.cells) for line in top)),
-                any(
-                    sum(map(bool, line.cells)) > 1 for line in top
-                ),  # A cover sheet is not a table.
-            )
+        ranks = {
+            page.title: _rank(top, hints)
             for page in pages
             if (top := list(islice(_lines(page, file.name), 30)))
         }
-    title = max(merits, key=merits.__getitem__, default=None)
+    title = max(ranks, key=ranks.__getitem__, default=None)
 
     def lines() -> Iterator[Line]:
         if title is not None:
@@ -57,11 +47,17 @@ def open_workbook(file: File, hints: Hints, sheet: str | None) -> Table:
 
     name = file.name if len(titles) == 1 else f"{file.name}#{title}"
     table = grid_table(name, "xlsx", lines, hints, f"{name}, row ")
-    others = [other for other in merits if other != title and merits[other] == merits[title]]
+    others = [other for other in ranks if other != title and ranks[other] == ranks[title]]
     if not others:
         return table
     note = f"{file.name}: only the sheet {title!r} was read. For another: {file.name}#{others[0]}"
     return replace(table, notes=(note, *table.notes))
+
+
+def _rank(top: list[Line], hints: Hints) -> tuple[int, bool]:
+    """Known column names come first, then having several columns, which a cover sheet lacks."""
+    names = max(hints.count(line.cells) for line in top)
+    return min(2, names), any(sum(map(bool, line.cells)) > 1 for line in top)
 
 
 @contextmanager
@@ -87,14 +83,14 @@ def _opened(file: File) -> Iterator[Any]:
 def _lines(page: Any, name: str) -> Iterator[Line]:
     page.reset_dimensions()  # Some programs state the sheet's size wrongly.
     for number, row in enumerate(page.iter_rows(), 1):
-        cells = [_shown(cell) for cell in row]
+        cells = [_cell_text(cell) for cell in row]
         if sum(map(len, cells)) > limits.ROW_CHARS:
             raise limits.too_long(f"{name}, row {number}")
         if any(cells):
             yield Line(number, cells)
 
 
-def _shown(cell: Any) -> str:
+def _cell_text(cell: Any) -> str:
     value = cell.value
     if value is None:
         return ""
@@ -104,13 +100,13 @@ def _shown(cell: Any) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
-        return _number(value, cell.number_format or "")
+        return _number_text(value, cell.number_format or "")
     if isinstance(value, datetime.datetime) and value.time() == datetime.time():
         return value.date().isoformat()
     return str(value)
 
 
-def _number(value: float, style: str) -> str:
+def _number_text(value: float, style: str) -> str:
     if style.endswith("%"):
         return f"{value * 100:.15g}%"
     if value != int(value):
