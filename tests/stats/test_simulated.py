@@ -31,6 +31,39 @@ def test_equal_arms_are_seldom_declared_different(kind, trials, cases):
     assert sim.declared_different(kind, cases, [0.7, 0.7], trials) <= 0.05
 
 
+@pytest.mark.parametrize("kind", [sim.own_ratio, sim.own_balanced])
+def test_a_users_metric_holds_at_30_cases(kind):
+    assert sim.score_coverage(kind, 30, 60) >= 0.93
+    assert sim.difference_coverage(kind, 30, 30) >= 0.93
+    assert sim.declared_different(kind, 30, [0.7, 0.7], 30) <= 0.05
+    assert sim.declared_different(kind, 30, [0.3, 0.95], 10) >= 0.7
+
+
+def test_a_users_metric_has_scipys_intervals_on_many_cases():
+    def f1(hits, misses):
+        return 2 * hits / (2 * hits + misses)
+
+    def gap(*columns, axis):
+        totals = [column.sum(axis) for column in columns]
+        return f1(*totals[2:]) - f1(*totals[:2])
+
+    columns = np.random.default_rng(0).poisson([[2], [1], [2.2], [1]], (4, 600))
+    a, b = sim.counted(f1, *columns[:2]), sim.counted(f1, *columns[2:])
+    alone = stats.bootstrap(
+        columns[:2], lambda h, m, axis: f1(h.sum(axis), m.sum(axis)), paired=True, rng=0
+    )
+    paired = stats.bootstrap(columns, gap, paired=True, rng=0)
+    assert resample.interval(a) == pytest.approx(tuple(alone.confidence_interval), abs=0.003)
+    assert resample.difference(a, b)[:2] == pytest.approx(
+        tuple(paired.confidence_interval), abs=0.005
+    )
+
+
+def test_a_users_metric_has_width_when_every_case_is_right():
+    low, high = resample.interval(sim.counted(lambda a, b: a / (a + b), [1] * 30, [0] * 30))
+    assert 0.8 < low <= exact.wilson(30, 30)[0] + 0.01 and high == 1
+
+
 def test_more_arms_do_not_bring_more_false_alarms():
     assert sim.declared_different(right_or_wrong, 100, [0.7] * 5, 300) <= 0.05
 

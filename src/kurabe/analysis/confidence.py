@@ -1,4 +1,4 @@
-"""Whether an arm's confidence is any good, and the threshold that it supports."""
+"""The discrimination and calibration of an arm's confidence, and its guaranteed threshold."""
 
 from math import log, sqrt
 from statistics import NormalDist
@@ -56,7 +56,7 @@ def threshold(
     first = np.asarray(answers.positions) >= 0
     confidence, wrong = np.asarray(answers.values)[first], np.asarray(answers.scores)[first] < 1
     held_out = _held_out(np.asarray(answers.positions)[first], info.seed)
-    # Arms share the risk, so the guarantee holds for whichever one is picked afterwards.
+    # Bonferroni's correction, so that the guarantee holds for whichever arm is picked afterwards.
     risk, raced = ALPHA / len(info.arms), info.race is not None
     cut = learn_then_test(confidence, wrong, held_out, target, risk, anytime=raced)
     tested, goal = int(held_out.sum()), f"{target * 100:g}%"
@@ -108,11 +108,11 @@ def _held_out(positions: Ints, seed: int) -> Flags:
 def _growth_needed(
     confidence: Floats, wrong: Flags, target: float, risk: float, *, raced: bool
 ) -> float | None:
-    """About how many times as many cases would prove the most promising threshold."""
+    """How many times as many cases give the most promising threshold's test 80% power."""
     z = sqrt(2 * log(5 / risk)) if raced else NormalDist().inv_cdf(1 - risk)
     growths = []
     for cut in cuts(confidence, wrong.astype(float)):
-        # A clean record on a handful of answers is luck, unless it is all there is to go on.
+        # A low error rate among under a tenth of the answers is too noisy to plan on.
         if cut.kept >= len(wrong) / 10 and (rate := cut.total / cut.kept) < target:
             spread = z * sqrt(target * (1 - target)) + 0.84 * sqrt(rate * (1 - rate))
             needed = (spread / (target - rate)) ** 2 + 1 / (target - rate)

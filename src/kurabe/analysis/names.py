@@ -36,7 +36,7 @@ def arm_names(arms: Sequence[ArmInfo]) -> tuple[list[str], str]:
 
 
 def mentions(arms: Sequence[ArmSummary]) -> list[str]:
-    """What sentences call each arm: its name, or its number where that would swamp them."""
+    """What sentences call each arm: its name, or its number if the name is long."""
     return [
         arm.name if len(arm.name) <= _LONGEST_MENTION else f"arm {index}"
         for index, arm in enumerate(arms)

@@ -5,14 +5,13 @@ from itertools import combinations
 
 from msgspec import structs
 
-from kurabe.analysis import caveats
 from kurabe.analysis.arms import cost, estimates, summarise_arm
 from kurabe.analysis.inference import Inference, reverse
 from kurabe.analysis.names import arm_names
-from kurabe.analysis.ranking import Ranking
 from kurabe.analysis.summary import BaselineSummary, NoiseEffect, Summary
 from kurabe.analysis.sweeps import draw_spreads, learning_curves
 from kurabe.analysis.tally import ArmTally, Shared, by_case
+from kurabe.analysis.verdict import Ranking, race_notes, warnings
 from kurabe.core.record import Record
 from kurabe.core.run import ArmInfo, RunInfo
 from kurabe.scoring.metrics import FORMAT_RATE, MEAN_SCORE, Metric, is_mean_score
@@ -45,9 +44,9 @@ def summarise(
         tallies[attempts[0].arm].add(attempts)
         if attempts[0].tags:
             common.tags.add(attempts[0])
-    floor = ArmTally(-1, ArmInfo("", ""), task, common)
+    no_model = ArmTally(-1, ArmInfo("", ""), task, common)
     for attempts in by_case(baseline[1] if baseline else ()):
-        floor.add(attempts)
+        no_model.add(attempts)
 
     names, shared = arm_names(info.arms)
     arms = [
@@ -76,11 +75,11 @@ def summarise(
         spent=cost(info.spent) if info.spent.calls or any(arm.spend for arm in arms) else None,
         notes=list(info.notes),
     )
-    if baseline and len(floor.scores(metrics[0]).positions):
-        summary.baseline = BaselineSummary(baseline[0], estimates(floor, metrics, inference))
-        _compare_with_baseline(summary, floor.scores(metrics[0]), scores, inference)
+    if baseline and len(no_model.scores(metrics[0]).positions):
+        summary.baseline = BaselineSummary(baseline[0], estimates(no_model, metrics, inference))
+        _compare_with_baseline(summary, no_model.scores(metrics[0]), scores, inference)
     _conclude(summary, Ranking(summary, scores, tallies, inference))
-    summary.warnings = [*caveats.warnings(summary, info), *common.tags.warnings()]
+    summary.warnings = [*warnings(summary, info), *common.tags.warnings()]
     if type(task).review is not Task.review and any(arm.votes or arm.parts for arm in arms):
         summary.warnings.append("The parts of votes and fallbacks are scored on text checks alone.")
     return summary
@@ -122,9 +121,9 @@ def _noise_effects(
 
 
 def _compare_with_baseline(
-    summary: Summary, floor: Scores, scores: Mapping[int, Scores], inference: Inference
+    summary: Summary, no_model: Scores, scores: Mapping[int, Scores], inference: Inference
 ) -> None:
-    pairs = [inference.compare(-1, index, floor, own) for index, own in scores.items()]
+    pairs = [inference.compare(-1, index, no_model, own) for index, own in scores.items()]
     for pair in inference.judge(pairs):
         if pair.cases:
             summary.arms[pair.b].against_baseline = structs.replace(pair, kind="baseline")
@@ -137,6 +136,6 @@ def _conclude(summary: Summary, ranking: Ranking) -> None:
     if summary.frontier:
         summary.cost_unit = "dollars" if ranking.priced else "seconds"
     summary.recommendation = ranking.recommend()
-    summary.race_notes = list(caveats.race_notes(summary))
+    summary.race_notes = list(race_notes(summary))
     summary.learning_curves = learning_curves(summary.arms, summary.metric)
     summary.draws = draw_spreads(summary.arms, summary.metric, summary.leader)

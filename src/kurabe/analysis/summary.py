@@ -1,7 +1,7 @@
 """The result of a run's analysis, as `--json` prints it and every report shows it.
 
 Scores are fractions, intervals are 95%, and arms are named by their index in `Summary.arms`.
-Nothing here is NaN or infinite: what is unknown is None or absent. Showing never computes.
+Nothing here is NaN or infinite: what is unknown is None or absent. Reports compute nothing.
 """
 
 from typing import Any, Literal
@@ -64,7 +64,7 @@ class Cost(Struct, frozen=True):
 
 
 class LabelScore(Struct, frozen=True):
-    """How one label fared."""
+    """One label's precision, recall and F1."""
 
     label: str
     cases: int
@@ -291,7 +291,7 @@ class Recommendation(Struct, frozen=True):
 
 
 class Summary(Struct, kw_only=True):
-    """Everything that is said about a run."""
+    """A run's scores, comparisons, verdict and warnings."""
 
     version: int = 1
     run: str
@@ -314,7 +314,7 @@ class Summary(Struct, kw_only=True):
     leader: int | None = None
     """The arm that measured best, whether or not its lead is real."""
     winner: int | None = None
-    """The leader, if it is shown to be the best."""
+    """The leader, if it is shown to be the best and missing results could not change that."""
     baseline: BaselineSummary | None = None
     anytime_valid: bool = False
     """After a race, every interval and p-value is of the kind that allows for stopping early."""
@@ -327,7 +327,7 @@ class Summary(Struct, kw_only=True):
     cost_unit: Literal["dollars", "seconds"] | None = None
     """Dollars when every arm on the frontier has a price, else measured time."""
     frontier: list[FrontierPoint] = []
-    """Cheapest first."""
+    """Cheapest first. Arms whose costs cannot be told apart are in order of score."""
     spent: Cost | None = None
     """What the latest invocation really sent; None for replies made elsewhere."""
     warnings: list[str] = []

@@ -125,7 +125,7 @@ def expectation(case: Case) -> str | None:
 
 
 def _without_echo(text: str, case: Case) -> str:
-    """Repeating the user's own question is not asking one back."""
+    """A reply less any opening repeat of the user's question, which is not a question back."""
     for value in case.fields.values():
         if isinstance(value, str) and len(value) <= len(text) + 1:
             asked = comparable(value).strip(" ?。")
@@ -135,7 +135,7 @@ def _without_echo(text: str, case: Case) -> str:
 
 
 def _behaviour(reply: str, wanted: str, has_required: bool) -> str:
-    """What a reply does. The case's own required words outrank the usual turns of phrase."""
+    """Whether a reply answers, abstains or asks back. The case's required phrases decide first."""
     if wanted == "clarify" and behaviour.asks_back(reply):
         return wanted
     if has_required and wanted == "answer":

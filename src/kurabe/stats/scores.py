@@ -138,14 +138,15 @@ class Counted(Struct, frozen=True):
 
     def totals(self, groups: Ints, size: int) -> Floats:
         width = self.columns + 3
-        rows = np.bincount(groups[self.case] * width + self.column, self.amount, size * width)
-        rows = rows.reshape(size, width).astype(float)
+        cells = np.bincount(groups[self.case] * width + self.column, self.amount, size * width)
+        rows = cells.reshape(size, width).astype(float)
         rows[:, -3] = np.bincount(groups[np.unique(self.case)], minlength=size)
         return rows
 
     def unclipped(self) -> float:
         """The function's own value on these cases: NaN where it is undefined."""
-        return float(self.function(np.bincount(self.column, self.amount, self.columns)[None])[0])
+        totals = np.bincount(self.column, self.amount, self.columns).astype(float)
+        return float(self.function(totals[None])[0])
 
     def score(self, totals: Floats) -> Floats:
         own = self.function(totals.reshape(-1, self.columns + 3)[:, :-3])

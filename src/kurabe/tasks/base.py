@@ -75,7 +75,7 @@ class Task(Format, frozen=True, kw_only=True):
         return case
 
     def remarks(self, profile: Profile) -> Iterator[str]:
-        """What a user should see of how the data was understood, before a model is asked."""
+        """Sentences on how the data was understood, shown before a model is asked."""
         return iter(())
 
     def scorers(self) -> Sequence[Scorer]:

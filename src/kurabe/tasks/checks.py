@@ -120,7 +120,7 @@ class Checks(Task, frozen=True, kw_only=True):
         return 1536 if style.thinking == "visible" else 1024
 
     def read(self, reply: Reply) -> Reading | None:
-        """The reply less any reasoning. One that was cut off could pass only by luck."""
+        """The reply less any reasoning. None if cut off: its end might have broken a check."""
         text = visible_text(reply.text)
         if reply.cut or not text:
             return None
@@ -129,7 +129,7 @@ class Checks(Task, frozen=True, kw_only=True):
         if markers := list(_MARKER.finditer(text)):
             reason, answer = text[: markers[-1].start()], text[markers[-1].end() :].strip()
             return Reading(answer, formatted=True, reason=reason.strip()) if answer else None
-        # Unmarked, it is known to be free of reasoning only if that had its own block, or no room.
+        # With no marker, accept it only if reasoning had its own block, or it is one sentence.
         apart = text != reply.text.strip() or not _NEXT_SENTENCE.search(text)
         return Reading(text, formatted=False) if apart else None
 

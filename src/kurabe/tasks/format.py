@@ -92,7 +92,7 @@ class Format(Struct, frozen=True, kw_only=True):
         return 512 if style.thinking == "visible" else 256
 
     def stop(self, style: Style) -> tuple[str, ...]:
-        """Strings that can only begin something after the answer."""
+        """Stop sequences: text that can appear only after the answer is complete."""
         return ()
 
     def answer_end(self, style: Style) -> str | None:

@@ -8,7 +8,7 @@ from kurabe.tasks.base import Reply, Style, Task
 
 
 def read_completion(task: Task, fields: Fields, completion: Completion, style: Style) -> Outcome:
-    """What the task makes of a reply. With no answer in it, the outcome says why."""
+    """Read the answer in a reply. If there is none, the outcome says why."""
     text, cut = completion.text, completion.finish == "length"
     if completion.finish == "refusal":
         return Outcome("unreadable", output=text, cause="the model refused", formatted=False)

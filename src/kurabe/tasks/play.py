@@ -1,4 +1,4 @@
-"""The `play` task: an episode in a world, which says itself how well it went."""
+"""The `play` task: an episode in an environment, scored by the environment's reward."""
 
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
@@ -33,11 +33,11 @@ class Play(Task, frozen=True, kw_only=True):
         return cls(language=options.language)
 
     def instruction(self) -> str:
-        """The world gives the rules."""
+        """Empty: the environment describes its own rules."""
         return ""
 
     def read(self, reply: Reply) -> Reading | None:
-        """No reply can claim a reward: only the world gives one."""
+        """Always None: the answer is the environment's reward, never read from a reply."""
         return None
 
     def score(self, answer: Any, case: Case) -> Score:
