@@ -2,6 +2,7 @@
 
 msgspec reads JSON Lines. The standard library's decoder reads arrays, and any line that msgspec
 refuses, because it takes what Python programs write: NaN, lone surrogates and raw tabs.
+ijson would stream an array too, but refuses NaN and integers of 64 bits or more.
 """
 
 import json

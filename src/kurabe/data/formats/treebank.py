@@ -1,4 +1,7 @@
-"""CoNLL-U: each sentence is a row, with its words and their tags."""
+"""CoNLL-U: each sentence is a row, with its words and their tags.
+
+The `conllu` package takes longer to parse than this takes to parse and validate.
+"""
 
 from collections.abc import Iterator
 from itertools import chain
