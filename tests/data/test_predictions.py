@@ -23,9 +23,19 @@ def replies(*ids):
 def test_ids_are_used_only_when_both_sides_have_them(tmp_path, named, unnamed):
     path = write(tmp_path, "p.jsonl", replies(2, 1))
     assert read_predictions(path, named) == {0: "to 1", 1: "to 2"}
-    assert read_predictions(path, unnamed) == {0: "to 2", 1: "to 1"}
+    with pytest.raises(KurabeError, match="another order"):
+        read_predictions(path, unnamed)
+    path = write(tmp_path, "p.jsonl", replies("y", "x"))
+    assert read_predictions(path, unnamed) == {0: "to y", 1: "to x"}
     path = write(tmp_path, "p.jsonl", [{"Completion": 3}, {"completion": None}])
     assert read_predictions(path, named) == {0: "3", 1: None}
+
+
+def test_the_columns_of_ids_may_be_named(tmp_path):
+    cases = cases_of(write(tmp_path, "a.csv", "id,code,text,label\n1,p,x,a\n2,q,y,b\n"), id="code")
+    assert [(case.id, case.extra) for case in cases] == [("p", {}), ("q", {})]
+    rows = [{"id": 1, "for": "q", "said": "b"}, {"id": 2, "for": "p", "said": "a"}]
+    assert read_predictions(write(tmp_path, "p.jsonl", rows), cases, "for") == {0: "a", 1: "b"}
 
 
 def test_exported_rows_join_on_the_ids_that_were_made(tmp_path, unnamed):

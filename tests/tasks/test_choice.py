@@ -66,7 +66,8 @@ def test_bullets_are_shown_as_letters():
 
 def test_the_data_as_a_whole_says_what_a_digit_means():
     sums = {"choices": ["2", "3", "9", "1"], "answer": "2"}
-    assert prepared([sums]) == ["C"]
+    with pytest.raises(KurabeError, match=r"2=C\..*2=B\..*options' texts"):
+        prepared([sums])
     assert prepared([sums, {**sums, "answer": "9"}]) == ["A", "C"]
     assert prepared([sums, {"choices": COLOURS, "answer": "blue"}]) == ["A", "C"]
     assert prepared([{"choices": COLOURS, "answer": 1 + n % 3} for n in range(15)]) == [*"ABC"] * 5

@@ -33,7 +33,6 @@ def task(columns, values, text="Some words.", has_labels=False, **more):
         ("text rating", [1, 2, 3, 4, 5] * 4, "classify"),
         ("text rating", [1.0, 2.0, 4.0], "classify"),
         ("text label", [n / 7 for n in range(40)], None),
-        ("text labels", [["a", "b"], ["b"]], None),
         ("text label", ["A", "B", "C"] * 4, "classify"),
         ("text 2", [0, 1, 2] * 9, "classify"),
         ("text 2", [18, 3, 70000, "2,125"], "number"),

@@ -32,8 +32,11 @@ class CaseSet:
         survey = Survey()
         for reader in readers:
             before = len(survey.ids)
+            survey.start_source(reader.name or reader.table.name)
             for case, given in reader.cases(before):
                 survey.add(case, given)
+                if reader.layout.open_ended and reader.needs_input:
+                    reader.refuse_answers_in_input(case)
             if len(survey.ids) == before:
                 rest = " that are not retired or drafts" if reader.left_out else ""
                 raise KurabeError(f"{reader.table.name}: it holds no cases{rest}.")
@@ -64,6 +67,21 @@ class CaseSet:
     def columns(self) -> tuple[str, ...]:
         """The files' own columns."""
         return tuple(dict.fromkeys(name for r in self._readers for name in r.table.columns))
+
+    @property
+    def id_column(self) -> str | None:
+        """The column that the first source's ids come from."""
+        return self._readers[0].layout.id
+
+    @property
+    def encoding(self) -> str | None:
+        """The encoding that the user named for the first source."""
+        return self._readers[0].source.encoding
+
+    @property
+    def input_columns(self) -> list[str]:
+        """The columns that the first source's input comes from."""
+        return [path[0] for path in self._readers[0].layout.inputs.values()]
 
     def with_rows(self) -> Iterator[tuple[Case, Fields]]:
         """Each case beside the values of the row that it was made from."""
@@ -105,12 +123,13 @@ class CaseSet:
             count=len(self),
             inputs=tuple(dict.fromkeys(inputs)),
             expected=first.expected,
-            values=survey.values,
+            values=survey.values(),
+            values_by_source=survey.values_by_source,
             sample=tuple(sample),
             language=_language(sample),
             format=first.table.format,
             label_names=first.label_names,
-            has_checks=any(layout.checks for layout in layouts),
+            has_checks=any(layout.open_ended for layout in layouts),
         )
 
     def _reading_notes(self) -> Iterator[str]:
@@ -154,12 +173,13 @@ def open_cases(
     labelled: bool = True,
     needs_input: bool = True,
     input_name: str | None = None,
+    label_names: tuple[str, ...] = (),
 ) -> CaseSet:
     """Check every row of some sources, and return their cases.
 
     Without `labelled`, a row may lack its expected answer or have an empty input. Without
     `needs_input`, a file may hold only ids and answers, which is enough to score replies against.
-    `input_name` renames a single input field, so that a pool can match the cases under test.
+    For a pool of examples, `input_name` and `label_names` are those of the cases under test.
     """
     if not sources:
         raise KurabeError("No data was given.")
@@ -168,7 +188,8 @@ def open_cases(
     ]
     if input_name is None and len(first := readers[0].layout.inputs) == 1:
         input_name = next(iter(first))
-    same_names = len({reader.label_names for reader in readers}) == 1
+    namings = {reader.label_names for reader in readers}
+    same_names = len(namings | ({label_names} if label_names else set())) == 1
     for reader, name in zip(readers, source_names(sources), strict=True):
         if input_name:
             reader.rename_input(input_name)
@@ -198,11 +219,12 @@ def pool_source(source: Source, train: Source | str | None) -> Source | None:
     pool = Source(train) if isinstance(train, str) else train
     in_files = source.table is None and pool.table is None
     alike = in_files and pool.path.rpartition(".")[2] == source.path.rpartition(".")[2]
-    pool = replace(pool, label_map=source.label_map, header=source.header if alike else None)
+    header = source.header if alike else None
+    pool = replace(pool, label_map=source.label_map, header=header, encoding=source.encoding)
     labels = labels_like(source, pool.path) if in_files else None
     if not (wanted := [*source.input, *filter(None, [source.expected])]):
         return pool
-    table = pool.table or open_table(pool.path, header=pool.header, names=wanted)
+    table = pool.table or open_table(pool.path, header=header, names=wanted, encoding=pool.encoding)
 
     def has(name: str) -> bool:
         by_number = name.isdigit() and not (table.headerless or alike)

@@ -1,6 +1,8 @@
 """The usual names of columns, and finding the one that the user means."""
 
+import re
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any
 
 from kurabe.core.errors import KurabeError, suggest
@@ -24,6 +26,8 @@ INPUT_PAIRS = (
     ("instruction", "input"),
 )
 CONTEXTS = ("context", "passage", "doc", "document", "text", "文脈", "文書", "本文")
+STORIES = ("body", "story", "article", "paragraph", "scenario")
+"""Beside a question, these hold what it asks about."""
 CHOICES = ("choices", "options", "選択肢")
 ANSWERS = (
     *("expected", "gold", "gold_label", "gold_answer", "ground_truth", "expected_output"),
@@ -58,12 +62,56 @@ USUAL = frozenset().union(
     INPUTS, *INPUT_PAIRS, CONTEXTS, CHOICES, EXPECTED, IDS, SOLUTIONS, TAGS, REPLIES, CHECK_KEYS
 )
 MISSING: Any = object()
+_OPTION = re.compile(r"(?:choice|option|ending|選択肢)_?([a-j0-9])|([a-j])")
+_CORRECT = "expected|gold|golden|ground_?truths?|gt|ideal|correct|canonical"
+_ANSWER = "(?:answer|output|response|reply|result|completion|label)s?"
+_EXPECTED_NAME = re.compile(
+    rf"expected|gold|ground_?truths?|ideal|(?:{_CORRECT}|reference|ref|true|desired)_?{_ANSWER}"
+    r"|正解(?:ラベル)?|(?:正解|模範|想定|期待(?:する|される)?)の?(?:[回解]答|答え|出力|結果)|期待値"
+)
+_ANSWER_NAME = re.compile(
+    rf"(?:\w+_)?(?:{_CORRECT}|truth|desired|solutions?|(?:tool|function)_?calls?)(?:_\w+|\d+)?"
+    r"|(?:ref(?:erence)?|target|answer|label|rationale|explanation)s?_?\d*"
+    r"|(?:answer|label|target)_?(?:key|text|name|str|idx|index|id|letter|number|value|aliases)s?"
+    r"|(?:ref(?:erence)?|target|model|sample|example|best|final|right|true|accepted|official|long|short)"
+    rf"_(?:{_ANSWER}|texts?|summary|translation|sql|code|contexts?|trajectory|steps|tools)(?:_\w+)?"
+    r"|.*(?:正解|正答|模範|期待|解答|解説).*|答え|回答例?|ラベル"
+)
+_KEY_NAME = re.compile(
+    r"(?:\w*_)?(?:id|idx|index|key|uu?id|guid|no|num|number)|qid|#|unnamed:_0|.*番号"
+)
 _INVISIBLE = str.maketrans("", "", "\ufeff\u200b\u200e\u200f")
 
 
 def column_key(name: str) -> str:
     """A name in the form in which names are compared: `Gold Label` is `gold_label`."""
     return "_".join(fold(name).replace("-", " ").translate(_INVISIBLE).split())
+
+
+@lru_cache(maxsize=4096)
+def is_expected(name: str) -> bool:
+    """Whether a name says outright that its column holds the expected answer."""
+    return _EXPECTED_NAME.fullmatch(_snake_case(name)) is not None
+
+
+def gives_answer(name: str) -> bool:
+    """Whether a column of this name may give the answer away, as `tool_calls` or `gold_sql` may."""
+    return is_expected(name) or _ANSWER_NAME.fullmatch(_snake_case(name).strip("_")) is not None
+
+
+def is_key(name: str) -> bool:
+    """Whether a column of this name may identify its row, as `question_id` or `idx` may."""
+    return _KEY_NAME.fullmatch(_snake_case(name)) is not None and not gives_answer(name)
+
+
+def _snake_case(name: str) -> str:
+    return column_key(re.sub(r"(?<=[a-z])(?=[A-Z])|[./()]", " ", name))
+
+
+def option_columns(columns: Iterable[str]) -> dict[str, str]:
+    """The columns that hold one option each, such as `A` or `option1`, with their marks."""
+    marks = {c: m[1] or m[2] for c in columns if (m := _OPTION.fullmatch(column_key(c)))}
+    return marks if sorted(marks.values())[:2] in (["a", "b"], ["0", "1"], ["1", "2"]) else {}
 
 
 def find(columns: Iterable[str], names: Sequence[str]) -> list[str]:

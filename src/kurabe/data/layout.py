@@ -1,14 +1,15 @@
-"""Which of a table's columns play which part in a case."""
+"""Giving each column of a table its role in a case, and asking where a name leaves doubt."""
 
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
+from typing import Any
 
 from msgspec import Struct
 
 from kurabe.core.errors import KurabeError, suggest
-from kurabe.core.text import as_text
+from kurabe.core.text import as_text, normalise
 from kurabe.data import columns as names
 from kurabe.data.cells import is_empty
 from kurabe.data.columns import column_key, find, require
@@ -16,13 +17,28 @@ from kurabe.data.formats.base import Table
 from kurabe.data.source import Columns, Source
 
 Path = tuple[str, ...]
-_ORDINARY_WORDS = ("function", "rubric", "expect")
 _FLAGS = ("retired", "draft")
-_OPTION = re.compile(r"(?:choice|option|ending|選択肢)_?([a-j0-9])|([a-j])")
+_SAMPLE_ROWS = 200
+_CHECK_VALUES = {
+    "function": re.compile(r"\.py:"),
+    "expect": re.compile(r"(?i)\A\s*(?:answer|abstain|clarify)\s*\Z"),
+}
+"""Beside expected answers, a column with one of these names is a check only if its values fit."""
+_MAY_BE_INPUT = (
+    frozenset(names.INPUTS)
+    .difference(("comment", "コメント"))
+    .union(
+        *names.INPUT_PAIRS,
+        names.STORIES,
+        ("context", "contexts", "ctx", "background", "situation", "dialogue", "table", "code"),
+        ("response", "endings", "candidates"),
+    )
+)
+_SERIES = re.compile(r"(.+?)_?[0-9a-j]")
 
 
 class Layout(Struct, kw_only=True):
-    """The parts of a table's columns."""
+    """The role of each of a table's columns."""
 
     inputs: dict[str, Path] = {}
     """By field name, in the order shown."""
@@ -40,34 +56,29 @@ class Layout(Struct, kw_only=True):
     """Likewise for `retired` and `draft`."""
     open_ended: bool = False
     """A case's input is whichever of the input fields its row has."""
+    doubtful: tuple[str, ...] = ()
+    """Such input fields whose names suggest that they hold the answer."""
     extra: tuple[str, ...] = ()
+    withheld: tuple[str, ...] = ()
     notes: list[str] = []
 
 
 def find_layout(
     table: Table, source: Source, task: Columns | None, *, labelled: bool, needs_input: bool
 ) -> Layout:
-    """Give each column its part: as the user said, else by its name."""
-    layout = Layout()
-    for wanted in source.input:
-        path = require(table.columns, wanted, table.name)
-        name = path[-1] if wanted.isdigit() or len(path) > 1 else wanted.strip()
-        alone = table.headerless and len(source.input) == 1
-        layout.inputs["text" if alone else wanted if name in layout.inputs else name] = path
-    if source.expected:
-        layout.expected = require(table.columns, source.expected, table.name)
-    if layout.expected in layout.inputs.values():
-        raise KurabeError(f"{table.name}: {source.expected!r} is both input and expected answer.")
-    for wanted in source.tags:
-        layout.axes[wanted.strip()] = require(table.columns, wanted, table.name)
+    """Give each column its role: as the user said, else by its name."""
+    layout = _as_named(table, source)
     free = _unused(table, layout)
-    _take_bookkeeping(layout, free)
-    layout.open_ended = task.checks if task else _has_checks(free, source)
+    _take_bookkeeping(layout, table, free, source.id)
+    checks = _check_columns(table, free, bool(source.expected))
+    layout.open_ended = task.checks if task else bool(checks)
     if layout.open_ended or table.format == "yaml":
         layout.flags = _take_all(free, _FLAGS)
     if layout.open_ended:
-        _take_checks(layout, free)
+        _take_checks(layout, table, free)
     else:
+        if labelled:
+            _refuse_checks(layout, table, checks)
         _take_problem(layout, table, free, labelled)
         if layout.inputs and (task is None or task.options):
             _take_choices(layout, free, lettered=task is not None or not source.input)
@@ -77,9 +88,49 @@ def find_layout(
         raise _no_column(table, "input", "--input", names.INPUTS)
     if labelled and not (layout.expected or layout.open_ended or (task and not task.expected)):
         raise _no_column(table, "expected answers", "--expected", names.EXPECTED)
-    # A treebank's other tags would give the answer away.
-    layout.extra = () if table.format == "conllu" else tuple(free)
+    if labelled and needs_input and layout.expected and not (source.input or layout.open_ended):
+        _refuse_left_out_input(layout, table, free, layout.expected[0])
+    if table.format != "conllu":  # A treebank's other tags would give the answer away.
+        layout.withheld = tuple(filter(names.gives_answer, free))
+        layout.extra = tuple(column for column in free if column not in layout.withheld)
+    if layout.open_ended and layout.withheld:
+        layout.notes.append(
+            f"{table.name}: only a check function that names it can read "
+            f"{names.listing(layout.withheld)}."
+        )
     return layout
+
+
+def _as_named(table: Table, source: Source) -> Layout:
+    layout = Layout()
+    for wanted in source.input:
+        path = require(table.columns, wanted, table.name)
+        name = path[-1] if wanted.isdigit() or len(path) > 1 else wanted.strip()
+        alone = table.headerless and len(source.input) == 1
+        layout.inputs["text" if alone else wanted if name in layout.inputs else name] = path
+    if source.expected:
+        layout.expected = expected = require(table.columns, source.expected, table.name)
+        if any(path == expected[: len(path)] for path in layout.inputs.values()):
+            raise KurabeError(
+                f"{table.name}: {source.expected!r} is both input and expected answer."
+            )
+    for wanted in source.tags:
+        layout.axes[wanted.strip()] = require(table.columns, wanted, table.name)
+    return layout
+
+
+def input_flags(columns: Iterable[str]) -> str:
+    """The flags that name these columns as the input, for a message."""
+    return " ".join(f"--input {shlex.quote(column)}" for column in columns)
+
+
+def _values(table: Table, column: str) -> list[Any]:
+    """A column's values in the first rows."""
+    return [row.values.get(column) for row in islice(table, _SAMPLE_ROWS)]
+
+
+def _texts(table: Table, column: str) -> list[str]:
+    return ["" if is_empty(value) else as_text(value) for value in _values(table, column)]
 
 
 def _unused(table: Table, layout: Layout) -> list[str]:
@@ -100,8 +151,13 @@ def _take_all(free: list[str], usual: Sequence[str]) -> dict[str, str]:
     return taken
 
 
-def _take_bookkeeping(layout: Layout, free: list[str]) -> None:
+def _take_bookkeeping(layout: Layout, table: Table, free: list[str], id: str | None) -> None:
     layout.id = _take(free, names.IDS)
+    if id:
+        layout.id, *nested = require(table.columns, id, table.name)
+        if nested:
+            raise KurabeError(f"{table.name}: --id takes a whole column, not a part of one.")
+        _take_all(free, [column_key(layout.id)])
     layout.note = _take(free, names.NOTES)
     layout.tags = _take(free, names.TAGS)
     for column in [column for column in free if column.lower().startswith("tags.")]:
@@ -109,14 +165,38 @@ def _take_bookkeeping(layout: Layout, free: list[str]) -> None:
         free.remove(column)
 
 
-def _has_checks(free: list[str], source: Source) -> bool:
-    found = {column_key(column) for column in find(free, names.CHECK_KEYS)}
-    answers = bool(source.expected or find(free, names.ANSWERS))
-    return bool(found.difference(_ORDINARY_WORDS) if answers else found)
+def _check_columns(table: Table, free: list[str], has_expected: bool) -> list[str]:
+    """The columns that hold checks, including misspelt ones that start with `must_`."""
+    has_expected = has_expected or bool(find(free, names.ANSWERS))
+
+    def is_check(column: str) -> bool:
+        key = column_key(column)
+        if has_expected and key in _CHECK_VALUES:
+            values = (row.values.get(column) for row in table)
+            return any(_CHECK_VALUES[key].search(as_text(value)) for value in values)
+        return key in names.CHECK_KEYS or key.startswith("must_")
+
+    return list(filter(is_check, free))
 
 
-def _take_checks(layout: Layout, free: list[str]) -> None:
+def _refuse_checks(layout: Layout, table: Table, checks: list[str]) -> None:
+    """Only the `checks` task applies checks. A `rubric` may be an ordinary column."""
+    if checks:
+        fault = (
+            f"{table.name}: this task does not apply {names.listing(checks)}. --task checks does."
+        )
+        if len(find(checks, ["rubric"])) < len(checks):
+            raise KurabeError(f"{fault} For a column that is input, give --input.")
+        layout.notes.append(fault)
+
+
+def _take_checks(layout: Layout, table: Table, free: list[str]) -> None:
     layout.checks = _take_all(free, names.CHECK_KEYS)
+    found = find(free, ["expected"]) or list(filter(names.is_expected, free))
+    if not layout.expected and len(set(map(column_key, found))) == 1:
+        layout.expected = (found[0],)
+        if _take(free, [column_key(found[0])]) not in find(found, ["expected"]):
+            layout.notes.append(f"{table.name}: {found[0]!r} was read as `expected`.")
     if not layout.inputs:
         axes = {path[0] for path in layout.axes.values()}
         for column in [column for column in free if column not in axes]:
@@ -124,23 +204,51 @@ def _take_checks(layout: Layout, free: list[str]) -> None:
                 key = column_key(column)
                 layout.inputs[key if key in names.USUAL else column.strip()] = (column,)
                 _take_all(free, [key])
+        replies = find(layout.inputs, (*names.REPLIES, "outputs", "actual_output"))
+        layout.doubtful = (*filter(names.gives_answer, layout.inputs), *replies)
 
 
 def _take_problem(layout: Layout, table: Table, free: list[str], labelled: bool) -> None:
     if table.headerless:
         _take_by_position(layout, table, free, labelled)
     if not layout.expected:
-        rivals = find(free, names.ANSWERS)
-        if column := _take(free, ("upos",) if table.format == "conllu" else names.EXPECTED):
-            layout.expected = (column,)
-            if labelled and (others := [rival for rival in rivals if rival in free]):
-                layout.notes.append(
-                    f"{table.name}: the expected answers were taken from {column!r}, "
-                    f"not {others[0]!r}. --expected chooses."
-                )
+        found = find(free, ("upos",) if table.format == "conllu" else names.EXPECTED)
+        if found := found + [c for c in free if names.is_expected(c) and c not in found]:
+            layout.expected = (found[0],)
+            _take_all(free, [column_key(found[0])])
+            for rival in found[1:] if labelled else ():
+                if rival in free:
+                    _compare_rival(layout, table, found[0], rival)
     if not layout.inputs:
         _take_inputs(layout, table, free)
     layout.solution = _take(free, names.SOLUTIONS)
+
+
+def _compare_rival(layout: Layout, table: Table, chosen: str, rival: str) -> None:
+    """Ask which holds the expected answers, unless the names or equal values settle it."""
+    if _rank(rival) > max(_rank(chosen), 1):
+        return
+    ours, theirs = (list(map(normalise, _texts(table, column))) for column in (chosen, rival))
+    if ours == theirs:
+        return
+    if _rank(rival) <= _rank(chosen) and any(theirs):
+        raise KurabeError(
+            f"{table.name}: either {chosen!r} or {rival!r} may hold the expected answers. "
+            f"Say which, as in `--expected {shlex.quote(chosen)}`."
+        )
+    layout.notes.append(
+        f"{table.name}: the expected answers were taken from {chosen!r}, not {rival!r}. "
+        "--expected chooses."
+    )
+
+
+def _rank(column: str) -> int:
+    """How plainly a name says that its column holds the expected answers; 0 is plainest."""
+    if names.is_expected(column):
+        return 0
+    if find([column], (*names.ANSWERS, "reference", "回答")):
+        return 1
+    return 3 if find([column], ("category", "rating", "カテゴリ", "カテゴリー", "評価")) else 2
 
 
 def _take_by_position(layout: Layout, table: Table, free: list[str], labelled: bool) -> None:
@@ -156,8 +264,7 @@ def _take_by_position(layout: Layout, table: Table, free: list[str], labelled: b
 
 def _label_is_first(table: Table, *columns: str) -> bool:
     """Whether the first column has a few short values, and the second many long ones."""
-    rows = [row.values for row in islice(table, 200)]
-    first, second = ([as_text(row.get(column)) for row in rows] for column in columns)
+    first, second = (_texts(table, column) for column in columns)
     return len(set(first)) < len(set(second)) and 2 * len("".join(first)) < len("".join(second))
 
 
@@ -172,6 +279,10 @@ def _take_inputs(layout: Layout, table: Table, free: list[str]) -> None:
     contexts = [column for column in contexts if _holds_text(table, column)]
     shown = {column_key(column): (column,) for column in contexts}
     _take_all(free, list(shown))
+    if not shown and find(layout.inputs, names.QUESTIONS):
+        # These stay among the extra columns too, where a template may name them as they are spelt.
+        stories = [column for column in find(free, names.STORIES) if _holds_text(table, column)]
+        shown = {column_key(column): (column,) for column in stories}
     layout.inputs = shown | layout.inputs
     layout.optional |= set(shown)
 
@@ -189,12 +300,45 @@ def _take_choices(layout: Layout, free: list[str], *, lettered: bool) -> None:
         return
     found = {"choices": column} if (column := _take(free, names.CHOICES)) else {}
     if lettered and not found:
-        marked = {c: mark[1] or mark[2] for c in free if (mark := _OPTION.fullmatch(column_key(c)))}
-        if sorted(marked.values())[:2] in (["a", "b"], ["0", "1"], ["1", "2"]):
-            found = {column.strip(): column for column in marked}
-            _take_all(free, [column_key(column) for column in marked])
+        found = {column.strip(): column for column in names.option_columns(free)}
+        _take_all(free, [column_key(column) for column in found])
     layout.inputs |= {name: (column,) for name, column in found.items()}
     layout.optional |= set(found)
+
+
+def _refuse_left_out_input(layout: Layout, table: Table, free: list[str], expected: str) -> None:
+    """Ask about unused columns that a model may need: a second text, or unrecognised options."""
+    used = [path[0] for path in layout.inputs.values()]
+    unused = [column for column in free if column not in used]
+    missed = [c for c in find(unused, tuple(_MAY_BE_INPUT)) if _adds_text(table, c, used)]
+    series: dict[str, list[str]] = {}
+    for column in unused:
+        if stem := _SERIES.fullmatch(column_key(column)):
+            series.setdefault(stem[1], []).append(column)
+    for columns in series.values():
+        # Answers such as 1 or B then point to one of `sol1` and `sol2`.
+        pointed_to = len(columns) > 1 and max(map(len, _texts(table, expected))) == 1
+        if pointed_to and all(_adds_text(table, column, []) for column in columns):
+            missed += [column for column in columns if column not in missed]
+    if missed:
+        both = [column for column in table.columns if column in (*used, *missed)]
+        raise KurabeError(
+            f"{table.name}: is {names.listing(missed)} part of the input? If so, give "
+            f"`{input_flags(both)}`; if not, `{input_flags(used)}`."
+        )
+
+
+def _adds_text(table: Table, column: str, inputs: list[str]) -> bool:
+    """Whether a column mostly holds words that vary, and that the inputs do not also hold."""
+    shown = [_texts(table, name) for name in inputs]
+    new = set()
+    for row, value in enumerate(values := _values(table, column)):
+        parts = value if isinstance(value, list) else [value]
+        text = " ".join(parts).strip() if all(isinstance(part, str) for part in parts) else ""
+        copied = any(each[row] and (each[row] in text or text in each[row]) for each in shown)
+        if not copied and (" " in text or not text.isascii() or (text and not inputs)):
+            new.add(text)
+    return len(new) * (10 if inputs else 2) > len(values)
 
 
 def _no_column(table: Table, what: str, flag: str, usual: Sequence[str]) -> KurabeError:
@@ -221,5 +365,6 @@ def _no_column(table: Table, what: str, flag: str, usual: Sequence[str]) -> Kura
 
 
 def _wordiest(table: Table) -> str:
-    rows = [row.values for row in islice(table, 20)]
-    return max(table.columns, key=lambda name: sum(len(as_text(r.get(name, ""))) for r in rows))
+    """The likeliest input: the longest column that does not give the answer away."""
+    columns = [column for column in table.columns[:100] if not names.gives_answer(column)]
+    return max(columns, key=lambda name: len("".join(_texts(table, name))), default="COLUMN")

@@ -26,14 +26,16 @@ def open_source(source: Source) -> tuple[Table, Source]:
         return source.table, source
     labels = _labels_file(source)
     if labels and source.path.lower().endswith(".txt"):  # Tabs and commas are then only text.
-        table = open_plain(text_file(local_file(source.path)), source.header)
+        table = open_plain(text_file(local_file(source.path), source.encoding), source.header)
     else:
-        wanted = [*source.input, *source.tags, source.expected or ""]
-        table = open_table(source.path, header=source.header, names=list(filter(None, wanted)))
+        wanted = list(filter(None, [*source.input, *source.tags, source.expected, source.id]))
+        table = open_table(
+            source.path, header=source.header, names=wanted, encoding=source.encoding
+        )
         if labels is None or (source.expected and locate(table.columns, source.expected)):
             return table, source
     column = "label" if table.format == "text" else Path(labels).name
-    return _joined(table, labels, column), replace(source, expected=column)
+    return _joined(table, labels, column, source.encoding), replace(source, expected=column)
 
 
 def labels_like(source: Source, other: str) -> str | None:
@@ -61,8 +63,8 @@ def _labels_file(source: Source) -> str | None:
     return None
 
 
-def _joined(table: Table, path: str, column: str) -> Table:
-    labels = text_file(local_file(path))
+def _joined(table: Table, path: str, column: str, encoding: str | None) -> Table:
+    labels = text_file(local_file(path), encoding)
 
     def rows() -> Iterator[Row]:
         numbered = ((n, label) for n, label in enumerate(plain_lines(labels), 1) if label)
@@ -83,7 +85,7 @@ def _joined(table: Table, path: str, column: str) -> Table:
                 "so its label is in doubt. Remove them."
             )
 
-    names = _mapping(Path(path).with_name("mapping.txt"))
+    names = _mapping(Path(path).with_name("mapping.txt"), encoding)
     return replace(
         table,
         columns=(*table.columns, column),
@@ -100,11 +102,11 @@ def _unequal(table: Table, labels: TextFile) -> KurabeError:
     )
 
 
-def _mapping(path: Path) -> tuple[str, ...]:
+def _mapping(path: Path, encoding: str | None) -> tuple[str, ...]:
     """The names in a file of lines such as `0 negative`, if it is one."""
     if not is_file(path):
         return ()
-    lines = filter(None, plain_lines(text_file(local_file(path))))
+    lines = filter(None, plain_lines(text_file(local_file(path), encoding)))
     pairs = [re.fullmatch(r"([0-9]{1,6})[\s,:=]+(.+)", line) for line in lines]
     names = {int(pair[1]): pair[2] for pair in pairs if pair}
     whole = sorted(names) == list(range(len(pairs)))

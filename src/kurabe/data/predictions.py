@@ -1,13 +1,16 @@
 """Reading replies that were produced elsewhere, and matching them to cases."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from kurabe.core.errors import KurabeError
-from kurabe.core.text import as_text
+from kurabe.core.text import as_text, normalise
+from kurabe.data import columns as names
 from kurabe.data.cases import CaseSet
 from kurabe.data.cells import is_empty, plain_text, unguard
-from kurabe.data.columns import IDS, MISSING, REPLIES, find, listing, pick, require
+from kurabe.data.columns import IDS, MISSING, REPLIES, find, is_key, listing, locate, pick, require
 from kurabe.data.encoding import text_file
 from kurabe.data.formats.base import Table
 from kurabe.data.formats.plain import plain_lines
@@ -21,42 +24,44 @@ Prediction = str | list[str | None] | None
 
 class _Entry(NamedTuple):
     id: str
-    reply: Prediction
     place: str
 
 
-def read_predictions(reference: str | Table, cases: CaseSet) -> dict[int, Prediction]:
-    """The reply to each case, by the case's position, from `FILE`, `FILE:COLUMN` or a table."""
-    tagging = cases.profile.format == "conllu"
+def read_predictions(
+    reference: str | Table, cases: CaseSet, id_column: str | None = None
+) -> dict[int, Prediction]:
+    """The reply to each case, by the case's position, from `FILE`, `FILE:COLUMN` or a table.
+
+    `id_column` names the replies' column of case ids.
+    """
     if isinstance(reference, Table):
-        return _matched(_entries(reference, None, tagging), cases, reference.name)
-    path, column = split_reference(reference)
-    table = _table(path, column)
-    if table is None:
-        return _by_position(_line_replies(path, len(cases)), len(cases), path)
+        name, column, table = reference.name, None, reference
+    else:
+        name, column = split_reference(reference)
+        if (found := _table(name, column or id_column, cases.encoding)) is None:
+            replies = _line_replies(name, len(cases), cases.encoding)
+            return {case: replies[case] for case in _by_position(len(replies), cases, name)}
+        table = found
+    if not table.columns:
+        return dict.fromkeys(_by_position(0, cases, name))
+    tagging = cases.profile.format == "conllu"
     if table.format == "conllu" and not column:
         column = cases.profile.expected if tagging else "upos"
-    return _matched(_entries(table, column, tagging), cases, path)
+    path = require(table.columns, column, name) if column else _reply_column(table, id_column)
+    replies = _replies(table, path, tagging)
+    rows = _join(table, path[0], cases, id_column)
+    return {position: replies[row] for position, row in enumerate(rows)}
 
 
-def _table(path: str, column: str | None) -> Table | None:
+def _table(path: str, column: str | None, encoding: str | None) -> Table | None:
     """None for a file of lines, which may themselves be JSON or hold tabs."""
     if column or not path.lower().endswith(".txt"):
-        table = open_table(path, names=[column] if column else [])
+        table = open_table(path, names=[column] if column else [], encoding=encoding)
         return table if column or table.format != "text" else None
     with suppress(KurabeError):
-        if find((table := open_table(path)).columns, REPLIES):
+        if find((table := open_table(path, encoding=encoding)).columns, REPLIES):
             return table
     return None
-
-
-def _matched(entries: list[_Entry], cases: CaseSet, path: str) -> dict[int, Prediction]:
-    if any(entry.id for entry in entries):
-        positions = {case.id: case.position for case in cases}
-        # Rows that kurabe wrote carry the ids that it made, and may be in any order.
-        if cases.ids_given or any(entry.id in positions for entry in entries):
-            return _by_id(entries, positions, cases, path)
-    return _by_position([entry.reply for entry in entries], len(cases), path)
 
 
 def split_reference(reference: str) -> tuple[str, str | None]:
@@ -69,42 +74,40 @@ def split_reference(reference: str) -> tuple[str, str | None]:
     return reference, None
 
 
-def _line_replies(path: str, count: int) -> list[Prediction]:
+def _line_replies(path: str, count: int, encoding: str | None) -> list[Prediction]:
     """A blank line is an empty reply, unless the count comes out right only without them."""
-    lines: list[Prediction] = list(plain_lines(text_file(local_file(path))))
+    lines: list[Prediction] = list(plain_lines(text_file(local_file(path), encoding)))
     while len(lines) > count and not lines[-1]:
         lines.pop()
     return [line for line in lines if line] if len(lines) > count else lines
 
 
-def _entries(table: Table, column: str | None, tagging: bool) -> list[_Entry]:
-    if not table.columns:
-        return []
-    id_column = tuple(find(table.columns, IDS)[:1])
-    path = require(table.columns, column, table.name) if column else _reply_column(table)
-    guarded = table.format in ("csv", "tsv")
-    entries = []
+def _replies(table: Table, path: tuple[str, ...], tagging: bool) -> list[Prediction]:
+    replies = []
     for row in table:
         if (value := pick(row.values, path)) is MISSING:
             raise KurabeError(
                 f"{row.place}: it has no {'.'.join(path)!r}. Write null for a missing reply."
             )
-        id = pick(row.values, id_column) if id_column else None
-        if guarded:
-            id, value = id and unguard(id), unguard(value)
-        if tagging and _is_tagged(value):
-            value = write_tagged(value)
-        entries.append(_Entry("" if is_empty(id) else plain_text(id), _reply(value), row.place))
-    return entries
+        if table.format in ("csv", "tsv"):
+            value = unguard(value)
+        replies.append(_reply(write_tagged(value) if tagging and _is_tagged(value) else value))
+    return replies
 
 
-def _reply_column(table: Table) -> tuple[str, ...]:
-    others = [column for column in table.columns if not find([column], IDS)]
-    if found := find(others, REPLIES) or (others if len(others) == 1 else []):
+def _reply_column(table: Table, id_column: str | None) -> tuple[str, ...]:
+    others = [column for column in table.columns if not is_key(column) and column != id_column]
+    found = find(others, REPLIES) or others
+    if len(set(map(names.column_key, found))) == 1:
         return (found[0],)
+    fault = (
+        "several columns of replies"
+        if find(others, REPLIES)
+        else "no column `output` or `completion`"
+    )
     raise KurabeError(
-        f"{table.name} has no column `output` or `completion`. Name the one that holds the "
-        f"replies, as in {table.name}:COLUMN. It has {listing(table.columns)}."
+        f"{table.name} has {fault}. Name the one that holds the replies, as in "
+        f"{table.name}:COLUMN. It has {listing(table.columns)}."
     )
 
 
@@ -119,38 +122,148 @@ def _reply(value: Any) -> Prediction:
     return None if value is None else as_text(value)
 
 
-def _by_position(replies: list[Prediction], count: int, name: str) -> dict[int, Prediction]:
-    if len(replies) != count:
+def _join(table: Table, reply_column: str, cases: CaseSet, id_column: str | None) -> Sequence[int]:
+    """Each case's row of replies: by id, else by the columns that both have, else by position."""
+    columns = [column for column in table.columns if column != reply_column]
+    if id_column:
+        path: tuple[str, ...] | None = require(table.columns, id_column, table.name)
+    else:
+        path = _named(columns, cases.id_column) or _named(columns, *IDS)
+    entries = _ids(table, path) if path else []
+    if any(entry.id for entry in entries):
+        ids = [case.id for case in cases]
+        # Rows that kurabe wrote carry the ids that it made.
+        if cases.ids_given or not {entry.id for entry in entries}.isdisjoint(ids):
+            return _by_id(entries, ids, cases, table.name)
+    if id_column:
+        if not locate(cases.columns, id_column):
+            raise KurabeError(f"The cases have no id to match {id_column!r}. Name it with --id.")
+        columns = [id_column]
+    if rows := _by_shared_columns(table, columns, cases):
+        return rows
+    _refuse_reordered(table, columns, cases)
+    return _by_position(sum(1 for _ in table), cases, table.name)
+
+
+def _named(columns: Sequence[str], *wanted: str | None) -> tuple[str, ...] | None:
+    return tuple(find(columns, [names.column_key(name) for name in wanted if name])[:1]) or None
+
+
+def _cell(value: Any) -> str:
+    """A key as text, whichever format it was saved in."""
+    return "" if is_empty(value) else unguard(plain_text(value))
+
+
+def _ids(table: Table, path: tuple[str, ...]) -> list[_Entry]:
+    return [_Entry(_cell(pick(row.values, path)), row.place) for row in table]
+
+
+def _hashes(rows: Iterable[dict[str, Any]], columns: Sequence[str]) -> list[tuple[int, ...]]:
+    """Each column's values, hashed so that long inputs take no room."""
+    hashed = ([hash(normalise(_cell(pick(row, (name,))))) for name in columns] for row in rows)
+    return list(zip(*hashed, strict=True))
+
+
+def _by_shared_columns(table: Table, columns: list[str], cases: CaseSet) -> Sequence[int] | None:
+    """Join on every column that has the same values in both files; None if there is none."""
+    inputs = cases.input_columns
+    # In a file of replies, a column such as `label` may hold the model's own answers.
+    pairs = [
+        (found[0], column)
+        for column in columns
+        if (found := _named(cases.columns, column))
+        and (found[0] in inputs or not _may_be_predicted(column, cases))
+    ]
+    if len(inputs) == 1:  # The cases' `question` may be the replies' `prompt`.
+        others = [
+            column for column in find(columns, names.INPUTS) if not _named(cases.columns, column)
+        ]
+        pairs += [(inputs[0], column) for column in others]
+    if not pairs:
+        return None
+    ours = _hashes((row for _, row in cases.with_rows()), [own for own, _ in pairs])
+    theirs = _hashes((row.values for row in table), [column for _, column in pairs])
+    shared = []
+    for (own, column), wanted, given in zip(pairs, ours, theirs, strict=True):
+        if Counter(wanted) == Counter(given):
+            shared.append((column, wanted, given))
+        elif is_key(column) and len(set(wanted)) == len(wanted) and len(set(given)) > 1:
+            ids = [_cell(pick(row, (own,))) for _, row in cases.with_rows()]
+            return _by_id(_ids(table, (column,)), ids, cases, table.name)
+        elif own in inputs and len(wanted) == len(given):
+            both = set(wanted) & set(given)
+            if any(a != b and b in both for a, b in zip(wanted, given, strict=True)):
+                raise _unclear(
+                    table, f"{column!r} has other values than the cases, in another order"
+                )
+    if not shared:
+        return None
+    keys = list(zip(*(wanted for _, wanted, _ in shared), strict=True))
+    row_keys = list(zip(*(given for _, _, given in shared), strict=True))
+    if keys == row_keys:
+        return range(len(keys)) if len(set(keys)) == len(keys) else None
+    rows = {key: row for row, key in enumerate(row_keys)}
+    if len(rows) < len(keys) or rows.keys() != set(keys):
+        used = listing([column for column, _, _ in shared])
+        raise _unclear(table, f"its rows are in another order, and {used} cannot tell them apart")
+    return [rows[key] for key in keys]
+
+
+def _may_be_predicted(column: str, cases: CaseSet) -> bool:
+    return bool(find([column], (*names.EXPECTED, *REPLIES))) or column == cases.profile.expected
+
+
+def _refuse_reordered(table: Table, columns: list[str], cases: CaseSet) -> None:
+    """Ask before joining by position if a key of the replies suggests another order."""
+    own = list(filter(is_key, cases.columns))
+    for column in filter(is_key, columns):
+        given = [entry.id for entry in _ids(table, (column,))]
+        known = [[_cell(row.get(name)) for _, row in cases.with_rows()] for name in own]
+        if given in known:
+            return
+        numbers = [[str(first + n) for n in range(len(given))] for first in (0, 1)]
+        if any(given != ids and sorted(given) == sorted(ids) for ids in known + numbers):
+            raise _unclear(table, f"{column!r} suggests that its rows are in another order")
+
+
+def _unclear(table: Table, cause: str) -> KurabeError:
+    return KurabeError(
+        f"{table.name}: cannot tell which reply is to which case, since {cause}. Name the column "
+        "that identifies a case with --id, and the replies' with --pred-id; or sort the rows."
+    )
+
+
+def _by_position(count: int, cases: CaseSet, name: str) -> range:
+    if count != len(cases):
         raise KurabeError(
-            f"{name} has {len(replies):,} replies, but there are {count:,} cases. Replies are "
-            "matched by position unless both files have an `id`, so the counts must be equal."
+            f"{name} has {count:,} replies, but there are {len(cases):,} cases. Replies are "
+            "matched by position unless both files have an id (see --id and --pred-id), so the "
+            "counts must be equal."
         )
-    return dict(enumerate(replies))
+    return range(count)
 
 
-def _by_id(
-    entries: list[_Entry], positions: dict[str, int], cases: CaseSet, name: str
-) -> dict[int, Prediction]:
-    seen: dict[str, _Entry] = {}
-    for entry in entries:
+def _by_id(entries: list[_Entry], ids: list[str], cases: CaseSet, name: str) -> list[int]:
+    rows: dict[str, int] = {}
+    for row, entry in enumerate(entries):
         if not entry.id:
             raise KurabeError(f"{entry.place}: this reply has no id, though others have.")
-        if (first := seen.setdefault(entry.id, entry)) is not entry:
+        if (first := rows.setdefault(entry.id, row)) != row:
             raise KurabeError(
-                f"{entry.place}: duplicate id {entry.id!r}, first used at {first.place}. "
+                f"{entry.place}: duplicate id {entry.id!r}, first used at {entries[first].place}. "
                 "Give each case one row, with several samples as a list."
             )
-    left_out = cases.left_out_ids
+    known = cases.left_out_ids.union(ids)
     faults = []
-    if missing := [id for id in positions if id not in seen]:
+    if missing := [id for id in ids if id not in rows]:
         faults.append(f"no reply for {len(missing):,} of the cases' ids ({_some(missing)})")
-    if extra := [id for id in seen if id not in positions and id not in left_out]:
-        faults.append(
-            f"{len(extra):,} id(s) that no case has ({_some(extra)}; see {seen[extra[0]].place})"
-        )
+    if extra := [id for id in rows if id not in known]:
+        place = entries[rows[extra[0]]].place
+        faults.append(f"{len(extra):,} id(s) that no case has ({_some(extra)}; see {place})")
     if faults:
-        raise KurabeError(f"{name} has {', and '.join(faults)}.")
-    return {position: seen[id].reply for id, position in positions.items()}
+        hint = " --id and --pred-id choose the columns of ids." * (len(missing) == len(ids))
+        raise KurabeError(f"{name} has {', and '.join(faults)}.{hint}")
+    return [rows[id] for id in ids]
 
 
 def _some(ids: list[str]) -> str:

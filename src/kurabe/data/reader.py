@@ -1,9 +1,9 @@
 """Turning one source's rows into cases."""
 
+import shlex
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 from kurabe.core.case import Case, Fields
@@ -12,10 +12,11 @@ from kurabe.core.text import as_text, digest, normalise
 from kurabe.data import cells
 from kurabe.data.cells import is_empty, plain_text
 from kurabe.data.check_cells import read_check, refuse_unsplit, unsplit_yaml_items
-from kurabe.data.columns import MISSING, column_key, pick
-from kurabe.data.encoding import read_text
+from kurabe.data.columns import MISSING, column_key, is_expected, pick
+from kurabe.data.encoding import text_file
 from kurabe.data.formats.base import Row
-from kurabe.data.layout import find_layout
+from kurabe.data.layout import find_layout, input_flags
+from kurabe.data.local import is_file, local_file
 from kurabe.data.parallel import open_source
 from kurabe.data.source import Columns, Source
 
@@ -38,16 +39,19 @@ class SourceReader:
         """Set when there are several sources: it starts each id, and is the tag `source`."""
         self.left_out: Counter[str] = Counter()
         self.left_out_ids: set[str] = set()
-        self._needs_input = labelled and needs_input
+        self.needs_input = labelled and needs_input
         self._needs_expected = labelled and not layout.open_ended and (not task or task.expected)
+        self.source = source
+        self._keeps_padding = layout.open_ended and not source.expected
+        self._id_holds_expected = self._keeps_padding and not source.input
         self._spreadsheet = self.table.is_spreadsheet
         self._label_map = {normalise(key): label for key, label in source.label_map.items()}
         self.unused_map_keys = {normalise(key): key for key in source.label_map}
         self.map_labels = set(source.label_map.values())
         self._lists = self._spreadsheet and column_key(self.expected or "") == "answers"
         self._unsplit: set[str] = set()
-        if layout.checks and self.table.format == "yaml":
-            self._unsplit = unsplit_yaml_items(read_text(Path(source.path)))
+        if layout.checks and self.table.format == "yaml" and is_file(source.path):
+            self._unsplit = unsplit_yaml_items(_whole_text(source))
         if self._label_map:
             self.use_label_names()
 
@@ -76,7 +80,7 @@ class SourceReader:
                 continue
             fields = self._open_fields(row) if layout.open_ended else self._fields(row)
             case = Case(
-                prefix + (given or _hashed_id(fields)),
+                prefix + (given or self._made_id(fields, values)),
                 fields,
                 self._expected(row) if layout.expected else None,
                 {key: values[key] for key in layout.extra if key in values} if layout.extra else {},
@@ -86,10 +90,37 @@ class SourceReader:
                 self._tags(row) if layout.tags or layout.axes or prefix else {},
                 position,
                 row.place,
+                {key: values[key] for key in layout.withheld if key in values}
+                if layout.withheld
+                else {},
             )
             yield case, bool(given)
             position += 1
         self.left_out = left_out
+
+    def refuse_answers_in_input(self, case: Case) -> None:
+        """Ask about a field of an eval set's case, or a key in one, that may hold the answer."""
+        parts: dict[str, bool] = {}
+        for name, value in () if self.source.input else case.fields.items():
+            if isinstance(value, dict) and any(map(is_expected, value)):
+                parts |= {f"{name}.{key}": is_expected(key) for key in value}
+            else:
+                parts[name] = name in self.layout.doubtful and not is_empty(value)
+        if column := next(filter(parts.get, parts), None):
+            rest = [name for name, doubtful in parts.items() if not doubtful] or ["COLUMN"]
+            raise KurabeError(
+                f"{case.place}: {column!r} may give the answer away. To keep it from the model, "
+                f"give `{input_flags(rest)}`, and add `{input_flags([column])}` only if it is "
+                f"input. If it is the reply expected, give `--expected {shlex.quote(column)}`."
+            )
+
+    def _made_id(self, fields: Fields, values: dict[str, Any]) -> str:
+        """A hash of the input, the same in every format. Stored runs depend on it."""
+        if self._id_holds_expected and (value := pick(values, ("expected",))) is not MISSING:
+            fields = fields | {"expected": "" if value is None else value}
+        if len(fields) != 1:
+            return digest(fields)[:12]
+        return digest(unicodedata.normalize("NFC", as_text(*fields.values()).strip()))[:12]
 
     @staticmethod
     def _text(values: dict[str, Any], column: str) -> str:
@@ -112,10 +143,10 @@ class SourceReader:
                 fields[name] = cells.structured(value, row.place) if name == "choices" else value
                 filled = filled or name not in layout.optional
             elif name not in layout.optional:
-                if value is MISSING and self._needs_input:
+                if value is MISSING and self.needs_input:
                     raise _lacks(row, "input", path)
                 fields[name] = ""
-        if not filled and self._needs_input:
+        if not filled and self.needs_input:
             required = (path for name, path in layout.inputs.items() if name not in layout.optional)
             raise _lacks(row, "input", next(required))
         return fields
@@ -125,7 +156,7 @@ class SourceReader:
         fields = {
             name: "" if value is None else value for name, value in found if value is not MISSING
         }
-        if not fields and self._needs_input:  # An empty input is a fair test of an application.
+        if not fields and self.needs_input:  # An empty input is a fair test of an application.
             raise KurabeError(f"{row.place}: this case has no input, such as a `question`.")
         return fields
 
@@ -136,7 +167,7 @@ class SourceReader:
             if self._needs_expected:
                 raise _lacks(row, "expected answer", path)
             return None
-        if type(value) is str:
+        if type(value) is str and not self._keeps_padding:
             value = cells.structured(value, row.place) if self._lists else value.strip()
         return self._mapped(value) if self._label_map else value
 
@@ -170,11 +201,9 @@ class SourceReader:
         return tags
 
 
-def _hashed_id(fields: Fields) -> str:
-    """One field's name and padding are left out, so a case keeps its id from format to format."""
-    if len(fields) != 1:
-        return digest(fields)[:12]
-    return digest(unicodedata.normalize("NFC", as_text(*fields.values()).strip()))[:12]
+def _whole_text(source: Source) -> str:
+    with text_file(local_file(source.path), source.encoding).open() as stream:
+        return stream.read()
 
 
 def _lacks(row: Row, what: str, path: tuple[str, ...]) -> KurabeError:

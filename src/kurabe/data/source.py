@@ -36,6 +36,10 @@ class Source(Struct, frozen=True, forbid_unknown_fields=True):
     header: bool | None = None
     table: Any = None
     """The `Table` of rows that were given in memory. `path` then only names them."""
+    id: str | None = None
+    """The column of ids, if it is not called `id`."""
+    encoding: str | None = None
+    """That of text files which are not UTF-8, where it is not to be detected."""
 
 
 def source_names(sources: Sequence[Source]) -> list[str]:

@@ -1,6 +1,7 @@
 """What one pass over the cases learns, in a few bytes for each case."""
 
 from array import array
+from collections import Counter
 from collections.abc import Iterator
 from random import Random
 
@@ -20,9 +21,17 @@ class Survey:
         self.given = bytearray()
         self.inputs = array("q")
         self.answers = array("q")
-        self.values: dict[str, int] = {}
+        self.values_by_source: dict[str, dict[str, int]] = {}
+        self._values: dict[str, int] = {}
         self.sample: list[Case] = []
         self._random = Random(0).random
+
+    def start_source(self, name: str) -> None:
+        self._values = self.values_by_source[name] = {}
+
+    def values(self) -> dict[str, int]:
+        """How often each expected value occurs in all the sources."""
+        return dict(sum(map(Counter, self.values_by_source.values()), Counter[str]()))
 
     def add(self, case: Case, id_given: bool) -> None:
         self.ids.append(hash(case.id))
@@ -34,8 +43,8 @@ class Survey:
         else:
             value = as_text(case.expected)
             self.answers.append(hash(normalise(value)))
-            if value in self.values or len(self.values) < _DISTINCT_VALUES:
-                self.values[value] = self.values.get(value, 0) + 1
+            if value in self._values or len(self._values) < _DISTINCT_VALUES:
+                self._values[value] = self._values.get(value, 0) + 1
         if case.position < _SAMPLE:
             self.sample.append(case)
         elif (slot := int(self._random() * (case.position + 1))) < _SAMPLE:

@@ -1,20 +1,28 @@
 """The `choice` task: questions with lettered options, answered by a letter."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from string import ascii_uppercase
-from typing import Any, ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self, get_args
 
 import msgspec
 
-from kurabe.core.case import Case, Fields, Language, Profile
+from kurabe.core.case import Case, Fields, Profile
+from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, fold, normalise
 from kurabe.data.source import Columns
 from kurabe.reading.choices import option_named, read_choice
 from kurabe.reading.statements import Scanned
 from kurabe.tasks.base import Baseline, Reply, TaskOptions
 from kurabe.tasks.display import Display
-from kurabe.tasks.options import MAX_OPTIONS, listed, options_of, with_letters
+from kurabe.tasks.options import (
+    MAX_OPTIONS,
+    listed,
+    numbered_columns,
+    options_of,
+    separate_options,
+    with_letters,
+)
 from kurabe.tasks.questions import Question, bad_expected, split_working
 
 Digits = Literal["from 0", "from 1", "text"]
@@ -29,14 +37,7 @@ class Choice(Question, frozen=True, kw_only=True):
     name: ClassVar[str] = "choice"
     column_kinds: ClassVar[Columns] = Columns(options=True)
     display: ClassVar[Display] = Display(exact=True)
-    instructions: ClassVar[dict[Language, str]] = {
-        "en": "Answer the multiple-choice question. Exactly one of its options is right.",
-        "ja": "選択式の問題に答えてください。正しい選択肢は一つだけです。",
-    }
-    answer_is: ClassVar[dict[Language, str]] = {
-        "en": "the letter of the right option",
-        "ja": "正しい選択肢のアルファベット",
-    }
+    section: ClassVar[str] = "choice"
 
     letters: str = ascii_uppercase[:_FEWEST_UNSEEN]
     """The possible answers to a case that does not show its options."""
@@ -45,10 +46,10 @@ class Choice(Question, frozen=True, kw_only=True):
 
     @classmethod
     def from_data(cls, profile: Profile, options: TaskOptions) -> Self:
-        shown = [(as_text(case.expected), options_of(case.fields)) for case in profile.sample]
+        shown = [len(options_of(case.fields)) for case in profile.sample]
         used = [ascii_uppercase.index(mark) + 1 for mark in map(letter_in, profile.values) if mark]
-        count = max([_FEWEST_UNSEEN, *(len(each) for _, each in shown), *used])
-        digits = _meaning_of_digits(profile, shown)
+        count = max([_FEWEST_UNSEEN, *shown, *used])
+        digits = _meaning_of_digits(profile)
         return cls(language=options.language, letters=ascii_uppercase[:count], digits_are=digits)
 
     def prepare(self, case: Case) -> Case:
@@ -61,7 +62,8 @@ class Choice(Question, frozen=True, kw_only=True):
         if found and written in found.marks:
             letter: str | None = ascii_uppercase[found.marks.index(written)]
         else:
-            letter = self._letter(case.expected, self._options(case.fields))
+            options = _all_options(case.fields) or self._options(case.fields)
+            letter = _letter(case.expected, options, self.digits_are)
         if letter is None:
             raise bad_expected(case, self._fault(case.fields))
         return msgspec.structs.replace(case, expected=letter)
@@ -69,7 +71,8 @@ class Choice(Question, frozen=True, kw_only=True):
     def show_input(self, fields: Fields) -> str:
         if not listed(fields):
             return with_letters(super().show_input(fields))
-        rest = {name: value for name, value in fields.items() if name != "choices"}
+        apart = ["choices"] if "choices" in fields else numbered_columns(tuple(fields))
+        rest = {name: value for name, value in fields.items() if name not in apart}
         lines = [f"{letter}. {text}" for letter, text in options_of(fields).items()]
         return "\n".join([super().show_input(rest), *lines]).lstrip()
 
@@ -94,22 +97,16 @@ class Choice(Question, frozen=True, kw_only=True):
     def _options(self, fields: Fields) -> dict[str, str]:
         return options_of(fields) or dict.fromkeys(self.letters, "")
 
-    def _letter(self, expected: Any, options: dict[str, str]) -> str | None:
-        if self.digits_are != "text" and (number := _index(expected)) is not None:
-            index = number - (self.digits_are == "from 1")
-            if 0 <= index < len(options):
-                return ascii_uppercase[index]
-        return option_named(as_text(expected), options)
-
     def _fault(self, fields: Fields) -> str:
-        if not (options := options_of(fields)):
+        if not (options := _all_options(fields)):
             return (
                 "is not a letter, and the case has no options: list them in a `choices` column,"
                 " or use --task classify or qa"
             )
-        last, count = max(options), len(options)
+        first = int(self.digits_are == "from 1")
         return (
-            f"is not a letter from A to {last}, an index from 0 to {count - 1}, or an option's text"
+            f"is not a letter from A to {max(options)}, an index from {first} to "
+            f"{first + len(options) - 1}, or an option's text"
         )
 
 
@@ -124,13 +121,80 @@ def _index(value: Any) -> int | None:
     return int(digits[1]) if digits else None
 
 
-def _meaning_of_digits(profile: Profile, shown: list[tuple[str, dict[str, str]]]) -> Digits:
-    """An index from 0, unless the data as a whole rules that out and fits another meaning."""
-    if all((index := _index(value)) is not None and index < len(each) for value, each in shown):
-        return "from 0"
-    if all(value in each.values() for value, each in shown):
-        return "text"
-    most = max(len(each) for _, each in shown)
-    every_place = set(map(_index, profile.values)) == set(range(1, most + 1))
-    # In a small file, a stray number past the last option is more likely a mistake.
-    return "from 1" if every_place and profile.count >= 5 * most else "from 0"
+def _all_options(fields: Fields) -> dict[str, str]:
+    return dict(zip(ascii_uppercase, separate_options(fields), strict=False)) or options_of(fields)
+
+
+def _letter(expected: Any, options: dict[str, str], digits: Digits) -> str | None:
+    if digits != "text" and (number := _index(expected)) is not None:
+        index = number - (digits == "from 1")
+        if 0 <= index < len(options):
+            return ascii_uppercase[index]
+    return option_named(as_text(expected), options)
+
+
+def _meaning_of_digits(profile: Profile) -> Digits:
+    """What expected answers such as 2 mean. Each source must prove it, and all must agree."""
+    sources = (
+        profile.values_by_source if len(profile.values_by_source) > 1 else {"": profile.values}
+    )
+    meanings: dict[Digits, str] = {}
+    for name, values in sources.items():
+        cases = [case for case in profile.sample if not name or case.tags.get("source") == name]
+        if meaning := _proven_meaning(cases, values):
+            meanings[meaning] = name
+    if len(meanings) > 1:
+        said = ", ".join(f"{name} {meaning}" for meaning, name in meanings.items())
+        raise KurabeError(
+            f"The sources number their options differently ({said}). Give each a `label_map` to "
+            "letters, such as {1: A, 2: B}."
+        )
+    return next(iter(meanings), "from 0")
+
+
+def _proven_meaning(sample: Sequence[Case], values: dict[str, int]) -> Digits | None:
+    """The only meaning that fits every digit, or None if there is no digit to read."""
+    answers = [(as_text(case.expected), _all_options(case.fields)) for case in sample]
+    digits = [answer for case, answer in zip(sample, answers, strict=True) if _needs_meaning(case)]
+    if not digits:
+        return None
+    numbers = {number for number in map(_index, values) if number is not None}
+    most = max(len(options) or MAX_OPTIONS for _, options in answers)
+    readings: dict[Digits, tuple[str | None, ...]] = {}
+    for first, meaning in enumerate(get_args(Digits)[:2]):
+        places = [((_index(value) or 0) - first, len(options) or most) for value, options in digits]
+        places += [(number - first, most) for number in numbers]
+        if all(0 <= place < count for place, count in places):
+            readings[meaning] = tuple(ascii_uppercase[place] for place, _ in places[: len(digits)])
+    if all(value in options.values() for value, options in digits):
+        named = tuple(option_named(value, options) for value, options in digits)
+        if len(digits) < len(answers) and all(value in shown.values() for value, shown in answers):
+            return "text"
+        readings["text"] = named
+    if len(set(readings.values())) > 1:
+        raise _unproven(sample, readings, numbers)
+    # Where nothing fits, `prepare` names the first row that does not.
+    return next(iter(readings), "from 0" if 0 in numbers else "from 1")
+
+
+def _needs_meaning(case: Case) -> bool:
+    """Whether the expected answer is a number that is not an option's own mark, as ARC's are."""
+    marks = found.marks if (found := listed(case.fields)) else ()
+    return _index(case.expected) is not None and as_text(case.expected) not in marks
+
+
+def _unproven(
+    sample: Sequence[Case], meanings: Collection[Digits], numbers: set[int]
+) -> KurabeError:
+    ways = [
+        f"If they count {meaning}, give --label-map "
+        + ",".join(f"{n}={ascii_uppercase[n - first]}" for n in sorted(numbers))
+        + "."
+        for first, meaning in enumerate(get_args(Digits)[:2])
+        if meaning in meanings
+    ]
+    ways += ["If they are the options' texts, write letters in their place."] * ("text" in meanings)
+    return KurabeError(
+        f"{sample[0].place}: the data does not show which options its numbered answers mean. "
+        + " ".join(ways)
+    )

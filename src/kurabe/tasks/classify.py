@@ -1,9 +1,10 @@
-"""Giving an input one label from a set."""
+"""The `classify` task: giving an input one label from a set."""
 
 import json
 import re
+import shlex
 from collections import Counter
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
@@ -18,50 +19,13 @@ from kurabe.reading.labels import LabelReader
 from kurabe.scoring.metrics import Macro, Metric, Rate
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
 from kurabe.tasks.display import Display
+from kurabe.tasks.wording import wording
 
 MOST_LABELS = 500
-_INDEX = re.compile(r"(\d{1,4})(?:\.0+)?")
-_WORDS = {
-    "en": {
-        "instruction": "Classify the text with exactly one of these labels:",
-        "means": 'The label "{}" means: {}',
-        "json": '{"label": "...", "confidence": 0.0 to 1.0, "reason": "one short sentence"}',
-        "none": "Reply with only this JSON object: {json}",
-        "visible": "First reason step by step, in a few short sentences."
-        " Then end with this JSON object: {json}",
-        "silent": "Think it through step by step, but do not write your thinking."
-        " Reply with only this JSON object: {json}",
-        "in json": 'Reply with only a JSON object. In "reasoning", reason step by step in a few'
-        ' short sentences. Then give "label", "confidence" (0.0 to 1.0) and a short "reason".',
-        "bare": "Reply with the label alone.",
-        "text": "Text: {text}",
-        "ask bare": "Which label fits the text: {labels}?",
-        "ask": "Which label fits the text: {labels}? Reply with the JSON object.",
-        "ask why": "Is the text {labels}? Think step by step: give two short sentences of"
-        " reasoning, and then the JSON object.",
-        "or": " or ",
-        "comma": ", ",
-    },
-    "ja": {
-        "instruction": "文章を、次のラベルのうち一つに分類してください:",
-        "means": "ラベル「{}」の意味: {}",
-        "json": '{"label": "...", "confidence": 0.0から1.0, "reason": "短い一文"}',
-        "none": "次のJSONだけを返してください: {json}",
-        "visible": "まず短い数文で順を追って考え、最後に次のJSONを書いてください: {json}",
-        "silent": "順を追って考えてください。ただし考えは書かず、"
-        "次のJSONだけを返してください: {json}",
-        "in json": 'JSONだけを返してください。まず "reasoning" に短い数文で順を追って考えを書き、'
-        '続けて "label"、"confidence"（0.0から1.0）、短い "reason" を書きます。',
-        "bare": "ラベルだけを答えてください。",
-        "text": "文章: {text}",
-        "ask bare": "この文章のラベルは、{labels}のどれですか。",
-        "ask": "この文章のラベルは、{labels}のどれですか。JSONで答えてください。",
-        "ask why": "まず文章の内容を順を追って説明してください。"
-        "そのあとで{labels}のどれかを選び、JSONで答えてください。",
-        "or": "、",
-        "comma": "、",
-    },
-}
+_INDEX = re.compile(r"(\d{1,4})(?:\.0+|,00?)?")
+_INTEGER = re.compile(r"([-+]?\d{1,4})(?:\.0+|,00?)?")
+_LIST_SEPARATOR = re.compile(r" *[,;|、] *")
+_FEW_LABELS = 10
 _LABELS_IN_REMINDER = 8
 
 
@@ -76,10 +40,15 @@ class Classify(Task, frozen=True, kw_only=True):
     descriptions: tuple[str, ...] = ()
     example_chars: int = 240
 
+    @property
+    def words(self) -> dict[str, str]:
+        """The wording of the prompts, in the task's language."""
+        return wording("classify", self.language)
+
     @classmethod
     def from_data(cls, profile: Profile, options: TaskOptions) -> Self:
         labels = tuple(options.labels) or profile.label_names or _distinct(profile.values)
-        if len(set(map(normalise, labels))) < len(labels):
+        if len(set(map(_key, labels))) < len(labels):
             raise KurabeError(f"The labels {', '.join(labels)} name the same one twice.")
         if len(labels) < 2:
             raise KurabeError("Classifying needs at least two labels. Name them with --labels.")
@@ -88,6 +57,11 @@ class Classify(Task, frozen=True, kw_only=True):
                 f"The column {profile.expected!r} has more than {MOST_LABELS} labels."
                 " Choose the right column with --expected, or another task with --task."
             )
+        _refuse_mixed_sources(profile, named=bool(options.labels))
+        if options.labels:
+            _refuse_doubtful_order(profile, labels)
+        elif not profile.label_names:
+            _refuse_doubtful_labels(profile, labels)
         described = options.labels | options.descriptions
         for label in described.keys() - labels:
             raise KurabeError(f"--describe names {label!r}, not a label. {suggest(label, labels)}")
@@ -100,12 +74,9 @@ class Classify(Task, frozen=True, kw_only=True):
 
     def prepare(self, case: Case) -> Case:
         value = as_text(case.expected)
-        label = _by_folded(self.labels).get(normalise(value))
-        if label is None and (index := _INDEX.fullmatch(normalise(value))):
-            label = _by_folded(self.labels).get(index[1])
-            numeric = any(_INDEX.fullmatch(name) for name in self.labels)
-            if not numeric and int(index[1]) < len(self.labels):
-                label = self.labels[int(index[1])]
+        label = _by_key(self.labels).get(key := _key(value))
+        if label is None and key.isdecimal() and int(key[:9]) < len(self.labels):
+            label = None if any(map(_INDEX.fullmatch, self.labels)) else self.labels[int(key)]
         if label is None:
             raise KurabeError(
                 f"{case.place}: {shorten(value, 60)!r} is not one of the labels."
@@ -134,22 +105,22 @@ class Classify(Task, frozen=True, kw_only=True):
                 yield f"Is {label!r} a slip for {like!r}? --label-map {label}={like} merges them."
 
     def instruction(self) -> str:
-        words = _WORDS[self.language]
+        words = self.words
         described = zip(self.labels, self.descriptions, strict=False)
         # Not a bulleted list: a small model copies the first bullet as its answer.
         meanings = [words["means"].format(label, text) for label, text in described if text]
         return "\n".join([f"{words['instruction']} {words['comma'].join(self.labels)}", *meanings])
 
     def reply_format(self, style: Style) -> str:
-        words = _WORDS[self.language]
+        words = self.words
         if style.bare:
             return words["bare"]
         if style.constrained and style.thinking == "visible":
-            return words["in json"]
+            return words["in_json"]
         return words[style.thinking].format(json=words["json"])
 
     def show_turn(self, fields: Fields, style: Style) -> str:
-        words, shown = _WORDS[self.language], self.show_input(fields)
+        words, shown = self.words, self.show_input(fields)
         if len(fields) == 1:
             shown = words["text"].format(text=shown)
         if len(self.labels) > _LABELS_IN_REMINDER:
@@ -157,7 +128,7 @@ class Classify(Task, frozen=True, kw_only=True):
         # After a long text a small model has lost the instruction, and carries the text on.
         listed = words["comma"].join(self.labels[:-1]) + words["or"] + self.labels[-1]
         reasons = style.thinking == "visible" and not style.constrained
-        question = words["ask bare" if style.bare else "ask why" if reasons else "ask"]
+        question = words["ask_bare" if style.bare else "ask_why" if reasons else "ask"]
         return f"{shown}\n\n{question.format(labels=listed)}"
 
     def example_input(self, fields: Fields) -> Fields:
@@ -238,14 +209,107 @@ def _distinct(values: dict[str, int]) -> tuple[str, ...]:
     for value, _ in Counter(values).most_common():
         whole = _INDEX.fullmatch(value)
         spelling = whole[1] if whole else value
-        spellings.setdefault(normalise(spelling), spelling)
-    ordered = sorted(spellings, key=lambda label: (len(label) if label.isdigit() else 0, label))
-    return tuple(spellings[label] for label in ordered)
+        spellings.setdefault(_key(spelling), spelling)
+    by_name = {normalise(spelling): spelling for spelling in spellings.values()}
+    ordered = sorted(by_name, key=lambda label: (len(label) if label.isdigit() else 0, label))
+    return tuple(by_name[label] for label in ordered)
+
+
+def _key(label: str) -> str:
+    """The same for all spellings of a label, including `1`, `+1`, `1.0` and `1,0`."""
+    number = _INTEGER.fullmatch(text := normalise(label))
+    return number[1].removeprefix("+") if number else text
 
 
 @cache
-def _by_folded(labels: tuple[str, ...]) -> dict[str, str]:
-    return {normalise(label): label for label in labels}
+def _by_key(labels: tuple[str, ...]) -> dict[str, str]:
+    return {_key(label): label for label in labels}
+
+
+def _refuse_mixed_sources(profile: Profile, *, named: bool) -> None:
+    """Every case is offered every label, so the sources and the examples must share one set."""
+    counts = {name: Counter(values) for name, values in profile.values_by_source.items()}
+    cases = sum(counts.values(), Counter[str]())
+    pool = set(map(_key, Counter(profile.values) - cases))
+    if cases and pool and pool.isdisjoint(map(_key, cases)) and not (named or profile.label_names):
+        raise KurabeError(
+            f"The examples of --train have the labels {_listed(pool)}, but the cases have "
+            f"{_listed(cases)}. --label-map VALUE=LABEL renames a value."
+        )
+    sets = {name: set(map(_key, values)) for name, values in counts.items()}
+    every = set().union(*sets.values())
+    # --labels settles it, except for integers, since one source's 1 may not be another's.
+    if named or profile.label_names:
+        sets = {name: keys for name, keys in sets.items() if all(map(str.isdigit, keys))}
+        every = set().union(*sets.values())
+    if profile.label_names or all(len(keys) == 1 for keys in sets.values()):
+        return
+    for name, keys in sets.items():
+        share = sum(n for value, n in cases.items() if _key(value) not in keys) / cases.total()
+        by_chance = len(every) > _FEW_LABELS and share < 0.25
+        if keys != every and not by_chance:
+            raise KurabeError(
+                f"The sources have different labels: {name} has {_listed(keys)}, but not "
+                f"{_listed(every - keys)}. Run them apart, or give each a `label_map` to shared "
+                "names. If every case may take any of those names, list them with --labels."
+            )
+
+
+def _refuse_doubtful_order(profile: Profile, labels: tuple[str, ...]) -> None:
+    """Integers take the names of --labels in order, from 0, unless the data says otherwise."""
+    if any(map(_INDEX.fullmatch, labels)):
+        return
+    for number, name in enumerate(profile.label_names):
+        like = [
+            label
+            for label in labels
+            if _key(label).startswith(_key(name)) or _key(name).startswith(_key(label))
+        ]
+        if like and not set(like) & set(labels[number : number + 1]):
+            raise KurabeError(
+                f"The file calls {number} {name!r}, but --labels has {like[0]!r} in another "
+                f"place. Give them in the file's order: {', '.join(profile.label_names)}."
+            )
+    numbers = {int(key) for key in map(_key, profile.values) if key.isdecimal() and len(key) < 5}
+    if (
+        len(numbers) > 1
+        and 0 not in numbers
+        and max(numbers) <= len(labels)
+        and not profile.label_names
+    ):
+        pairs = ",".join(f"{number}={labels[number - 1]}" for number in sorted(numbers)[:12])
+        raise KurabeError(
+            "No label in the data is 0, so its numbers may count from 1. Say what each means, as "
+            f"in --label-map {shlex.quote(pairs)}."
+        )
+
+
+def _refuse_doubtful_labels(profile: Profile, labels: tuple[str, ...]) -> None:
+    """Refuse labels from the data that are lists of labels, or one label spelt in two ways."""
+    keys = Counter(part for label in labels for part in {*_LIST_SEPARATOR.split(_key(label))})
+    spellings: dict[str, str] = {}
+    for label in labels:
+        parts = _LIST_SEPARATOR.split(_key(label))
+        if (
+            label.startswith(("['", '["', '{"'))
+            or re.fullmatch(r"\[[\d, ]*\]", label)
+            or (len(parts) > 1 and all(keys[part] > 1 for part in parts))
+        ):
+            raise KurabeError(
+                f"The column {profile.expected!r} holds several labels for a case, such as "
+                f"{shorten(label, 40)!r}, and classify takes one. Use must_include_all or "
+                "a `function` check. If these are whole labels, list them with --labels."
+            )
+        spelling = re.sub(r"(?<=[^\W\d])(?:[-_](?=\w)|[.。]\Z)", " ", _key(label)).strip()
+        if (other := spellings.setdefault(spelling, label)) != label:
+            raise KurabeError(
+                f"The labels {other!r} and {label!r} seem to be the same. "
+                f"--label-map {shlex.quote(f'{label}={other}')} merges them."
+            )
+
+
+def _listed(labels: Iterable[str]) -> str:
+    return shorten(", ".join(sorted(labels)), 80)
 
 
 _reader = cache(LabelReader)

@@ -1,17 +1,18 @@
-"""Telling from the data which task it is, where that is plain."""
+"""Inferring the task from the data, and asking where a wrong guess could change a score."""
 
 import re
 from collections.abc import Sequence
 from typing import Literal
 
 from kurabe.core.case import Case, Profile
-from kurabe.core.text import as_text, normalise
-from kurabe.data.columns import QUESTIONS, find
+from kurabe.core.errors import KurabeError
+from kurabe.core.text import as_text, normalise, shorten
+from kurabe.data.columns import QUESTIONS, find, listing
 from kurabe.reading.choices import option_named
 from kurabe.tasks.choice import letter_in
-from kurabe.tasks.number import expected_number
-from kurabe.tasks.options import listed, options_of
-from kurabe.tasks.qa import accepted
+from kurabe.tasks.number import expected_number, has_unit_in_words
+from kurabe.tasks.options import listed, options_of, separate_options
+from kurabe.tasks.qa import accepted, overlapping_lists
 
 Guess = tuple[str, str]
 Role = Literal["label", "answer"]
@@ -22,6 +23,8 @@ _LABEL_COLUMN = re.compile(
 )
 _ANSWER_COLUMN = re.compile(r"answer|solution|答")
 _ASKS = re.compile(r"[?？]|=\s*\Z|(?:ですか|ますか|でしょうか?|なさい|求めよ)。?\s*\Z")
+_NOT_A_UNIT = re.compile(r"\d(?: ?[ap]\.?m\b| ?(?:BC|AD)| [A-Z][a-z]{2}|[a-fij]\Z)")
+"""What follows the number in 5 pm, 44 BC, 3 March or 2i is part of the answer."""
 _TRUTH_VALUES = {"yes", "no", "true", "false", "はい", "いいえ"}
 _LONGEST_LABEL = 80
 _LONGEST_ANSWER = 300
@@ -33,13 +36,16 @@ _MOST = 0.9
 
 
 def infer_task(profile: Profile, *, has_labels: bool) -> Guess | None:
-    """The task's name and a few words on why, or None where the data does not make it plain."""
+    """The task's name and a few words on why, or None where the data does not make it plain.
+
+    Where it is known why two tasks both fit, a `KurabeError` says so.
+    """
     if profile.format == "conllu":
         return "tag", "the file is CoNLL-U"
     if profile.has_checks:
         return "checks", "the cases have checks"
     cases = profile.sample
-    if _mostly([listed(case.fields) is not None for case in cases]):
+    if _mostly(["choices" in case.fields and bool(listed(case.fields)) for case in cases]):
         return "choice", "the cases list their options"
     if _picks_options(profile):
         return "choice", "the questions have lettered options"
@@ -49,19 +55,41 @@ def infer_task(profile: Profile, *, has_labels: bool) -> Guess | None:
         return "classify", "the file names its labels"
     if not profile.values or not cases:
         return None
+    if _mostly(list(map(_points_to_a_column, cases))):
+        return "choice", "each option has a column"
     if _mostly([isinstance(case.expected, str) and "####" in case.expected for case in cases]):
         ends = [as_text(case.expected).rpartition("####")[2] for case in cases]
         numeric = _mostly([expected_number(end.strip()) is not None for end in ends])
         return "number" if numeric else "qa", "the answers are worked solutions"
     numbers = [expected_number(case.expected) for case in cases]
     if _mostly([number is not None for number in numbers]):
+        odd = [case for case in cases if _NOT_A_UNIT.search(as_text(case.expected))]
+        if len(odd) > (1 - _MOST) * len(cases):
+            raise _number_or_text(odd[0])
         return _from_numbers(profile, [number for number in numbers if number is not None])
     return _from_texts(profile)
+
+
+def _points_to_a_column(case: Case) -> bool:
+    """Whether the answer is the place or the text of an option such as `option1` or `A`."""
+    options, value = separate_options(case.fields), as_text(case.expected).removesuffix(".0")
+    places = map(str, range(len(options) + 1))
+    named = bool(listed(case.fields) and (value in options or letter_in(value)))
+    return bool(options) and (value in places or named)
+
+
+def _number_or_text(case: Case) -> KurabeError:
+    return KurabeError(
+        f"{case.place}: is {shorten(as_text(case.expected), 40)!r} a number with a unit? "
+        "--task number compares the number alone, and --task qa all the words."
+    )
 
 
 def _picks_options(profile: Profile) -> bool:
     """Options that are the same for every case, and are answered by name, are only labels."""
     shown = [(as_text(case.expected), options_of(case.fields)) for case in profile.sample]
+    if _mostly([bool(listed(case.fields)) for case in profile.sample]):
+        return profile.expected is None  # Numbered columns, for which --labels comes first.
     if not _mostly([bool(options) for _, options in shown]):
         return False
     if profile.expected is None or _mostly([letter_in(value) is not None for value, _ in shown]):
@@ -76,7 +104,9 @@ def _from_numbers(profile: Profile, numbers: Sequence[str]) -> Guess | None:
     number = "number", "the expected answers are numbers"
     if not all(re.fullmatch(r"-?\d+", each) for each in numbers):
         if role != "label":
-            return number
+            # Scores on a short scale, such as similarities, are seldom matched exactly.
+            scale = profile.count >= _TINY and all(0 <= float(each) <= 5 for each in numbers)
+            return None if scale and role is None and not _asks(profile.sample) else number
         return (
             ("classify", "a few values repeat")
             if _repeats(profile, 10) and distinct <= 10
@@ -104,21 +134,52 @@ def _from_texts(profile: Profile) -> Guess | None:
     role, cases = _role(profile), profile.sample
     values = {normalise(value) for value in profile.values}
     labels = "classify", f"the expected values are {len(values)} labels"
-    if any(isinstance(case.expected, list | dict) for case in cases):
-        several = role != "label" and _mostly([bool(accepted(case.expected)) for case in cases])
-        return ("qa", "the cases list their accepted answers") if several else None
+    lists = [
+        case
+        for case in cases
+        if isinstance(case.expected, list) or len(accepted(case.expected)) > 1
+    ]
+    if lists or any(isinstance(case.expected, dict) for case in cases):
+        return _from_lists(profile, role, lists)
     if len(values) > 1 and values <= _TRUTH_VALUES:
         return labels
     letters = [letter_in(value) for value in values]
     in_brackets = all(value.startswith("(") for value in values)
     if all(letters) and (in_brackets or (role == "answer" and max(map(str, letters)) <= "E")):
+        unused = list(cases[0].extra)
+        if unused and cases[0].fields and not separate_options(cases[0].fields):
+            raise KurabeError(
+                f"{cases[0].place}: the expected answers are letters, but no options were found. "
+                f"If they are among {listing(unused)}, name the input with --input. "
+                "If the question holds them, give --task choice."
+            )
         return "choice", "the expected answers are options' letters"
     if max(map(len, values)) <= _LONGEST_LABEL and _are_labels(profile, role, len(values)):
         return labels
+    counted = [case for case in cases if has_unit_in_words(case.expected)]
+    if counted and _mostly(
+        [case in counted or bool(expected_number(case.expected)) for case in cases]
+    ):
+        raise _number_or_text(counted[0])
     short = _mostly([len(as_text(case.expected)) <= _LONGEST_ANSWER for case in cases])
     if short and (role == "answer" or _asks(cases)):
         return "qa", "the expected answers are short texts"
     return None
+
+
+def _from_lists(profile: Profile, role: Role | None, lists: Sequence[Case]) -> Guess | None:
+    """A list may hold the ways to write one answer, or several labels that are all needed."""
+    cases = profile.sample
+    answers_questions = role == "answer" or (role is None and _asks(cases))
+    if lists and (overlapping_lists(cases) or not answers_questions):
+        shown = max(lists, key=lambda case: len(accepted(case.expected)) > 1)
+        raise KurabeError(
+            f"{shown.place}: the expected answer {shorten(as_text(shown.expected), 60)} is a list."
+            " If any one item is a right answer, give --task qa. No task scores a set of labels:"
+            " use must_include_all, or a `function` check of your own."
+        )
+    several = role != "label" and _mostly([bool(accepted(case.expected)) for case in cases])
+    return ("qa", "the cases list their accepted answers, and any one counts") if several else None
 
 
 def _are_labels(profile: Profile, role: Role | None, distinct: int) -> bool:

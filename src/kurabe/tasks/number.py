@@ -1,17 +1,21 @@
 """The `number` task: problems whose answer is one number, compared exactly."""
 
+import re
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
 import msgspec
 
-from kurabe.core.case import Case, Fields, Language
+from kurabe.core.case import Case, Fields
 from kurabe.core.text import as_text
 from kurabe.reading.numbers import exact_number, read_number
 from kurabe.reading.statements import Scanned, scan
 from kurabe.tasks.base import Reply
 from kurabe.tasks.display import Display
 from kurabe.tasks.questions import Question, bad_expected, split_working
+
+_UNIT_IN_BRACKETS = re.compile(r" ?[(（][^\d()（）]{1,30}[)）]\Z")
+_UNIT_IN_WORDS = re.compile(r"\W?\d[\d,.]{0,30}(?: [a-z/]{1,20}){2,4}")
 
 
 class Number(Question, frozen=True, kw_only=True):
@@ -25,15 +29,13 @@ class Number(Question, frozen=True, kw_only=True):
         "vote(cot, n=5, stop=decided)",
     )
     display: ClassVar[Display] = Display(exact=True)
-    instructions: ClassVar[dict[Language, str]] = {
-        "en": "Solve the problem. Its answer is a single number.",
-        "ja": "問題を解いてください。答えは一つの数です。",
-    }
-    answer_is: ClassVar[dict[Language, str]] = {"en": "the number, in digits", "ja": "答えの数字"}
+    section: ClassVar[str] = "number"
 
     def prepare(self, case: Case) -> Case:
         case = split_working(case)
         if (number := expected_number(case.expected)) is not None:
+            return msgspec.structs.replace(case, expected=number)
+        if has_unit_in_words(case.expected) and (number := read_number(scan(case.expected))):
             return msgspec.structs.replace(case, expected=number)
         # A worked solution that ends by stating its answer, as in "... The answer is 18."
         if isinstance(case.expected, str) and (worked := scan(case.expected)).statements:
@@ -63,4 +65,11 @@ def expected_number(value: Any) -> str | None:
     """The decimal string of a value that is one number, alone or as a list's only item."""
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
-    return exact_number(as_text(value)) if type(value) in (str, int, float) else None
+    if type(value) not in (str, int, float):
+        return None
+    return exact_number(text := as_text(value)) or exact_number(_UNIT_IN_BRACKETS.sub("", text))
+
+
+def has_unit_in_words(value: Any) -> bool:
+    """Whether a value is a number and a few words, as "5 square metres" is."""
+    return isinstance(value, str) and _UNIT_IN_WORDS.fullmatch(value) is not None

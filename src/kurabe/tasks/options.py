@@ -1,6 +1,7 @@
-"""Finding a multiple-choice case's options, in its `choices` or in its question."""
+"""Finding a multiple-choice case's options, in its `choices`, its columns or its question."""
 
 import re
+from functools import lru_cache
 from string import ascii_uppercase
 from typing import Any
 
@@ -8,6 +9,7 @@ from msgspec import Struct
 
 from kurabe.core.case import Fields
 from kurabe.core.text import as_text, fold_width
+from kurabe.data.columns import option_columns
 
 MAX_OPTIONS = len(ascii_uppercase)
 _LETTERED = re.compile(
@@ -35,8 +37,8 @@ def options_of(fields: Fields) -> dict[str, str]:
 
 
 def listed(fields: Fields) -> Listed | None:
-    """The options in `choices`: a list, a mapping, {label, text} columns, or one text."""
-    value = fields.get("choices")
+    """The options in `choices`, as a list, a mapping or one text, or in numbered columns."""
+    value = fields.get("choices") or [fields[name] for name in numbered_columns(tuple(fields))]
     if isinstance(value, str):
         value = _lettered(value) or re.split(r"\r?\n|\|", value.strip())
     marks: Any = ()
@@ -52,6 +54,21 @@ def listed(fields: Fields) -> Listed | None:
     if not isinstance(marks, list) or len(marks) != len(value):
         marks = ()
     return Listed(_without_own_letters(value), tuple(as_text(m).lower() for m in marks))
+
+
+@lru_cache(maxsize=256)
+def numbered_columns(names: tuple[str, ...]) -> list[str]:
+    """Those such as `option1` and `option2`, in order. Unlike `A` and `B`, they need letters."""
+    marks = option_columns(names)
+    return sorted((name for name in marks if marks[name].isdigit()), key=marks.__getitem__)
+
+
+def separate_options(fields: Fields) -> list[str]:
+    """The texts of the options that are apart from the question, in lettered columns too."""
+    if found := listed(fields):
+        return found.texts
+    marks = option_columns(fields)
+    return [as_text(fields[name]).strip() for name in sorted(marks, key=marks.__getitem__)]
 
 
 def with_letters(text: str) -> str:

@@ -1,25 +1,22 @@
 """Turning a task, some examples and an input into messages."""
 
-import re
 from collections.abc import Sequence
-from difflib import get_close_matches
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from kurabe.core.case import Case, Fields
-from kurabe.core.errors import KurabeError, suggest
+from kurabe.core.errors import KurabeError
 from kurabe.core.request import Message
-from kurabe.core.text import as_text, paragraphs
+from kurabe.core.text import normalise, paragraphs, shorten
+from kurabe.data.columns import column_key, option_columns
 from kurabe.tasks.base import Style, Task
-
-if TYPE_CHECKING:
-    from jinja2 import Template
-
-MOST_TEMPLATE_CHARS = 1_000_000
-_PLACEHOLDER = re.compile(r"(?<!\{)\{(\w+)\}")
+from kurabe.tasks.options import separate_options
 
 
 class Renderer:
     """The built-in prompt: the instruction, then each example as a turn, then the input."""
+
+    warnings: tuple[str, ...] = ()
+    """What the user should hear about this prompt before it is sent."""
 
     def __init__(self, task: Task, name: str | None = None, instruction: str | None = None) -> None:
         self.task = task
@@ -74,16 +71,30 @@ class TemplateRenderer(Renderer):
         inputs: Sequence[str],
         others: Sequence[str],
         instruction: str | None = None,
+        withheld: Sequence[str] = (),
     ) -> None:
+        from kurabe.tasks.template import Template  # Jinja is slow to import.
+
         super().__init__(task, name, instruction)
         self._source = source.strip()
         offered = [*inputs, *others, "input", "labels", "instruction", "format"]
-        self._template, self._uses = _compile(name, self._source, offered)
+        self._template = Template(name, self._source, offered, withheld)
+        self._uses = self._template.uses
         self._shows_input = bool(self._uses & {*inputs, "input"})
         if not self._shows_input and (used := sorted(self._uses & set(others))):
             raise KurabeError(
                 f"{name} shows the column {used[0]!r} but not the input, {', '.join(inputs)}."
                 f" Add {{{{ input }}}} to it, or give --input {used[0]}."
+            )
+        shown = set(map(column_key, self._uses))
+        left_out = [field for field in inputs if column_key(field) not in shown]
+        left_out = left_out if self._shows_input and "input" not in self._uses - {*inputs} else []
+        options = {"choices", *option_columns(inputs)} if task.column_kinds.options else set()
+        self._may_lack_options = not options.isdisjoint(left_out)
+        if left_out := [field for field in left_out if field not in options]:
+            self.warnings = (
+                f"{name} leaves out the input {', '.join(left_out)}, so the model does not see it."
+                " If that is meant, --input names the columns that are input.",
             )
 
     def style(self, wanted: Style) -> Style:
@@ -116,10 +127,13 @@ class TemplateRenderer(Renderer):
             values["labels"] = _Labels(self.task.candidates(fields))
         if "instruction" in self._uses:
             values["instruction"] = super().instruction()
-        try:
-            text = self._template.render(values, **{"format": form, **extra, **fields})
-        except Exception as error:  # A template can fail in any way that its expressions can.
-            raise KurabeError(f"{self.name}: cannot fill in the template: {error}") from None
+        text = self._template.render({**values, "format": form, **extra, **fields})
+        for option in separate_options(fields) if self._may_lack_options else ():
+            if normalise(option) not in normalise(text):
+                raise KurabeError(
+                    f"{self.name} leaves out the options, such as {shorten(option, 40)!r}."
+                    " {{ input }} shows the question with its options, lettered."
+                )
         # A strategy that asks for thought or a schema must say so, or it would be `zero` again.
         if style and "format" not in self._uses and (style.thinking != "none" or style.constrained):
             return paragraphs(text, form)
@@ -133,48 +147,3 @@ class _Labels(tuple[str, ...]):
 
     def __str__(self) -> str:
         return ", ".join(self)
-
-
-def _compile(name: str, source: str, offered: Sequence[str]) -> tuple["Template", set[str]]:
-    from jinja2 import StrictUndefined, TemplateSyntaxError, meta
-    from jinja2.sandbox import ImmutableSandboxedEnvironment
-
-    if not source or len(source) > MOST_TEMPLATE_CHARS:
-        raise KurabeError(f"{name}: a prompt must have 1 to {MOST_TEMPLATE_CHARS:,} characters.")
-    if not re.search(r"\{\{\s*\w|\{%", source):
-        source = _from_single_braces(name, source, offered)
-    environment = ImmutableSandboxedEnvironment(
-        undefined=StrictUndefined,
-        finalize=lambda value: as_text(value) if isinstance(value, list | dict) else value,
-    )
-    try:
-        uses = meta.find_undeclared_variables(environment.parse(source))
-        template = environment.from_string(source)
-    except TemplateSyntaxError as error:
-        raise KurabeError(f"{name}, line {error.lineno}: {error.message}") from None
-    except RecursionError:
-        raise KurabeError(f"{name}: the template is nested too deeply.") from None
-    for variable in sorted(uses - set(offered)):
-        raise _unknown(name, source, variable, offered)
-    return template, uses
-
-
-def _from_single_braces(name: str, source: str, offered: Sequence[str]) -> str:
-    """Rewrite `{text}` as Jinja, leaving every other brace, such as JSON's, as text."""
-    pieces = _PLACEHOLDER.split(source)
-    variables = pieces[1::2]
-    for unknown in (variable for variable in variables if variable not in offered):
-        if not set(variables) & set(offered) or get_close_matches(unknown, offered, cutoff=0.75):
-            raise _unknown(name, source, unknown, offered)
-    if variables and "{{" in source:  # As in str.format, where doubled braces are literal.
-        pieces[::2] = [text.replace("{{", "{").replace("}}", "}") for text in pieces[::2]]
-    pieces[::2] = [text.replace("{", "{{ '{' }}") for text in pieces[::2]]
-    pieces[1::2] = [f"{{{{ {v if v in offered else repr('{' + v + '}')} }}}}" for v in variables]
-    return "".join(pieces)
-
-
-def _unknown(name: str, source: str, variable: str, offered: Sequence[str]) -> KurabeError:
-    found = re.search(rf"\{{[^}}]*\b{re.escape(variable)}\b", source)
-    line = source.count("\n", 0, found.end() if found else 0) + 1
-    hint = suggest(variable, offered)
-    return KurabeError(f"{name}, line {line}: the cases have no input {variable!r}. {hint}")

@@ -8,9 +8,11 @@ from typing import Any, ClassVar, Self
 
 import msgspec
 
-from kurabe.core.case import Case, Language, Profile
-from kurabe.core.text import as_text, fold, is_japanese
+from kurabe.core.case import Case, Profile
+from kurabe.core.errors import KurabeError
+from kurabe.core.text import as_text, fold, is_japanese, shorten
 from kurabe.reading.jsontext import json_values
+from kurabe.reading.numbers import exact_number
 from kurabe.reading.short import read_short_answer
 from kurabe.reading.statements import Scanned
 from kurabe.scoring.base import Score
@@ -25,10 +27,34 @@ _UNPUNCTUATED = str.maketrans("", "", string.punctuation + "、。・「」『�
 _ARTICLES = re.compile(r"\b(?:a|an|the)\b")
 _NEGATIVE = re.compile(r"\s*+-\$?\d")
 _ALL_OR_NOTHING = ("yes", "no", NO_ANSWER)
-_WHEN_UNANSWERABLE: dict[Language, str] = {
-    "en": f" If the text does not hold the answer, the answer is {NO_ANSWER}.",
-    "ja": f"本文に答えがないときは {NO_ANSWER} と答えてください。",
+_MEANINGFUL_MARK = re.compile(
+    r"(?<=\d)[./:](?=\d)|(?<![\w.])\.(?=\d)"  # 3.5, 1/2, 10:45, .5
+    r"|(?<=\d)(?<!\d{3})-(?=\d)|(?<=\d)-(?=\d\d?\b)"  # 2-1, but not a telephone number
+    r"|(?<=[a-z])[+#]|(?<=\b[a-z])-\Z|(?<=\bab)-\Z|[<>]=?(?= ?-?\d)"  # C++, A-, >5
+)
+_DATE = re.compile(r"\b(\d{1,4})[-./](\d\d?)[-./](\d{1,4})\b")
+_SYMBOL = re.compile(r"[-+*/=<>^\\(\[{$&|:√π∞≤≥]|SELECT")
+_LONGEST_SCANNED = 300
+_SYMBOLIC = {
+    "JSON objects": re.compile(r"""\A\[?\s*\{\s*["'][^\n]{1,200}["']\s*:"""),
+    "formulas": re.compile(
+        r"\\[a-z]{2,20} ?[{(]|\\(?:pi|infty|cdot|times|pm|[lg]eq?|d?frac|sqrt|sin|cos|log)(?![a-z])"
+        r"|[\w)}]\^[-\w({\\]|[√π∞≤≥]|\A\$[^$]+\$\Z"
+        r"|\A[(\[]-?[\d.]+, ?-?[\d.]+[)\]]\Z"  # A point or an interval.
+        # One-letter variables and an operator, as in 2x - 1.
+        r"|\A(?=.*[a-z])(?=.*[\w)] ?[-+*/=<>])(?!.*[a-z]{2}|.*0s|n/a)[-+*/=<>()\da-z.,| ]+[\w)|]\Z"
+    ),
+    "code": re.compile(
+        r"\b(?:def \w+\(|lambda \w+:|return [^\n]*[-+*/=<>(\[]|SELECT )"
+        r"|(?i:\bselect\b.{1,200}\bfrom\b.*[*=<>(;])|[=!<>]=|=>|&&|\|\||\);|\w ?= ?\S"
+        r"|[a-z_]\((?!s\))[ -~]{0,200}\)|[a-z_]\[\S{0,40}\]"
+        r"|\A[a-z]{2,10}(?: \S+){0,3} --?[a-zA-Z]"  # A shell command.
+    ),
 }
+_MOST_SYMBOLIC = 0.1
+"""Beyond this share of the answers that are not numbers, the data is of another kind."""
+_FEWEST_LABEL_SETS = 4
+_OWN_CHECK = "Score it with a `function` check of your own, which is given the reply and `expected`"
 
 
 class QA(Question, frozen=True, kw_only=True):
@@ -36,17 +62,19 @@ class QA(Question, frozen=True, kw_only=True):
 
     name: ClassVar[str] = "qa"
     free_text: ClassVar[bool] = True
-    instructions: ClassVar[dict[Language, str]] = {
-        "en": "Answer the question as briefly as you can: a name, a phrase, a number, yes or no.",
-        "ja": "質問にできるだけ短く、語句だけで答えてください。",
-    }
-    answer_is: ClassVar[dict[Language, str]] = {"en": "the short answer", "ja": "短い答え"}
+    section: ClassVar[str] = "qa"
 
     unanswerable: bool = False
     """Some questions have no answer, as in SQuAD 2.0."""
 
     @classmethod
     def from_data(cls, profile: Profile, options: TaskOptions) -> Self:
+        _refuse_symbolic(profile.sample)
+        if len(shared := overlapping_lists(profile.sample)) >= _FEWEST_LABEL_SETS:
+            raise KurabeError(
+                f"{shared[0].place}: the expected answers are sets of labels, and qa would take "
+                f"any one label for the whole answer. {_OWN_CHECK}, or with must_include_all."
+            )
         answers = (accepted(case.expected) for case in profile.sample)
         return cls(language=options.language, unanswerable=[NO_ANSWER] in answers)
 
@@ -57,7 +85,7 @@ class QA(Question, frozen=True, kw_only=True):
         return msgspec.structs.replace(case, expected=answers if len(answers) > 1 else answers[0])
 
     def instruction(self) -> str:
-        return super().instruction() + (_WHEN_UNANSWERABLE[self.language] * self.unanswerable)
+        return super().instruction() + str(self.words["qa"]["unanswerable"]) * self.unanswerable
 
     def answer_json(self, expected: Any) -> Any:
         return expected[0] if isinstance(expected, list) else expected
@@ -100,13 +128,58 @@ def normalise_answer(text: str) -> str:
     """Lower case, without punctuation or articles, and in Japanese without spaces.
 
     An answer that is nothing else, such as "A" or "?", keeps them: it must not equal "the".
-    A negative number keeps its sign.
+    Signs that change the meaning stay, as in -8, 3.5, C++ and any formula or code.
     """
+    if _symbolic_kind(text):
+        return "".join(fold(text).replace("−", "-").split()).strip("$`.")
     text = fold(text).replace("−", "-")
-    plain = text.translate(_UNPUNCTUATED)
+    marked = _MEANINGFUL_MARK.sub(_escaped, _DATE.sub(r"\1/\2/\3", text))
+    plain = marked.translate(_UNPUNCTUATED)
     words = _ARTICLES.sub(" ", plain).split() or plain.split() or text.split()
     sign = "-" if _NEGATIVE.match(text) else ""
     return sign + ("" if is_japanese(plain) else " ").join(words)
+
+
+def _escaped(marks: re.Match[str]) -> str:
+    """Full-width forms, which folded text has no others of, and which are not removed."""
+    return "".join(chr(ord(mark) + 0xFEE0) for mark in marks[0])
+
+
+def _symbolic_kind(text: str) -> str | None:
+    text = text.strip()[:_LONGEST_SCANNED]
+    if not _SYMBOL.search(text):
+        return None
+    return next((kind for kind, form in _SYMBOLIC.items() if form.search(text)), None)
+
+
+def _refuse_symbolic(cases: Sequence[Case]) -> None:
+    """Refuse data whose answers can be equal in ways that a comparison of words cannot see."""
+    found, worded = [], 0
+    for case in cases:
+        answer = next(iter(accepted(case.expected)), as_text(case.expected)).rpartition("####")[2]
+        if case.expected is not None and exact_number(answer.strip()) is None:
+            worded += 1
+            if kind := _symbolic_kind(answer):
+                found.append((case, kind, answer))
+    if len(found) > _MOST_SYMBOLIC * worded:
+        case, kind, answer = found[0]
+        raise KurabeError(
+            f"{case.place}: expected answers such as {shorten(answer, 40)!r} are {kind}, which qa "
+            f"cannot compare. {_OWN_CHECK}. For answers that are numbers, give --task number."
+        )
+
+
+def overlapping_lists(cases: Sequence[Case]) -> list[Case]:
+    """A case for each different list that shares an item with another, if most lists do.
+
+    Labels recur in new combinations, whereas the ways to write one answer stay together.
+    """
+    lists = {frozenset(map(fold, accepted(case.expected))): case for case in cases}
+    uses = Counter(item for items in lists for item in items)
+    shared = [items for items in lists if any(uses[item] > 1 for item in items)]
+    several = [items for items in lists if len(items) > 1]
+    most = several and 2 * len(set(several).intersection(shared)) > len(several)
+    return [lists[items] for items in shared] if most and len(uses) <= 2 * len(cases) else []
 
 
 def accepted(expected: Any) -> list[str]:

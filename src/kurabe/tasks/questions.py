@@ -1,4 +1,4 @@
-"""What the tasks that pose a question and want one short answer have in common."""
+"""The base of the tasks that ask a question and take one short answer: choice, number, qa."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import msgspec
 
-from kurabe.core.case import Case, Fields, Language, Profile
+from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, fold_width, shorten
 from kurabe.data.columns import QUESTIONS, find
@@ -14,36 +14,8 @@ from kurabe.reading.jsontext import strict_json
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.statements import Scanned, scan
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task
+from kurabe.tasks.wording import wording
 
-_WORDING: dict[Language, dict[str, str]] = {
-    "en": {
-        "question": "Question: ",
-        "answer": "Answer: ",
-        "none": "Do not explain.",
-        "silent": "Think it through step by step in silence, and write none of that down.",
-        "visible": "Think it through step by step, writing out your reasoning.",
-        "line": 'Reply with one line: "Answer:" followed by {what}.',
-        "last line": 'Then end with one line: "Answer:" followed by {what}.',
-        "bare": "Reply with nothing but {what}.",
-        "last bare": "Then end with a line that holds nothing but {what}.",
-        "json": 'Reply with a JSON object whose "answer" is {what}.',
-        "last json": 'Reply with a JSON object: first "reasoning", then "answer", which is {what}.',
-    },
-    "ja": {
-        "question": "問題：",
-        "answer": "答え：",
-        "none": "説明は書かないでください。",
-        "silent": "頭の中で順を追って考え、その過程は書かないでください。",
-        "visible": "順を追って考え、その過程を書いてください。",
-        "line": "「答え：」に続けて{what}を1行で書いてください。",
-        "last line": "最後の行には「答え：」に続けて{what}を書いてください。",
-        "bare": "{what}だけを書いてください。",
-        "last bare": "最後の行には{what}だけを書いてください。",
-        "json": '"answer" に{what}を入れたJSONオブジェクトで答えてください。',
-        "last json": '"reasoning" に過程、続く "answer" に{what}を入れた'
-        "JSONオブジェクトで答えてください。",
-    },
-}
 _ANSWER_LINE = re.compile(r"(?:answer|答え): ?(.+)", re.IGNORECASE)
 _CALCULATOR = re.compile(r"<<[^<>\n]{0,200}+>>")
 _LEAST_BASELINE_SHARE = 0.05
@@ -52,9 +24,13 @@ _LEAST_BASELINE_SHARE = 0.05
 class Question(Task, frozen=True, kw_only=True):
     """A task answered in one line, "Answer: ...", after any reasoning."""
 
-    instructions: ClassVar[dict[Language, str]]
-    answer_is: ClassVar[dict[Language, str]]
-    """What the reply's format asks for, as in "followed by the number"."""
+    section: ClassVar[str]
+    """The table of `prompts/questions.toml` that has its `instruction` and `answer_is`."""
+
+    @property
+    def words(self) -> dict[str, Any]:
+        """The wording of the prompts, in the task's language."""
+        return wording("questions", self.language)
 
     def find_answer(self, scanned: Scanned, reply: Reply) -> str | None:
         """The answer in canonical form, or None."""
@@ -73,14 +49,14 @@ class Question(Task, frozen=True, kw_only=True):
         return expected
 
     def instruction(self) -> str:
-        return self.instructions[self.language]
+        return str(self.words[self.section]["instruction"])
 
     def reply_format(self, style: Style) -> str:
-        wording = _WORDING[self.language]
         shape = "json" if style.constrained else "bare" if style.bare else "line"
         if style.thinking == "visible":
-            shape = f"last {shape}"
-        parts = (wording[style.thinking], wording[shape].format(what=self.answer_is[self.language]))
+            shape = f"last_{shape}"
+        form = self.words[shape].format(what=self.words[self.section]["answer_is"])
+        parts = (self.words[style.thinking], form)
         return (" " if self.language == "en" else "").join(parts)
 
     def show_input(self, fields: Fields) -> str:
@@ -92,7 +68,7 @@ class Question(Task, frozen=True, kw_only=True):
             if name != asked
         ]
         if asked is not None:
-            lines.append(_WORDING[self.language]["question"] + _shown(fields[asked]))
+            lines.append(self.words["question"] + _shown(fields[asked]))
         return "\n".join(lines)
 
     def show_answer(self, case: Case, style: Style) -> str:
@@ -101,11 +77,11 @@ class Question(Task, frozen=True, kw_only=True):
         if style.constrained:
             members = {"reasoning": working} if working else {}
             return msgspec.json.format(as_text({**members, "answer": answer}), indent=0)
-        line = ("" if style.bare else _WORDING[self.language]["answer"]) + as_text(answer)
+        line = ("" if style.bare else self.words["answer"]) + as_text(answer)
         return f"{working}\n{line}" if working else line
 
     def stop(self, style: Style) -> tuple[str, ...]:
-        return () if style.constrained else ("\n\n" + _WORDING[self.language]["question"].strip(),)
+        return () if style.constrained else ("\n\n" + self.words["question"].strip(),)
 
     def answer_end(self, style: Style) -> str:
         return r"(?im:^[ *]*(?:final )?(?:answer|答え)\**[:：][ *]*[^\s*].*\n)"
@@ -161,7 +137,7 @@ def _question_field(fields: Fields) -> str | None:
 
 
 def split_working(case: Case) -> Case:
-    """Part a worked answer such as GSM8K's "... #### 18" into the solution and the answer."""
+    """Split a worked answer such as GSM8K's "... #### 18" into the solution and the answer."""
     if case.expected is None or case.expected == "":
         raise bad_expected(case, "is empty")
     if not isinstance(case.expected, str) or "####" not in case.expected:
