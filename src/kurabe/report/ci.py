@@ -1,7 +1,7 @@
 """A gate's decision for CI services: as JUnit XML, and as Markdown for a pull request."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from statistics import fmean
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
@@ -9,8 +9,10 @@ from kurabe.analysis.diff import Change, Diff
 from kurabe.analysis.gate import GateResult
 from kurabe.analysis.results import ArmResults, CaseResult, Results
 from kurabe.analysis.wording import counted, percent
-from kurabe.core.text import encodable, inert, shorten
+from kurabe.core.text import shorten
 from kurabe.report import diff_text as words
+from kurabe.report.formatting import one_line, shown
+from kurabe.report.text import markdown_table
 
 MOST_CHARS = 60_000  # GitHub refuses a comment of over 65,536.
 _MOST_ROWS = 30
@@ -66,7 +68,7 @@ def _testcase(arm: ArmResults, id_: str, result: CaseResult, change: Change | No
 
 def _xml_text(text: str) -> str:
     """XML cannot hold control characters or non-characters, even escaped."""
-    return re.sub("[\ufffe\uffff]", "\ufffd", inert(encodable(text)))
+    return re.sub("[\ufffe\uffff]", "\ufffd", shown(text))
 
 
 def pull_request_markdown(results: Results, gate: GateResult) -> str:
@@ -92,8 +94,9 @@ def _changes(diff: Diff) -> Iterator[str]:
             if c.kind == kind
         ]
         yield from _table(title, ["Case", "Old", "New"], rows)
-    tags = [[_cell(words.group_name(diff, g)), *words.group_cells(g)] for g in diff.groups]
-    yield from _table("By tag", ["Tag", "Old", "New", "Points", "95% interval"], tags)
+    tags = words.tag_table(diff)
+    rows = [[_cell(tags.label(row)), *row.cells] for row in tags.rows]
+    yield from _table(tags.title, [tags.corner, *tags.headers], rows)
 
 
 def _failures(results: Results) -> Iterator[str]:
@@ -107,13 +110,9 @@ def _failures(results: Results) -> Iterator[str]:
         yield from _table("Not passed", ["Case", "Reply"], rows)
 
 
-def _table(title: str, headers: Sequence[str], rows: Sequence[Iterable[str]]) -> Iterator[str]:
-    if not rows:
-        return
-    yield from (f"### {title}", "")
-    for cells in (headers, ["---"] * len(headers), *rows[:_MOST_ROWS]):
-        yield f"| {' | '.join(cells)} |"
-    yield ""
+def _table(title: str, headers: list[str], rows: list[list[str]]) -> Iterator[str]:
+    if rows:
+        yield from markdown_table(title, [headers, *rows[:_MOST_ROWS]], right=())
     if len(rows) > _MOST_ROWS:
         yield from (f"And {len(rows) - _MOST_ROWS:,} more.", "")
 
@@ -132,7 +131,7 @@ def _cell(text: str) -> str:
 
 def _code(text: str, limit: int = _CELL_CHARS) -> str:
     """A code span: unlike escaping, it also stops links, @mentions and #references."""
-    if not (text := shorten(" ".join(inert(encodable(text)).split()), limit)):
+    if not (text := shorten(one_line(text), limit)):
         return ""
     fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

@@ -1,9 +1,11 @@
-"""The sentences in which every report states a diff and a gate."""
+"""The sentences and the table in which every report states a diff and a gate."""
 
 from kurabe.analysis.diff import ArmDiff, Diff, Group, Kind
 from kurabe.analysis.gate import GateResult
 from kurabe.analysis.results import CaseResult
 from kurabe.analysis.wording import counted, listing, percent, signed
+from kurabe.core.table import Interval, ReportRow, ReportTable, RowName
+from kurabe.report.formatting import p_value
 
 HEADINGS: dict[Kind, str] = {
     "broken": "Broken",
@@ -42,7 +44,7 @@ def falls(diff: Diff) -> list[str]:
     """A sentence for each tag that fell most surely, and one for new failures, with their ids."""
     fallen = [group for group in diff.groups if group.difference < 0]
     sentences = [
-        f"{group_name(diff, group)} fell from {' to '.join(group_cells(group)[:2])}: "
+        f"{_group_name(diff, group)} fell from {' to '.join(_scores(group, group.cases))}: "
         + listing([*group.broken, *group.worse], _MOST_IDS)
         for group in fallen[:_MOST_FALLS]
     ]
@@ -73,20 +75,31 @@ def totals(diff: Diff) -> list[str]:
     return [*(_total(arm, len(diff.arms) > 1) for arm in diff.arms), f"Cases: {', '.join(shown)}."]
 
 
-def group_name(diff: Diff, group: Group) -> str:
-    """A tag as "topic=price", with its arm if there are several."""
-    return f"{group.axis}={group.value}{arm_suffix(diff, group.arm)}"
-
-
 def arm_suffix(diff: Diff, arm: int) -> str:
     """The arm's name in brackets, if there are several arms."""
     return f" ({diff.arms[arm].new_name})" if len(diff.arms) > 1 else ""
 
 
-def group_cells(group: Group) -> list[str]:
-    """A tag's old and new scores, their difference and its interval."""
-    scores = _scores(group.old, group.new, group.old_passed, group.new_passed, group.cases)
-    return [*scores, signed(group.difference), f"{signed(group.low)} to {signed(group.high)}"]
+def tag_table(diff: Diff, most: int | None = None) -> ReportTable:
+    """The change in each tag, or in the first `most`. It has no rows if no case changed."""
+    groups = diff.groups if diff.broken or diff.fixed or diff.worse or diff.better else []
+    rows = [
+        ReportRow(
+            [RowName(_group_name(diff, group))],
+            [
+                *(signed(group.difference), f"{signed(group.low)} to {signed(group.high)}"),
+                *(*_scores(group, group.cases), p_value(group.p_adjusted), group.verdict),
+            ],
+            interval=Interval(group.difference, group.low, group.high),
+            tone=group.verdict,
+        )
+        for group in groups[:most]
+    ]
+    headers = ["change", "95% interval", "old", "new", "adjusted p", "verdict"]
+    note = "In points, new minus old. Tags that fell come first."
+    if len(rows) < len(groups):
+        note += f" `kurabe diff --json` has all {len(groups):,}."
+    return ReportTable("By tag", "tag", headers, rows, note, signed=True)
 
 
 def result_text(result: CaseResult) -> str:
@@ -100,9 +113,9 @@ def result_text(result: CaseResult) -> str:
 
 def _total(arm: ArmDiff, named: bool) -> str:
     label, test = f"Total for {arm.new_name}" if named else "Total", arm.comparison
-    if arm.old is None or arm.new is None or test.difference is None:
+    if test.difference is None:
         return f"{label}: no case could be compared."
-    old, new = _scores(arm.old, arm.new, arm.old_passed, arm.new_passed, test.cases)
+    old, new = _scores(arm, test.cases)
     if not (test.a_wins or test.b_wins):
         return f"{label}: {new}, with no compared case changed."
     span = f"95% interval {signed(test.low)} to {signed(test.high)}, p = {test.p_adjusted:.2g}"
@@ -111,9 +124,13 @@ def _total(arm: ArmDiff, named: bool) -> str:
     )
 
 
-def _scores(
-    old: float, new: float, old_passed: int, new_passed: int, cases: int
-) -> tuple[str, str]:
-    if max(abs(old * cases - old_passed), abs(new * cases - new_passed)) < 1e-6:
-        return f"{old_passed}/{cases}", f"{new_passed}/{cases}"
+def _scores(both: ArmDiff | Group, cases: int) -> tuple[str, str]:
+    """The old and new scores: as counts if each case scored 0 or 1, else as percentages."""
+    old, new = both.old or 0.0, both.new or 0.0
+    if max(abs(old * cases - both.old_passed), abs(new * cases - both.new_passed)) < 1e-6:
+        return f"{both.old_passed}/{cases}", f"{both.new_passed}/{cases}"
     return percent(old), percent(new)
+
+
+def _group_name(diff: Diff, group: Group) -> str:
+    return f"{group.axis}={group.value}{arm_suffix(diff, group.arm)}"

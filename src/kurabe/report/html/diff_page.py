@@ -13,11 +13,9 @@ from kurabe.analysis.results import CaseResult
 from kurabe.analysis.wording import counted
 from kurabe.core.case import Fields
 from kurabe.core.files import write_text
-from kurabe.core.table import Interval, ReportRow, ReportTable, RowName
 from kurabe.core.text import as_text, shorten
 from kurabe.report import diff_text as words
 from kurabe.report.case import State, state_of
-from kurabe.report.formatting import p_value
 from kurabe.report.html.rendering import render_page
 from kurabe.store import browse
 from kurabe.store.store import Store
@@ -82,7 +80,7 @@ def diff_page(
         tally=tally,
         falls=words.falls(diff),
         warnings=[*gaps, *diff.notes],
-        groups=_groups(diff),
+        groups=words.tag_table(diff),
         headings=words.HEADINGS,
         kinds=Counter(change.kind for change in changes),
         cards=[_card(diff, change, inputs.get(change.id, {})) for change in changes],
@@ -112,23 +110,6 @@ def _headline(diff: Diff) -> str:
     if apart := len({*diff.edited, *diff.errors}):
         sentence += f" {counted(apart, 'case')} could not be compared."
     return sentence + failing
-
-
-def _groups(diff: Diff) -> ReportTable:
-    rows = [
-        ReportRow(
-            [RowName(words.group_name(diff, group))],
-            [*cells[2:], *cells[:2], p_value(group.p_adjusted), group.verdict],
-            {},
-            Interval(group.difference, group.low, group.high),
-            tone=group.verdict,
-        )
-        for group, cells in zip(diff.groups, map(words.group_cells, diff.groups), strict=True)
-        if diff.broken or diff.fixed or diff.worse or diff.better
-    ]
-    headers = ["change", "95% interval", "old", "new", "adjusted p", "verdict"]
-    note = "In points, new minus old. Tags that fell come first."
-    return ReportTable("By tag", "tag", headers, rows, note, signed=True)
 
 
 def _card(diff: Diff, change: Change, inputs: Fields) -> Card:

@@ -6,10 +6,8 @@ from kurabe.analysis.diff import Change, Diff
 from kurabe.analysis.gate import GateResult
 from kurabe.analysis.results import CaseResult
 from kurabe.analysis.wording import listing
-from kurabe.core.table import ReportRow, ReportTable, RowName
-from kurabe.core.text import shorten
 from kurabe.report import diff_text as words
-from kurabe.report.formatting import p_value
+from kurabe.report.formatting import brief
 from kurabe.report.terminal.layout import heading, print_table, say
 
 _MOST_CASES = {"broken": 20, "worse": 10, "fixed": 10, "better": 5, "error": 5}
@@ -32,7 +30,7 @@ def print_gate(result: GateResult, console: Console) -> None:
     for note in diff.notes:
         say(console, f"! {note}", "yellow", hang=2)
     _print_changes(diff, console)
-    _print_tags(diff, console)
+    print_table(console, words.tag_table(diff, _MOST_TAGS))
 
 
 def _print_changes(diff: Diff, console: Console) -> None:
@@ -46,12 +44,12 @@ def _print_changes(diff: Diff, console: Console) -> None:
             say(console, change.id + words.arm_suffix(diff, change.arm), "bold", indent=2)
             _print_side("old", change.old, console)
             _print_side("new", change.new, console)
-        if rest := [_brief(diff, change) for change in changes[most:]]:
+        if rest := [_label(diff, change) for change in changes[most:]]:
             more = ". `kurabe diff --json` has all." if len(rest) > 20 else ""
             say(console, f"{'Also ' if most else ''}{listing(rest, 20)}{more}", indent=2)
 
 
-def _brief(diff: Diff, change: Change) -> str:
+def _label(diff: Diff, change: Change) -> str:
     now = f" ({words.result_text(change.new)})" if change.new else ""
     return change.id + words.arm_suffix(diff, change.arm) + now
 
@@ -59,24 +57,7 @@ def _brief(diff: Diff, change: Change) -> str:
 def _print_side(side: str, result: CaseResult | None, console: Console) -> None:
     if result is None:
         return
-    reply = shorten(" ".join(result.output.split()), _REPLY_CHARS) or "(no reply)"
+    reply = brief(result.output, _REPLY_CHARS) or "(no reply)"
     say(console, f"{side}, {words.result_text(result)}: {reply}", indent=4, hang=2)
     for failure in result.failures:
         say(console, f"- {failure}", "dim", indent=6, hang=2)
-
-
-def _print_tags(diff: Diff, console: Console) -> None:
-    if not any(group.broken or group.fixed or group.difference for group in diff.groups):
-        return
-    rows = [
-        ReportRow(
-            [RowName(words.group_name(diff, group))],
-            [*words.group_cells(group), p_value(group.p_adjusted)],
-            tone="worse" if group.difference < 0 else "",
-        )
-        for group in diff.groups[:_MOST_TAGS]
-    ]
-    headers = ["old", "new", "points", "95% interval", "adjusted p"]
-    print_table(console, ReportTable("By tag", "", headers, rows))
-    if len(diff.groups) > _MOST_TAGS:
-        say(console, f"`kurabe diff --json` has all {len(diff.groups):,} tags.", "dim")
