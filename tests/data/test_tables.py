@@ -173,9 +173,10 @@ def test_a_file_edited_after_validation_is_not_read(tmp_path):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp932"])
-def test_read_text(tmp_path, encoding):
+def test_read_text(tmp_path, caplog, encoding):
     path = write(tmp_path, "a.j2", "次の文を\r\n{{ text }}\r\n", encoding)
     assert read_text(Path(path)) == "次の文を\n{{ text }}\n"
+    assert ("read as Shift-JIS" in caplog.text) == (encoding == "cp932")
 
 
 def test_a_workbook_reads_as_it_is_shown(tmp_path):

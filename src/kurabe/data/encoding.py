@@ -1,6 +1,7 @@
 """Reading text in whichever encoding it was saved."""
 
 import codecs
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -32,14 +33,26 @@ class TextFile(Struct, frozen=True):
     encoding: str
     mark: bytes = b""
     """Its byte-order mark, which is not read as text."""
-    notes: tuple[str, ...] = ()
-    """Names the encoding, if that was guessed."""
+    guess: str = ""
+    """If the encoding was detected, a sentence that names it and shows a sample."""
     fenced: bool = False
     """It was pasted with the Markdown fence around it, which is read as blank lines."""
 
     @property
     def name(self) -> str:
         return self.file.name
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        advice = "If that is garbled, name the encoding with --encoding."
+        return (f"{self.guess} {advice}",) if self.guess else ()
+
+    def log_guess(self) -> None:
+        """Warn of a detected encoding, for a file whose notes do not reach a run's warnings."""
+        if self.guess:
+            logging.getLogger(__name__).warning(
+                "%s If that is garbled, save it as UTF-8.", self.guess
+            )
 
     def place(self, line: int) -> str:
         return f"{self.name}, line {line}"
@@ -70,7 +83,9 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     file = local_file(path)
     if file.size > limits.DOCUMENT_BYTES:
         raise limits.too_large(file.name, limits.DOCUMENT_BYTES, "a file that is read whole")
-    with text_file(file, encoding).open() as stream:
+    text = text_file(file, encoding)
+    text.log_guess()
+    with text.open() as stream:
         return stream.read()
 
 
@@ -123,11 +138,11 @@ def _detected(file: File, *, wide: bool) -> TextFile:
         return TextFile(file, "utf-8")  # `_checked` then names the first bad line.
     name = codecs.lookup(best.encoding).name
     example = re.search(r"[^\n]{0,12}[^\0-\x7f][^\r\n]{0,24}", str(best)) or [str(best)]
-    note = (
+    guess = (
         f"{file.name} is not UTF-8, and was read as {_LEGACY.get(name, name.upper())}, which gives "
-        f"{shorten(example[0], 40)!r}. If that is garbled, name the encoding with --encoding."
+        f"{shorten(example[0], 40)!r}."
     )
-    return TextFile(file, name, notes=(note,))
+    return TextFile(file, name, guess=guess)
 
 
 def _is_damaged_utf8(sample: bytes) -> bool:

@@ -52,7 +52,9 @@ def load_yaml(path: Path) -> Any:
     `no`, `007` and dates are always text. In a list of cases, and under `labels` and `label_map`,
     so is anything else that would not be written back as it was, such as `1.10`.
     """
-    return load_document(text_file(local_file(path))).data
+    text = text_file(local_file(path))
+    text.log_guess()
+    return load_document(text).data
 
 
 def open_yaml(text: TextFile) -> Table:
