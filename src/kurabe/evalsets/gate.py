@@ -15,7 +15,6 @@ from kurabe.core.files import write_text
 from kurabe.core.run import RunInfo
 from kurabe.data.formats.base import Table
 from kurabe.data.output import read_rows
-from kurabe.report.ci import junit_xml, pull_request_markdown
 from kurabe.store.store import Store
 
 
@@ -78,11 +77,12 @@ def check(
     result = decide(old, new, gate.gate, gate.min_score, arms)
     if gaps:
         result = replace(result, passed=False, incomplete=True, gaps=[*gaps, *result.gaps])
-    new = chosen_arms(new, result.diff, arms)
-    if gate.junit:
-        write_text(Path(gate.junit), junit_xml(new, result))
-    if gate.markdown:
-        write_text(Path(gate.markdown), pull_request_markdown(new, result))
+    if gate.junit or gate.markdown:
+        from kurabe.report.ci import junit_xml, pull_request_markdown
+
+        for path, render in ((gate.junit, junit_xml), (gate.markdown, pull_request_markdown)):
+            if path:
+                write_text(Path(path), render(chosen_arms(new, result.diff, arms), result))
     return result
 
 
