@@ -7,8 +7,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from kurabe.models.base import ModelSettings
 from kurabe.models.local.jobs import Load
-from kurabe.models.local.model import hf_model
 from kurabe.models.local.prompts import Prompter
+from kurabe.models.registry import build_model
 
 SPECIAL = ["<pad>", "<|im_start|>", "<|im_end|>"]
 START, END = 1, 2
@@ -92,7 +92,7 @@ def greedy(model, prompt, count):
 
 def engine_here(module, folder, engine=None, **options):
     """An engine in this process, with the prompter that makes its jobs."""
-    model = hf_model("hf:tiny", str(folder), ModelSettings(engine=engine, options=options))
+    model = build_model(f"hf:{folder}", ModelSettings(engine=engine, options=options))
     prompter = Prompter(model.checkpoint, model.settings)
     options = model.options | {"converted": str(folder / "converted")}
     source = prompter.tokenizer.source
