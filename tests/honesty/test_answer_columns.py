@@ -119,7 +119,12 @@ def test_checks_are_not_ignored_under_another_task(here):
 
 @pytest.mark.parametrize(
     "names",
-    [("label", "answer"), ("category", "reference_answer"), ("label", "true_label")],
+    [
+        ("label", "answer"),
+        ("category", "reference_answer"),
+        ("label", "true_label"),
+        ("category", "solution"),
+    ],
 )
 def test_two_columns_that_may_be_the_answer(here, names):
     rows = [{"question": f"Q{n}?", names[0]: "xy"[n % 2], names[1]: f"R{n}"} for n in range(4)]

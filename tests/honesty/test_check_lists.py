@@ -24,6 +24,8 @@ CLEAR = [
     "- cash\n- card",
     "・cash\n・card",
     "[2,400, card]",
+    '[“cash", "card”]',
+    "【cash】【card】",
 ]
 AMBIGUOUS = [
     "cash, card",
@@ -38,6 +40,10 @@ AMBIGUOUS = [
     "not stated, by card",
     "cash, card\ncheque",
     "1,2,3",
+    "10,20",
+    "現金・カード",
+    "{'cash', 'card'}",
+    "I do not know, I cannot say",
 ]
 PHRASES = [
     "2,400",
@@ -46,6 +52,7 @@ PHRASES = [
     "March 3, 2024",
     "max(a, b)",
     "km/h",
+    "ジョン・スミス",
     "don't",
     "I'm sorry, but I can't help",
     "Yes, we deliver on Sundays.",

@@ -43,6 +43,11 @@ def test_a_key_of_two_columns_and_an_input_under_another_name(here):
     assert accuracy(score(rows, replies(rows, prompt="question"))) == 1
 
 
+def test_a_copy_of_the_gold_shows_the_order(here):
+    rows = cases(gold=lambda n: n + 10)
+    assert accuracy(score(rows, replies(rows, "gold"))) == 1
+
+
 def test_a_missing_or_unknown_key_is_an_error(here):
     rows = cases(question_id=str)
     given = replies(rows, "question_id")

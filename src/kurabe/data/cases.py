@@ -1,22 +1,82 @@
 """Opening data as cases: validated in one pass, then streamed as often as needed."""
 
 from array import array
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from random import Random
 
 from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields, Language, Profile, input_text
 from kurabe.core.errors import KurabeError, suggest
-from kurabe.core.text import is_japanese
+from kurabe.core.text import as_text, is_japanese, normalise
 from kurabe.data.columns import CHECK_KEYS, locate
 from kurabe.data.parallel import labels_like
 from kurabe.data.reader import SourceReader
 from kurabe.data.source import Columns, Source, source_names
-from kurabe.data.survey import Survey, repeats
 from kurabe.data.tables import open_table
 
 __all__ = ["CHECK_KEYS", "CaseSet", "Source", "open_cases", "overlap_warning", "pool_source"]
+
+_SAMPLE = 200
+_DISTINCT_VALUES = 1000
+_BUCKETS = 256
+
+
+class _Survey:
+    """One pass's findings: counts of values, a reservoir sample, and hashes to find repeats."""
+
+    def __init__(self) -> None:
+        self.ids = array("q")
+        self.given = bytearray()
+        self.inputs = array("q")
+        self.answers = array("q")
+        self.values_by_source: dict[str, dict[str, int]] = {}
+        self._values: dict[str, int] = {}
+        self.sample: list[Case] = []
+        self._random = Random(0).random
+
+    def start_source(self, name: str) -> None:
+        self._values = self.values_by_source[name] = {}
+
+    def values(self) -> dict[str, int]:
+        """How often each expected value occurs in all the sources."""
+        return dict(sum(map(Counter, self.values_by_source.values()), Counter[str]()))
+
+    def add(self, case: Case, id_given: bool) -> None:
+        self.ids.append(hash(case.id))
+        self.given.append(id_given)
+        text = input_text(case.fields)
+        self.inputs.append(hash(text) if text else case.position)
+        if case.expected is None:
+            self.answers.append(0)
+        else:
+            value = as_text(case.expected)
+            self.answers.append(hash(normalise(value)))
+            if value in self._values or len(self._values) < _DISTINCT_VALUES:
+                self._values[value] = self._values.get(value, 0) + 1
+        if case.position < _SAMPLE:
+            self.sample.append(case)
+        elif (slot := int(self._random() * (case.position + 1))) < _SAMPLE:
+            self.sample[slot] = case
+
+
+def _repeats(hashes: "array[int]") -> Iterator[tuple[int, int, int]]:
+    """For each hash met before: its position, the first one's, and which occurrence it is.
+
+    Positions are partitioned by hash first, so only a small share is ever in a dict.
+    """
+    buckets = [array("I") for _ in range(_BUCKETS)]
+    for position, value in enumerate(hashes):
+        buckets[value % _BUCKETS].append(position)
+    for bucket in buckets:
+        firsts: dict[int, int] = {}
+        counts: dict[int, int] = {}
+        for position in bucket:
+            if (first := firsts.setdefault(hashes[position], position)) != position:
+                counts[first] = counts.get(first, 1) + 1
+                yield position, first, counts[first]
 
 
 class CaseSet:
@@ -29,7 +89,7 @@ class CaseSet:
 
     def __init__(self, readers: Sequence[SourceReader]) -> None:
         self._readers = readers
-        survey = Survey()
+        survey = _Survey()
         for reader in readers:
             before = len(survey.ids)
             survey.start_source(reader.name or reader.table.name)
@@ -94,13 +154,13 @@ class CaseSet:
         return replace(case, id=f"{case.id}-{occurrence}") if occurrence else case
 
     def _at(self, *positions: int) -> list[Case]:
-        """Places are not kept, so the few that a message needs are read again."""
+        """Read the cases at some positions again, for a message that needs their places."""
         found = {c.position: c for c in islice(self, max(positions) + 1) if c.position in positions}
         return [found[position] for position in positions]
 
-    def _number_repeated_ids(self, survey: Survey) -> None:
+    def _number_repeated_ids(self, survey: _Survey) -> None:
         clash = None
-        for position, first, occurrence in repeats(survey.ids):
+        for position, first, occurrence in _repeats(survey.ids):
             if not survey.given[position]:
                 self._occurrences[position] = occurrence
             elif clash is None or position < clash[0]:
@@ -112,7 +172,7 @@ class CaseSet:
                 "Give each case its own id."
             )
 
-    def _profile(self, survey: Survey) -> Profile:
+    def _profile(self, survey: _Survey) -> Profile:
         sample = sorted(map(self._numbered, survey.sample), key=lambda case: case.position)
         first = self._readers[0]
         layouts = [reader.layout for reader in self._readers]
@@ -141,17 +201,17 @@ class CaseSet:
                 yield f"{reader.table.name}: left out {' and '.join(kinds)}."
 
     def _map_notes(self) -> Iterator[str]:
-        """A key that matches nothing is harmless, unless it was meant for a value that is left."""
+        """Point out an unused key of the label map that looks like a misspelling of a value."""
         for reader in self._readers:
             left = [str(value) for value in self.profile.values if value not in reader.map_labels]
             for key in reader.unused_map_keys.values():
                 if (hint := suggest(key, left)).endswith("?"):
                     yield f"{reader.table.name}: the label map's {key!r} matches no value. {hint}"
 
-    def _duplicate_notes(self, survey: Survey) -> Iterator[str]:
+    def _duplicate_notes(self, survey: _Survey) -> Iterator[str]:
         counts = {False: 0, True: 0}
         earliest: dict[bool, tuple[int, int]] = {}
-        for position, first, _ in repeats(survey.inputs):
+        for position, first, _ in _repeats(survey.inputs):
             answers = survey.answers[position], survey.answers[first]
             conflict = all(answers) and answers[0] != answers[1]
             counts[conflict] += 1

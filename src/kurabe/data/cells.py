@@ -18,7 +18,7 @@ _SIGNED_NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
 
 
 def is_empty(value: Any) -> bool:
-    """Whether a value says nothing. Zero and false say something."""
+    """Whether a value is missing, blank or an empty collection. Zero and false are not."""
     if isinstance(value, str):
         return not value or value.isspace()
     return value is None or value is MISSING or value in ([], {})
@@ -74,6 +74,7 @@ def read_tags(value: Any, place: str) -> dict[str, str]:
 
 
 def tag_value(value: Any) -> str:
+    """A tag as text; a list's items are joined with commas."""
     return ", ".join(map(plain_text, value)) if isinstance(value, list) else plain_text(value)
 
 

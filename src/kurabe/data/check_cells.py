@@ -14,15 +14,18 @@ from kurabe.data.cells import structured
 _PHRASE_CHECKS = ("must_include", "must_include_all", "must_not_include")
 _PATTERN_CHECKS = ("must_match", "must_not_match")
 _BRACKETED = re.compile(r"[\[［]([^\[\]［］]*)[\]］]")
-_QUOTED = re.compile(r""""[^"]*"|'[^']*'|[“”„][^“”]*[“”]|[‘’].*?’(?!\w)|「[^」]*」|『[^』]*』""")
+_QUOTED = re.compile(
+    r"""["“”„][^"“”]{0,300}+["“”]|['‘’].{0,300}?['’](?!\w)|[「『【][^「」『』【】]{0,300}+[」』】]"""
+)
 _CURLY_QUOTED = re.compile(r"[“”„][^“”]+[“”]|‘[^‘]+’")
 _BULLET = re.compile(r"\A(?:[-*•] |・|\d{1,2}[.)] )")
-_SEPARATOR = r"[,;、，；､|\t\n]| / "
+_SEPARATOR = r"[,;、，；､|\t\n]| / |(?<![ァ-ー])・|・(?![ァ-ー])"  # But ジョン・スミス is a name.
 _KEPT_WHOLE = (
-    r"(?<![\d.,])\d{1,3}(?:(?:[,，]\d\d)*(?:[,，]\d{3})+|,\d\d?(?!,))(?!\d)"  # 2,400 or 2,5
-    r"|(?:[A-Z][a-z]{2,8}\.? \d\d?(?:st|nd|rd|th)?), \d{4}\b"  # March 3, 2024
-    r"|(?<=\w)\([^()]{0,200}\)|&\w{2,6};"  # f(a, b) or &amp;
+    r"(?<![\d.,])\d{1,3}(?:(?:[,，]\d\d)*(?:[,，]\d{3})+|,\d\d?(?= ?[^\s\d,]))(?!\d)"
+    r"|(?:[A-Z][a-z]{2,8}\.? \d\d?(?:st|nd|rd|th)?), \d{4}\b"
+    r"|(?<=\w)\([^()]{0,200}\)|&\w{2,6};"
 )
+"""Commas and semicolons that separate nothing: 2,400; 2,5 kg; March 3, 2024; f(a, b); &amp;."""
 _ITEM = re.compile(rf"\s*+(?:{_QUOTED.pattern})?(?:{_KEPT_WHOLE}|(?!{_SEPARATOR}).)*+")
 _CONTINUES = re.compile(r"(?:but|so|yet|because|which|though|then|please|I|we|you)\b")
 _INLINE_LIST = re.compile(r"must\w+ *: *\[([^\[\]\n\"']*)\]", re.IGNORECASE)
@@ -38,11 +41,12 @@ def read_check(name: str, value: Any, place: str, *, spreadsheet: bool) -> Any:
         return value
     text = value.strip()
     typed = structured(text, place)
+    typed = text if isinstance(typed, list) and text[0] == "{" else typed  # A set has no order.
     if isinstance(typed, list) and all(isinstance(item, str) for item in typed):
         return typed
     if name == "function":
-        found = re.findall(r"[^\s,;、\[][^,;、\n]*?\.py:[\w.]+", text)
-        return found if len(found) > 1 else value
+        found = _split(text.strip("[]"))
+        return found if len(found) > 1 and all(".py:" in item for item in found) else value
     if name in _PATTERN_CHECKS:
         items = _patterns(text)
     elif isinstance(typed, list) and spreadsheet and not re.search(r"\d,\d{3}\b", text):
@@ -83,9 +87,8 @@ def _phrases(text: str, spreadsheet: bool) -> list[Any] | None:
         return None if prose or not all(map(_is_one_phrase, items)) else list(map(_unquoted, items))
     if quoted := _only_quoted(text):
         if len(quoted) > 1 or _CURLY_QUOTED.fullmatch(text):
-            worded = re.search(
-                "and|or", _QUOTED.sub("", text)
-            )  # That may not be what the check does.
+            # "a" and "b" may ask for what the check does not do.
+            worded = re.search("and|or", _QUOTED.sub("", text))
             return None if worded else list(map(_unquoted, quoted))
         return None if spreadsheet or not _is_one_phrase(text[1:-1]) else [text]
     return [text] if _is_one_phrase(text) else None
@@ -123,7 +126,8 @@ def _is_one_phrase(text: str) -> bool:
         clauses = all(part[-1] in "がはてでをに" for part in parts[:-1]) and len(text) >= 10
         return clauses or text[-1] in "。！？"
     lengths = [len(part.split()) for part in parts]
-    continues = sum(lengths) > 4 and all(map(_CONTINUES.match, parts[1:]))
+    parallel = len({part.split()[0] for part in parts}) < len(parts)  # "I cannot, I will not"
+    continues = sum(lengths) > 4 and all(map(_CONTINUES.match, parts[1:])) and not parallel
     return text[0].isupper() and max(lengths) > 2 and (continues or text[-1] in ".!?")
 
 

@@ -71,9 +71,10 @@ _EXPECTED_NAME = re.compile(
 )
 _ANSWER_NAME = re.compile(
     rf"(?:\w+_)?(?:{_CORRECT}|truth|desired|solutions?|(?:tool|function)_?calls?)(?:_\w+|\d+)?"
-    r"|(?:ref(?:erence)?|target|answer|label|rationale|explanation)s?_?\d*"
+    r"|(?:ref(?:erence)?|target|answer|label|rationale|explanation|expectation)s?_?\d*"
     r"|(?:answer|label|target)_?(?:key|text|name|str|idx|index|id|letter|number|value|aliases)s?"
-    r"|(?:ref(?:erence)?|target|model|sample|example|best|final|right|true|accepted|official|long|short)"
+    r"|(?:ref(?:erence)?|target|model|sample|example|best|final|right|true|accepted|official"
+    r"|long|short|human|teacher|expert)"
     rf"_(?:{_ANSWER}|texts?|summary|translation|sql|code|contexts?|trajectory|steps|tools)(?:_\w+)?"
     r"|.*(?:正解|正答|模範|期待|解答|解説).*|答え|回答例?|ラベル"
 )

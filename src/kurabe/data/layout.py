@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, normalise
@@ -34,6 +35,9 @@ _MAY_BE_INPUT = (
         ("response", "endings", "candidates"),
     )
 )
+_FOR_A_GRADER = ("outputs", "actual_output", "chosen", "criteria", "grading_notes")
+_OFTEN_METADATA = ("category", "rating", "カテゴリ", "カテゴリー", "評価")
+_MAY_BE_EXPECTED = ("solution", "canonical_solution", "output", "completion")
 _SERIES = re.compile(r"(.+?)_?[0-9a-j]")
 
 
@@ -77,8 +81,7 @@ def find_layout(
     if layout.open_ended:
         _take_checks(layout, table, free)
     else:
-        if labelled:
-            _refuse_checks(layout, table, checks)
+        _refuse_checks(layout, table, checks, labelled)
         _take_problem(layout, table, free, labelled)
         if layout.inputs and (task is None or task.options):
             _take_choices(layout, free, lettered=task is not None or not source.input)
@@ -179,13 +182,13 @@ def _check_columns(table: Table, free: list[str], has_expected: bool) -> list[st
     return list(filter(is_check, free))
 
 
-def _refuse_checks(layout: Layout, table: Table, checks: list[str]) -> None:
-    """Only the `checks` task applies checks. A `rubric` may be an ordinary column."""
+def _refuse_checks(layout: Layout, table: Table, checks: list[str], labelled: bool) -> None:
+    """Only the `checks` task applies checks. A `rubric` or `must_have` may be ordinary data."""
     if checks:
         fault = (
             f"{table.name}: this task does not apply {names.listing(checks)}. --task checks does."
         )
-        if len(find(checks, ["rubric"])) < len(checks):
+        if labelled and len(find(checks, names.CHECK_KEYS)) > len(find(checks, ["rubric"])):
             raise KurabeError(f"{fault} For a column that is input, give --input.")
         layout.notes.append(fault)
 
@@ -204,7 +207,7 @@ def _take_checks(layout: Layout, table: Table, free: list[str]) -> None:
                 key = column_key(column)
                 layout.inputs[key if key in names.USUAL else column.strip()] = (column,)
                 _take_all(free, [key])
-        replies = find(layout.inputs, (*names.REPLIES, "outputs", "actual_output"))
+        replies = find(layout.inputs, (*names.REPLIES, *_FOR_A_GRADER))
         layout.doubtful = (*filter(names.gives_answer, layout.inputs), *replies)
 
 
@@ -216,7 +219,7 @@ def _take_problem(layout: Layout, table: Table, free: list[str], labelled: bool)
         if found := found + [c for c in free if names.is_expected(c) and c not in found]:
             layout.expected = (found[0],)
             _take_all(free, [column_key(found[0])])
-            for rival in found[1:] if labelled else ():
+            for rival in (*found[1:], *find(free, _MAY_BE_EXPECTED)) if labelled else ():
                 if rival in free:
                     _compare_rival(layout, table, found[0], rival)
     if not layout.inputs:
@@ -248,7 +251,7 @@ def _rank(column: str) -> int:
         return 0
     if find([column], (*names.ANSWERS, "reference", "回答")):
         return 1
-    return 3 if find([column], ("category", "rating", "カテゴリ", "カテゴリー", "評価")) else 2
+    return 3 if find([column], (*_OFTEN_METADATA, *_MAY_BE_EXPECTED)) else 2
 
 
 def _take_by_position(layout: Layout, table: Table, free: list[str], labelled: bool) -> None:
@@ -310,6 +313,8 @@ def _refuse_left_out_input(layout: Layout, table: Table, free: list[str], expect
     """Ask about unused columns that a model may need: a second text, or unrecognised options."""
     used = [path[0] for path in layout.inputs.values()]
     unused = [column for column in free if column not in used]
+    head = list(islice(table, _SAMPLE_ROWS)) if unused else []
+    table = replace(table, rows=lambda: iter(head))  # Read once, however many columns there are.
     missed = [c for c in find(unused, tuple(_MAY_BE_INPUT)) if _adds_text(table, c, used)]
     series: dict[str, list[str]] = {}
     for column in unused:

@@ -21,7 +21,7 @@ _FILE_NAME = re.compile(r".*\.(txt|labels?|csv|tsv)(\.gz)?", re.IGNORECASE)
 
 
 def open_source(source: Source) -> tuple[Table, Source]:
-    """A source's table with any file of labels joined on, and the source as it then reads."""
+    """Open a source's table, joining on any label file, whose column becomes `expected`."""
     if source.table is not None:
         return source.table, source
     labels = _labels_file(source)

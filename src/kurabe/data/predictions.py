@@ -100,11 +100,7 @@ def _reply_column(table: Table, id_column: str | None) -> tuple[str, ...]:
     found = find(others, REPLIES) or others
     if len(set(map(names.column_key, found))) == 1:
         return (found[0],)
-    fault = (
-        "several columns of replies"
-        if find(others, REPLIES)
-        else "no column `output` or `completion`"
-    )
+    fault = "several columns of replies" if find(others, REPLIES) else "no column `output`"
     raise KurabeError(
         f"{table.name} has {fault}. Name the one that holds the replies, as in "
         f"{table.name}:COLUMN. It has {listing(table.columns)}."
@@ -167,7 +163,6 @@ def _hashes(rows: Iterable[dict[str, Any]], columns: Sequence[str]) -> list[tupl
 def _by_shared_columns(table: Table, columns: list[str], cases: CaseSet) -> Sequence[int] | None:
     """Join on every column that has the same values in both files; None if there is none."""
     inputs = cases.input_columns
-    # In a file of replies, a column such as `label` may hold the model's own answers.
     pairs = [
         (found[0], column)
         for column in columns
@@ -175,10 +170,8 @@ def _by_shared_columns(table: Table, columns: list[str], cases: CaseSet) -> Sequ
         and (found[0] in inputs or not _may_be_predicted(column, cases))
     ]
     if len(inputs) == 1:  # The cases' `question` may be the replies' `prompt`.
-        others = [
-            column for column in find(columns, names.INPUTS) if not _named(cases.columns, column)
-        ]
-        pairs += [(inputs[0], column) for column in others]
+        renamed = [c for c in find(columns, names.INPUTS) if not _named(cases.columns, c)]
+        pairs += [(inputs[0], column) for column in renamed]
     if not pairs:
         return None
     ours = _hashes((row for _, row in cases.with_rows()), [own for own, _ in pairs])
@@ -193,9 +186,7 @@ def _by_shared_columns(table: Table, columns: list[str], cases: CaseSet) -> Sequ
         elif own in inputs and len(wanted) == len(given):
             both = set(wanted) & set(given)
             if any(a != b and b in both for a, b in zip(wanted, given, strict=True)):
-                raise _unclear(
-                    table, f"{column!r} has other values than the cases, in another order"
-                )
+                raise _unclear(table, f"{column!r} has other values, in another order")
     if not shared:
         return None
     keys = list(zip(*(wanted for _, wanted, _ in shared), strict=True))
@@ -210,7 +201,9 @@ def _by_shared_columns(table: Table, columns: list[str], cases: CaseSet) -> Sequ
 
 
 def _may_be_predicted(column: str, cases: CaseSet) -> bool:
-    return bool(find([column], (*names.EXPECTED, *REPLIES))) or column == cases.profile.expected
+    """Whether a column may hold the model's own answers, as `label` may and `gold` may not."""
+    answers = find([column], (*names.EXPECTED, *REPLIES)) or column == cases.profile.expected
+    return bool(answers) and not names.is_expected(column)
 
 
 def _refuse_reordered(table: Table, columns: list[str], cases: CaseSet) -> None:

@@ -32,7 +32,7 @@ _TINY = 20
 """Up to this many cases, values that never repeat may still be labels."""
 _MOST_UNREPEATED = 200
 _MOST = 0.9
-"""The share of values that settles it, so that one bad row is refused by name, not guessed from."""
+"""The share of values that decides the task, which then refuses any odd row by its place."""
 
 
 def infer_task(profile: Profile, *, has_labels: bool) -> Guess | None:

@@ -30,6 +30,7 @@ _ALL_OR_NOTHING = ("yes", "no", NO_ANSWER)
 _MEANINGFUL_MARK = re.compile(
     r"(?<=\d)[./:](?=\d)|(?<![\w.])\.(?=\d)"  # 3.5, 1/2, 10:45, .5
     r"|(?<=\d)(?<!\d{3})-(?=\d)|(?<=\d)-(?=\d\d?\b)"  # 2-1, but not a telephone number
+    r"|(?<=\d),(?=\d)(?!\d{3})|(?<=[\s(\[,])-(?=\d)"  # 1,2 and the sign in 3, -4
     r"|(?<=[a-z])[+#]|(?<=\b[a-z])-\Z|(?<=\bab)-\Z|[<>]=?(?= ?-?\d)"  # C++, A-, >5
 )
 _DATE = re.compile(r"\b(\d{1,4})[-./](\d\d?)[-./](\d{1,4})\b")
@@ -41,6 +42,7 @@ _SYMBOLIC = {
         r"\\[a-z]{2,20} ?[{(]|\\(?:pi|infty|cdot|times|pm|[lg]eq?|d?frac|sqrt|sin|cos|log)(?![a-z])"
         r"|[\w)}]\^[-\w({\\]|[√π∞≤≥]|\A\$[^$]+\$\Z"
         r"|\A[(\[]-?[\d.]+, ?-?[\d.]+[)\]]\Z"  # A point or an interval.
+        r"|\d\)? ?[+*] ?\(?\d|\A-\d*[a-z]\Z|\b[A-Z] ?\+ ?[A-Z\d]\b|\\in\b"
         # One-letter variables and an operator, as in 2x - 1.
         r"|\A(?=.*[a-z])(?=.*[\w)] ?[-+*/=<>])(?!.*[a-z]{2}|.*0s|n/a)[-+*/=<>()\da-z.,| ]+[\w)|]\Z"
     ),
