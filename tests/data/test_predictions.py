@@ -64,6 +64,13 @@ def test_a_file_of_lines(tmp_path, unnamed, content, wanted):
     assert list(read_predictions(write(tmp_path, "p.txt", content), unnamed).values()) == wanted
 
 
+@pytest.mark.parametrize(("name", "head"), [("p.txt", ""), ("p.csv", "output\n")])
+def test_a_guessed_encoding_is_mentioned(tmp_path, unnamed, name, head):
+    path = write(tmp_path, name, f"{head}とても良い映画でした\n退屈な映画でした\n", "cp932")
+    assert read_predictions(path, unnamed)[0] == "とても良い映画でした"
+    assert "--encoding" in unnamed.warnings[0]
+
+
 def test_an_object_from_id_to_reply(tmp_path, named):
     path = write(tmp_path, "p.json", '{"2": "b", "1": "a"}')
     assert read_predictions(path, named) == {0: "a", 1: "b"}

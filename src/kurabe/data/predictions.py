@@ -32,16 +32,18 @@ def read_predictions(
 ) -> dict[int, Prediction]:
     """The reply to each case, by the case's position, from `FILE`, `FILE:COLUMN` or a table.
 
-    `id_column` names the replies' column of case ids.
+    `id_column` names the replies' column of case ids. Notes on how the file was read are added to
+    the cases' warnings.
     """
     if isinstance(reference, Table):
         name, column, table = reference.name, None, reference
     else:
         name, column = split_reference(reference)
         if (found := _table(name, column or id_column, cases.encoding)) is None:
-            replies = _line_replies(name, len(cases), cases.encoding)
+            replies = _line_replies(name, cases)
             return {case: replies[case] for case in _by_position(len(replies), cases, name)}
         table = found
+    cases.warnings += [note for note in table.notes if note not in cases.warnings]
     if not table.columns:
         return dict.fromkeys(_by_position(0, cases, name))
     tagging = cases.profile.format == "conllu"
@@ -74,9 +76,11 @@ def split_reference(reference: str) -> tuple[str, str | None]:
     return reference, None
 
 
-def _line_replies(path: str, count: int, encoding: str | None) -> list[Prediction]:
+def _line_replies(path: str, cases: CaseSet) -> list[Prediction]:
     """A blank line is an empty reply, unless the count comes out right only without them."""
-    lines: list[Prediction] = list(plain_lines(text_file(local_file(path), encoding)))
+    text, count = text_file(local_file(path), cases.encoding), len(cases)
+    cases.warnings += text.notes
+    lines: list[Prediction] = list(plain_lines(text))
     while len(lines) > count and not lines[-1]:
         lines.pop()
     return [line for line in lines if line] if len(lines) > count else lines
