@@ -9,17 +9,20 @@ from typing import TYPE_CHECKING, Any
 from kurabe.core.version import VERSION
 
 if TYPE_CHECKING:
-    from kurabe.api.functions import ask, diff, load, predict, run, score
+    from kurabe.api.functions import arun, ask, diff, load, predict, run, score
+    from kurabe.api.predictor import Predictor
     from kurabe.api.result import Result
     from kurabe.calls.context import Context
     from kurabe.core.case import Case
     from kurabe.core.errors import KurabeError
     from kurabe.core.outcome import Outcome
+    from kurabe.core.prompt import Prompt
     from kurabe.core.request import Completion, Message, Request, Usage
     from kurabe.environments.base import Environment
     from kurabe.evalsets.feedback import log_feedback
     from kurabe.models.base import CallError, Model, PromptTooLong, TransientError
-    from kurabe.scoring.base import Score
+    from kurabe.scoring.base import Score, Scorer, ScoringContext, ScoringError
+    from kurabe.scoring.metrics import Metric
     from kurabe.strategies.base import Problem, Strategy
     from kurabe.tasks.base import Reading, Reply, Style, Task
 
@@ -32,20 +35,27 @@ __all__ = [
     "Environment",
     "KurabeError",
     "Message",
+    "Metric",
     "Model",
     "Outcome",
+    "Predictor",
     "Problem",
+    "Prompt",
     "PromptTooLong",
     "Reading",
     "Reply",
     "Request",
     "Result",
     "Score",
+    "Scorer",
+    "ScoringContext",
+    "ScoringError",
     "Strategy",
     "Style",
     "Task",
     "TransientError",
     "Usage",
+    "arun",
     "ask",
     "diff",
     "load",
@@ -57,18 +67,21 @@ __all__ = [
 
 # Imported on first use, so that `kurabe --help` and an application's logging call start at once.
 _HOMES = {
-    "api.functions": ("ask", "diff", "load", "predict", "run", "score"),
+    "api.functions": ("arun", "ask", "diff", "load", "predict", "run", "score"),
+    "api.predictor": ("Predictor",),
     "api.result": ("Result",),
     "calls.context": ("Context",),
     "core.case": ("Case",),
     "core.errors": ("KurabeError",),
     "core.outcome": ("Outcome",),
+    "core.prompt": ("Prompt",),
     "core.request": ("Completion", "Message", "Request", "Usage"),
     "environments.base": ("Environment",),
     "evalsets.feedback": ("log_feedback",),
     "models.base": ("CallError", "Model", "PromptTooLong", "TransientError"),
     "strategies.base": ("Problem", "Strategy"),
-    "scoring.base": ("Score",),
+    "scoring.base": ("Score", "Scorer", "ScoringContext", "ScoringError"),
+    "scoring.metrics": ("Metric",),
     "tasks.base": ("Reading", "Reply", "Style", "Task"),
 }
 

@@ -46,7 +46,7 @@ def folder(here, monkeypatch):
         real = name.startswith(("python:", "echo:"))
         return build_model(name, settings) if real else StandIn(name, settings)
 
-    monkeypatch.setattr("kurabe.runner.arms.build_model", stand_in)
+    monkeypatch.setattr("kurabe.config.resolve.build_model", stand_in)
     monkeypatch.setenv("KURABE_CACHE", str(here / "cache"))
     shutil.copytree(ROOT / "examples", "examples")
     rows = [r for r in read_jsonl("examples/sentiment/reviews.jsonl") if r["label"] != "neutral"]

@@ -1,88 +1,170 @@
 """The functions that programs call. Options have the command line's long names."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+import asyncio
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
-from kurabe.api.blocking import wait_for
-from kurabe.api.result import Result
-from kurabe.api.workflow import run_experiment, score_experiment
-from kurabe.core.errors import KurabeError
+from kurabe.api.options import (
+    AskOptions,
+    Data,
+    File,
+    PredictOptions,
+    RunOptions,
+    ScoreOptions,
+    documented,
+)
+from kurabe.api.result import Result, load_result
+from kurabe.api.workflow import Workflow, api_experiment, ask_question, predict_rows
+from kurabe.config.parse import as_table
 from kurabe.core.outcome import Outcome
-from kurabe.core.text import digest
-from kurabe.data.output import write_rows
-from kurabe.runner.conclude import stored_summary
-from kurabe.runner.options import read_experiment
+from kurabe.core.secrets import load_env_file
 from kurabe.runner.progress import Progress
-from kurabe.store.store import Store, store_folder
 
 if TYPE_CHECKING:
-    from kurabe.analysis.diff_result import Diff
+    from kurabe.analysis.diff import Diff
 
-Data = str | Path | Iterable[Mapping[str, Any]]
-"""A file, an `hf:` data set, or the rows themselves: dictionaries or a data frame."""
-
-
-def run(source: Data, /, *, progress: bool = False, **options: Any) -> Result:
-    """Run arms over cases, as `kurabe run` does. `source` may also be an experiment file."""
-    options = _with_files(options)
-    experiment = read_experiment(_as_file(source, options), options)
-    if experiment.dry_run:
-        raise KurabeError("A dry run gives no result; use `kurabe run --dry-run`.")
-    return run_experiment(experiment, _progress(progress))
+T = TypeVar("T")
 
 
-def score(data: Data, /, **options: Any) -> Result:
-    """Analyse replies made elsewhere, given as `pred`, as `kurabe score` does."""
-    options = _with_files(options)
-    return score_experiment(read_experiment(_as_file(data, options), options), Progress())
+@documented(RunOptions)
+def run(source: Data, /, *, progress: bool = False, **options: Unpack[RunOptions]) -> Result:
+    """Run each model with each prompt and strategy on the same cases, and compare them.
+
+    Wherever a name is taken, so is an object, and wherever a file is taken, so are rows.
+
+    Args:
+        source: The cases (a file, an `hf:` data set, a list of rows, a data frame or a Hugging
+            Face `Dataset`), or an experiment file.
+        progress: Show what was inferred, and a progress bar, on standard error.
+
+    Example:
+        rows = [{"text": "Lovely.", "label": "positive"}, {"text": "Dull.", "label": "negative"}]
+        result = kurabe.run(rows, models=["ollama:qwen3", my_function], strategies=["zero"])
+        print(result)
+    """
+    return Workflow(api_experiment(source, options), _progress(progress)).result()
 
 
-def load(run: str = "last", /, *, store: str | Path | None = None) -> Result:
-    """A stored run, by its id."""
-    with Store(store, create=False) as opened:
-        info = opened.run(run)
-        return Result(opened.folder, info, stored_summary(opened, info))
+@documented(RunOptions)
+async def arun(source: Data, /, *, progress: bool = False, **options: Unpack[RunOptions]) -> Result:
+    """Do as `run` does, on the caller's event loop, which your async functions then share.
+
+    Args:
+        source: The cases, or an experiment file.
+        progress: Show what was inferred, and a progress bar, on standard error.
+
+    Example:
+        result = await kurabe.arun("cases.yaml", models=[my_async_function], min_score=0.9)
+        assert result.passed
+    """
+    experiment = await _in_thread(lambda: api_experiment(source, options))
+    with Workflow(experiment, _progress(progress)) as workflow:
+        await _in_thread(workflow.prepare)
+        await workflow.evaluate()
+        return await _in_thread(workflow.finish)
+
+
+@documented(ScoreOptions)
+def score(data: Data | Result, /, **options: Unpack[ScoreOptions]) -> Result:
+    """Compare replies that were made elsewhere. Each item of `pred` is one arm.
+
+    Args:
+        data: The cases; or a stored run, to read and score its replies again.
+
+    Example:
+        result = kurabe.score("gold.jsonl", pred=["old.jsonl", new_frame])
+    """
+    return Workflow(api_experiment(data, options), Progress(), scoring=True).result()
+
+
+def load(run: str = "last", /, *, store: File | None = None) -> Result:
+    """A stored run, with the warnings and the gate's verdict that it ended with.
+
+    Args:
+        run: Its id or the start of it, `last` or `previous`.
+        store: The store's folder; else $KURABE_STORE, else .kurabe.
+
+    Example:
+        frame = kurabe.load("last").to_frame()
+    """
+    load_env_file()
+    return load_result(run, store)
 
 
 def diff(
-    old: Result | str | Path,
-    new: Result | str | Path,
+    old: Result | Data,
+    new: Result | Data,
     /,
     *,
     arms: Sequence[int | str] = (),
-    store: str | Path | None = None,
+    store: File | None = None,
 ) -> "Diff":
-    """What changed between two runs or rows files, as `kurabe diff` says."""
+    """What changed between two runs, as `kurabe diff` says.
+
+    Args:
+        old: A `Result`, a run's id, a rows file, or such rows in memory.
+        new: Likewise.
+        arms: The arm to compare, or one for each side; else all that match.
+        store: The folder in which ids are looked up.
+
+    Example:
+        print(kurabe.diff("previous", "last").broken)
+    """
     from kurabe.analysis.diff import diff as compare
     from kurabe.evalsets.gate import load_results
 
+    load_env_file()
     before, after = (
         load_results(side.id, side.store)
         if isinstance(side, Result)
-        else load_results(str(side), store)
-        for side in (old, new)
+        else load_results(as_table(side, name), store)
+        for side, name in ((old, "old"), (new, "new"))
     )
     return compare(before, after, [str(arm) for arm in arms])
 
 
-def ask(question: str, /, **options: Any) -> Outcome:
-    """Answer one question, as `kurabe ask` does."""
-    from kurabe.runner.ask import ask as answer
+@documented(AskOptions)
+def ask(question: str, /, **options: Unpack[AskOptions]) -> Outcome:
+    """Answer one question with one model and strategy.
 
-    return wait_for(answer(question, read_experiment(None, _with_files(options)))).outcome
+    Args:
+        question: The input.
+
+    Example:
+        outcome = kurabe.ask("What is 17% of 240?", model="ollama:qwen3", tools=["calculator"])
+        print(outcome.status, outcome.answer)
+    """
+    return ask_question(question, api_experiment(None, options))[0].outcome
 
 
+@documented(PredictOptions)
 def predict(
-    data: Data, /, *, using: str | Path, progress: bool = False, **options: Any
+    data: Data, /, *, using: File, progress: bool = False, **options: Unpack[PredictOptions]
 ) -> Iterator[dict[str, Any]]:
-    """Apply a saved arm to unlabelled data, as `kurabe predict` does, and give back its rows."""
-    from kurabe.runner.predict import predict as apply
+    """Apply a saved arm to a batch. Each row gains `answer`, `confidence`, `status` and `review`.
 
-    if not isinstance(using, str | Path):
-        raise KurabeError("`using` is the file that `Result.save` wrote.")
-    source = str(_as_file(data, options))
-    return wait_for(apply(source, Path(using), options, _progress(progress))).rows()
+    Args:
+        data: A file or rows, with no expected answers.
+        using: The file that `Result.save` wrote.
+        progress: Show a progress bar on standard error.
+
+    Example:
+        for row in kurabe.predict([{"text": "Dull."}], using="winner.json"):
+            print(row["answer"])
+    """
+    return predict_rows(data, using, options, _progress(progress)).rows()
+
+
+async def _in_thread(step: Callable[[], T]) -> T:
+    """Take a blocking step off the loop. If cancelled, let it end: it uses the open store."""
+    running = asyncio.ensure_future(asyncio.to_thread(step))
+    try:
+        return await asyncio.shield(running)
+    except asyncio.CancelledError:
+        with suppress(Exception):
+            await running
+        raise
 
 
 def _progress(shown: bool) -> Progress:
@@ -91,27 +173,3 @@ def _progress(shown: bool) -> Progress:
     from kurabe.api.progress_bar import ProgressBar
 
     return ProgressBar()
-
-
-def _with_files(options: dict[str, Any]) -> dict[str, Any]:
-    if isinstance(options.get("baseline"), Result):
-        options = options | {"baseline": options["baseline"].id}
-    if options.get("train") is None:
-        return options
-    return options | {"train": _as_file(options["train"], options)}
-
-
-def _as_file(data: Any, options: Mapping[str, Any]) -> Any:
-    """Rows given in memory become a file in the store, so that they are read like any other."""
-    if isinstance(data, str | Path):
-        return data
-    if hasattr(data, "to_dict"):  # A data frame, whose missing values are NaN.
-        data = data.astype(object).where(data.notna(), None).to_dict("records")
-    rows = list(data)
-    if rows and all(isinstance(row, str | Path) for row in rows):
-        return rows
-    if not rows or not all(isinstance(row, Mapping) for row in rows):
-        raise KurabeError("Give the data as a file's name, or as rows that are dictionaries.")
-    path = store_folder(options.get("store")) / "data" / f"{digest(repr(rows))[:16]}.jsonl"
-    write_rows(path, map(dict, rows), list(dict.fromkeys(key for row in rows for key in row)))
-    return path

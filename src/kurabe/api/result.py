@@ -1,6 +1,7 @@
 """A run's result, as a program or a notebook meets it."""
 
 from collections.abc import Iterator, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,9 +14,10 @@ from kurabe.core.files import refuse_to_overwrite
 from kurabe.core.run import RunInfo
 from kurabe.core.text import as_text
 from kurabe.store.store import Store
+from kurabe.tasks.registry import display_of
 
 if TYPE_CHECKING:
-    from kurabe.analysis.diff_result import GateResult
+    from kurabe.analysis.gate import GateResult
 
 
 class Result:
@@ -80,25 +82,33 @@ class Result:
     def export(self, path: str | Path, *, arm: int | str | None = None) -> None:
         """Write the rows as .jsonl, .csv, .tsv or .parquet, or a tagging arm's as .conllu."""
         refuse_to_overwrite(path, self.info.experiment)
-        if Path(path).suffix.lower() == ".conllu":
-            self._export_conllu(Path(path), arm)
-            return
-        from kurabe.data.output import write_rows
+        write = display_of(self.info.task).writer(Path(path))
+        if write is None:
+            from kurabe.data.output import write_rows
 
-        write_rows(Path(path), self.rows(arm=arm), ROW_COLUMNS)
+            write_rows(Path(path), self.rows(arm=arm), ROW_COLUMNS)
+            return
+        index, *others = self.arms(arm)
+        if others:
+            raise KurabeError(f"{path}: it holds one arm's predictions. Choose it with --arm.")
+        with Store(self.store, create=False) as store:
+            records = (r for r in store.records(self.id) if (r.arm, r.repeat) == (index, 0))
+            write(
+                Path(path), ((store.case_at(self.info.data_hash, r.position), r) for r in records)
+            )
 
     def save(
         self, path: str | Path, *, arm: int | str | None = None, threshold: float | None = None
     ) -> str:
         """Keep an arm for `predict`, the recommended one unless told, and say which it was."""
-        from kurabe.runner.saved import account, saved_arm, suggested_arm, write_arm
+        from kurabe.runner.saved import describe_saved, saved_arm, suggested_arm, write_arm
 
         refuse_to_overwrite(path, self.info.experiment)
         index = suggested_arm(self.summary) if arm is None else self.arms(arm)[0]
         with Store(self.store, create=False) as store:
             saved = saved_arm(store, self.info, self.summary, index, threshold)
         write_arm(saved, Path(path))
-        return account(saved, self.summary, index)
+        return describe_saved(saved, self.summary, index)
 
     def report(
         self, path: str | Path, *, chart: str | None = None, table: str | None = None
@@ -111,9 +121,9 @@ class Result:
 
     def table(self, format: str = "md") -> str:
         """The table of arms as `md`, `csv` or `tex`."""
-        from kurabe.report.tables import table
+        from kurabe.report.text import table_text
 
-        return table(self.summary, format)
+        return table_text(self.summary, format)
 
     def _repr_html_(self) -> str:
         from kurabe.report.html import notebook_html
@@ -123,23 +133,26 @@ class Result:
     def __repr__(self) -> str:
         from rich.console import Console
 
-        from kurabe.report.terminal.verdict import print_verdict
+        from kurabe.report.terminal.diff import print_gate
+        from kurabe.report.terminal.summary import print_summary
 
         console = Console(width=80, color_system=None, force_jupyter=False)
         with console.capture() as captured:
-            print_verdict(self.summary, console)
+            if self.gate:
+                print_gate(self.gate, console)
+            print_summary(self.summary, console)
         return captured.get()
 
-    def _export_conllu(self, path: Path, arm: int | str | None) -> None:
-        from kurabe.report.conllu import write_conllu
 
-        if self.info.task != "tag":
-            raise KurabeError(f"{path}: only a run of the tag task can be written as CoNLL-U.")
-        index, *others = self.arms(arm)
-        if others:
-            raise KurabeError(f"{path}: CoNLL-U holds one arm's predictions. Choose it with --arm.")
-        with Store(self.store, create=False) as store:
-            records = (r for r in store.records(self.id) if (r.arm, r.repeat) == (index, 0))
-            write_conllu(
-                path, ((store.case_at(self.info.data_hash, r.position), r) for r in records)
-            )
+def load_result(reference: str, folder: str | PathLike[str] | None) -> Result:
+    """A stored run, with the gate's verdict if it had one."""
+    from kurabe.runner.summary import stored_summary
+
+    with Store(folder, create=False) as store:
+        info, gate = store.run(reference), None
+        summary = stored_summary(store, info)
+        if stored := store.gate(info.id):
+            from kurabe.analysis.gate import GateResult
+
+            gate = store.decode(stored, GateResult, info.id)
+        return Result(store.folder, info, summary, gate)

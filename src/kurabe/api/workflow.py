@@ -1,93 +1,233 @@
-"""A run or a scoring from start to finish: the work, its gate and its outputs."""
+"""Each command's steps from start to finish, which the command line and the API share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
-import msgspec
+from msgspec.structs import asdict
 
 from kurabe.analysis.summary import Summary
-from kurabe.api.blocking import wait_for
 from kurabe.api.result import Result
-from kurabe.core.files import refuse_to_overwrite
-from kurabe.core.run import RunInfo
+from kurabe.calls.budget import BudgetReached
+from kurabe.calls.session import Watcher
+from kurabe.config import plans
+from kurabe.config.dataset import load_data
+from kurabe.config.experiment import Experiment
+from kurabe.config.parse import read_experiment
+from kurabe.config.resolve import call_settings
+from kurabe.config.stored import stored_options
+from kurabe.core.blocking import wait_for
+from kurabe.core.errors import KurabeError
+from kurabe.core.files import check_writable, refuse_to_overwrite
+from kurabe.core.outcome import Outcome
 from kurabe.data.output import check_output_path
-from kurabe.runner.dry_run import Estimate, estimate
-from kurabe.runner.execute import execute
-from kurabe.runner.experiment import Experiment
-from kurabe.runner.plan import Plan, make_plan
+from kurabe.evalsets.history import too_easy
+from kurabe.runner.evaluator import Answer, Evaluator
+from kurabe.runner.execute import Execution
+from kurabe.runner.plan import new_id
 from kurabe.runner.progress import Progress
-from kurabe.store.store import Store
+from kurabe.runner.resume import model_changes
+from kurabe.runner.summary import summarise_run
+from kurabe.store.store import Store, store_folder
+
+if TYPE_CHECKING:
+    from kurabe.analysis.gate import GateResult
+    from kurabe.runner.dry_run import Estimate
+    from kurabe.runner.predict import Predictions
 
 
-def _announced_plan(experiment: Experiment, progress: Progress) -> Plan:
-    """Check an experiment, and say what was inferred about it."""
-    plan = make_plan(experiment)
-    said = [*plan.material.remarks, *plan.material.warnings]
-    if not experiment.strategies:
-        slate = dict.fromkeys(str(arm.strategy) for arm in plan.arms)
-        said.append(f"Strategies: {'; '.join(slate)}. Choose others with -s.")
-    said += [f"Model: {m.identity}" for m in plan.bench.models.values() if m.holds_weights]
-    for text in said:
-        progress.say(text)
-    return plan
+class Workflow:
+    """A run or a scoring in three steps, of which only `evaluate` needs an event loop."""
+
+    def __init__(
+        self,
+        experiment: Experiment,
+        progress: Progress,
+        command: str = "",
+        *,
+        scoring: bool = False,
+        gated: bool = False,
+    ) -> None:
+        e = self._experiment = experiment
+        self._progress, self._command, self._scoring = progress, command, scoring
+        asked = e.baseline or e.min_score is not None or e.junit or e.markdown or e.gate != "broken"
+        self._has_gate, self._gated = bool(asked), bool(asked or gated)
+        self._held = ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._held.close()
+
+    def result(self) -> Result:
+        """Take all three steps."""
+        with self:
+            self.prepare()
+            wait_for(self.evaluate())
+            return self.finish()
+
+    def prepare(self) -> None:
+        """Check all that can be checked before a call is paid for, and store the cases."""
+        e, progress = self._experiment, self._progress
+        if e.dry_run and not self._scoring:
+            raise KurabeError("A dry run gives no result; use `kurabe run --dry-run`.")
+        if not self._scoring:  # Planned first, so that bad input leaves no store behind.
+            self._plan = plans.plan_run(e, progress, self._command, gated=self._gated)
+        self._store = store = self._held.enter_context(Store(e.store))
+        if self._scoring:
+            self._plan = plans.plan_scoring(e, store, progress, self._command)
+        self._check_outputs()
+        if self._has_gate:
+            from kurabe.evalsets.gate import Gate, load_baseline
+
+            self._gate = Gate(e.baseline, e.gate, e.min_score, e.junit, e.markdown)
+            self._baseline = load_baseline(store, self._gate)
+        store.save_cases(self._plan.dataset.hash, self._plan.dataset)
+        if pool_hash := self._plan.info.pool_hash:
+            store.save_cases(pool_hash, self._plan.setup.pool.cases)
+        self._execution = Execution(self._plan, store, progress)
+
+    async def evaluate(self) -> None:
+        """Make every record that is missing."""
+        await self._execution.run(self._held)
+
+    def finish(self) -> Result:
+        """Summarise the run, apply its gate, and write its outputs."""
+        e, store, info, setup = self._experiment, self._store, self._plan.info, self._plan.setup
+        summary = summarise_run(store, info, setup.task, setup.scorer)
+        changes = list(model_changes(store, info))
+        summary.warnings += [*(text for text, _ in changes), *self._judge_unused(summary)]
+        summary.warnings += filter(None, [too_easy(store, info)])
+        gate: GateResult | None = None
+        try:
+            if self._has_gate:
+                from kurabe.evalsets.gate import check_run
+
+                gaps = [text for text, outdated in changes if outdated]
+                gate = check_run(store, info.id, self._gate, self._baseline, gaps)
+        finally:
+            store.save_run(info, self._execution.fingerprint, asdict(summary) | {"gate": gate})
+        result = Result(store.folder, info, summary, gate)
+        self._held.close()
+        own_baseline = isinstance(e.baseline, str) and _same_file(e.out, e.baseline)
+        if own_baseline and not result.passed:
+            self._progress.say(
+                f"{e.out} is the baseline, and was left as it is since the gate did not pass."
+            )
+        elif e.out:
+            result.export(e.out)
+        if e.otlp or e.langfuse:
+            send_traces(result, e.otlp, e.langfuse, self._progress)
+        return result
+
+    def _check_outputs(self) -> None:
+        e = self._experiment
+        outputs = [output for output in (e.out, e.junit, e.markdown) if output]
+        for index, output in enumerate(outputs):
+            refuse_to_overwrite(output, stored_options(e))
+            check_writable(Path(output))
+            others = [*outputs[:index], *([e.baseline] if output != e.out else [])]
+            if any(isinstance(other, str) and _same_file(output, other) for other in others):
+                raise KurabeError(f"{output}: two options name this file. Give each its own.")
+        if e.out and self._plan.setup.task.display.writer(Path(e.out)) is None:
+            check_output_path(Path(e.out))
+        if e.otlp or e.langfuse:
+            from kurabe.tracing.export import check_export
+
+            check_export(otlp=e.otlp, langfuse=e.langfuse)
+
+    def _judge_unused(self, summary: Summary) -> list[str]:
+        if self._plan.setup.judge is None or any(arm.judge_spend for arm in summary.arms):
+            return []
+        return ["--judge was never called, and graded nothing: only a `rubric` check uses it."]
 
 
-def estimate_experiment(experiment: Experiment, progress: Progress) -> Estimate:
+def _same_file(first: str | None, second: str) -> bool:
+    if first is None or (Path(first).exists() and not Path(first).is_file()):
+        return False
+    return Path(first).resolve() == Path(second).resolve()
+
+
+def api_experiment(source: Any, options: Mapping[str, Any]) -> Experiment:
+    """The experiment of a call from Python, where a `Result` stands for its run."""
+
+    def run_id(value: Any) -> Any:
+        if isinstance(value, list | tuple) and any(isinstance(item, Result) for item in value):
+            return [run_id(item) for item in value]
+        return value.id if isinstance(value, Result) else value
+
+    given = {key: run_id(value) for key, value in options.items()}
+    if isinstance(baseline := options.get("baseline"), Result):
+        elsewhere = baseline.store != store_folder(options.get("store")).resolve()
+        given["baseline"] = list(baseline.rows()) if elsewhere else baseline.id
+    return read_experiment(run_id(source), given)
+
+
+def run_gated(source: Any, options: Mapping[str, Any]) -> Result:
+    """Run for a caller that passes or fails by the result, whatever the options say."""
+    given = {key: value for key, value in options.items() if key != "progress"}
+    return Workflow(api_experiment(source, given), Progress(), gated=True).result()
+
+
+def case_ids(source: Any, options: Mapping[str, Any]) -> list[str]:
+    """The ids of the cases that a run would have. No model is built or called."""
+    experiment = api_experiment(source, {k: v for k, v in options.items() if k != "progress"})
+    plans.load_code(experiment)
+    return [case.id for case in load_data(experiment, shows_examples=False).cases()]
+
+
+def estimate_experiment(experiment: Experiment, progress: Progress) -> "Estimate":
     """What running an experiment would take."""
-    return wait_for(estimate(_announced_plan(experiment, progress)))
+    from kurabe.runner.dry_run import estimate
+
+    return wait_for(estimate(plans.plan_run(experiment, progress, gated=False)))
 
 
-def run_experiment(experiment: Experiment, progress: Progress, command: str = "") -> Result:
-    """Run, or resume, an experiment."""
-    plan = _announced_plan(experiment, progress)
-    return _gated(experiment, progress, lambda s: wait_for(execute(plan, s, progress, command)))
+def ask_question(
+    question: str, experiment: Experiment, watcher: Watcher | None = None
+) -> tuple[Answer, list[str]]:
+    """The answer to one question, and any notes on how it was asked."""
+    from kurabe.config.single_arm import arm_for_question
+
+    setup, arm, case = arm_for_question(question, experiment)
+    if experiment.env == "human":  # That world shows each action itself, as it asks.
+        watcher = None
+
+    async def ask(store: Store) -> tuple[Answer, list[str]]:
+        async with Evaluator(setup, store, call_settings(experiment), new_id(), watcher) as one:
+            try:
+                answer = await one.answer(arm, case)
+            except BudgetReached as error:
+                answer = Answer(Outcome("error", cause=str(error)), None, one.session.spent)
+            return answer, one.session.notes
+
+    with Store(experiment.store) as store:
+        return wait_for(ask(store))
 
 
-def score_experiment(experiment: Experiment, progress: Progress, command: str = "") -> Result:
-    """Score replies that already exist."""
-    from kurabe.runner.scoring import score_replies
+def predict_rows(
+    data: Any,
+    using: str | Path,
+    options: Mapping[str, Any],
+    progress: Progress,
+    emit: Callable[[Any], None] | None = None,
+) -> "Predictions":
+    """Apply a saved arm to every row of some data."""
+    from kurabe.config.single_arm import LoadedArm
+    from kurabe.runner.predict import PredictionJob
 
-    return _gated(experiment, progress, lambda s: score_replies(experiment, s, progress, command))
-
-
-def _gated(
-    experiment: Experiment, progress: Progress, work: Callable[[Store], tuple[RunInfo, Summary]]
-) -> Result:
-    e = experiment
-    for output in (e.out, e.junit, e.markdown):
-        refuse_to_overwrite(output, msgspec.to_builtins(e))
-    if e.out and not e.out.endswith(".conllu"):
-        check_output_path(Path(e.out))
-    if e.otlp or e.langfuse:
-        from kurabe.tracing.export import check_export
-
-        check_export(otlp=e.otlp, langfuse=e.langfuse)
-    with Store(e.store) as store:
-        if e.baseline or e.min_score is not None or e.junit or e.markdown or e.gate != "broken":
-            from kurabe.evalsets.gate import Gate, check_run, load_baseline
-
-            gate = Gate(e.baseline, e.gate, e.min_score, e.junit, e.markdown)
-            baseline = load_baseline(store, gate)
-            info, summary = work(store)
-            result = Result(store.folder, info, summary, check_run(store, info.id, gate, baseline))
-        else:
-            result = Result(store.folder, *work(store))
-        if result.info.task == "checks":
-            from kurabe.evalsets.lint import too_easy
-
-            result.summary.warnings += filter(None, [too_easy(store, result.info)])
-    if (
-        e.out
-        and e.baseline
-        and Path(e.out).resolve() == Path(e.baseline).resolve()
-        and not result.passed
-    ):
-        progress.say(f"{e.out} is the baseline, and was left as it is since the gate did not pass.")
-    elif e.out:
-        result.export(e.out)
-    if e.otlp or e.langfuse:
-        send_traces(result, e.otlp, e.langfuse, progress)
-    return result
+    loaded = LoadedArm(using, data, options)
+    if len(loaded.experiment.data) != 1:
+        raise KurabeError("`predict` takes one file or one set of rows.")
+    cases = loaded.cases(loaded.experiment.data[0])
+    arm, calls = loaded.arm(cases.profile.sample), call_settings(loaded.experiment)
+    for text in filter(None, [loaded.warning]):
+        progress.say(text)
+    job = PredictionJob(loaded.saved, loaded.setup, arm, calls, cases)
+    with Store(loaded.experiment.store) as store:
+        return wait_for(job.run(store, progress, emit))
 
 
 def send_traces(result: Result, otlp: str | None, langfuse: bool, progress: Progress) -> None:

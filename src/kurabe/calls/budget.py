@@ -31,7 +31,7 @@ class Budget:
     def check(self) -> None:
         """Raise if the run has been halted."""
         if self._halted_by:
-            raise self._halted_by.with_traceback(None)
+            raise self._halted_by
 
     async def sleep(self, seconds: float) -> None:
         """Wait before a call, unless the run is halted meanwhile."""

@@ -8,6 +8,7 @@ from kurabe.core.record import Spend
 from kurabe.core.request import Completion, Request, Usage
 from kurabe.core.text import as_text
 
+ANY_MODEL = "*"
 _PerMillion = Annotated[float, Meta(ge=0, le=1e9)]
 _TOKENS_AROUND_A_MESSAGE = 8
 

@@ -13,7 +13,6 @@ from kurabe.calls.budget import Budget
 from kurabe.calls.limits import RateLimit, Slots
 from kurabe.calls.loading import ModelLoader
 from kurabe.calls.prices import Pricing
-from kurabe.core.errors import KurabeError
 from kurabe.core.request import UNSEEN, Completion, Request
 from kurabe.core.secrets import scrub
 from kurabe.models.base import Adapted, CallError, Model, SourceError, TransientError
@@ -159,8 +158,6 @@ class Sender:
             if isinstance(error, TransientError) and error.throttled:
                 self.slots.throttled(started)
                 self._rate.hold(min(error.retry_after or 0.0, LONGEST_RETRY_AFTER))
-            elif isinstance(error, KurabeError):
-                self._budget.halt(error)
             raise
         finally:
             self._loader.leave(self.model)

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kurabe.calls.budget import Budget
 from kurabe.calls.limits import RateLimit, Slots
 from kurabe.calls.loading import ModelLoader
-from kurabe.calls.prices import Price, Pricing
+from kurabe.calls.prices import ANY_MODEL, Price, Pricing
 from kurabe.calls.sender import Retrier, Sender
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Spend, Step
@@ -24,7 +24,6 @@ from kurabe.store.store import Store
 Watcher = Callable[[Step, str], None]
 """Told of each model and tool step as it ends, with the text that came back."""
 
-ANY_MODEL = "*"
 _MOST_NOTES = 50
 
 
@@ -42,6 +41,11 @@ class CallSettings(Struct, frozen=True, kw_only=True):
     prices: dict[str, Price] = {}
     """By model name, or for all under `ANY_MODEL`."""
     fresh: bool = False
+    least_concurrency: int = 1
+    """Raises each model's own default, unless that is one call at a time."""
+
+    def slots(self, model: Model) -> int:
+        return 1 if model.concurrency == 1 else max(model.concurrency, self.least_concurrency)
 
     def pricing(self, model: Model) -> Pricing:
         own = (
@@ -90,7 +94,7 @@ class Session:
             name: Sender(
                 model,
                 pricing=settings.pricing(model),
-                slots=slots or Slots(model.concurrency),
+                slots=slots or Slots(settings.slots(model)),
                 rate=rate or RateLimit(None),
                 budget=self.budget,
                 loader=self._loader,

@@ -8,12 +8,12 @@ from typing import Any
 import click
 
 from kurabe.core.errors import KurabeError, suggest
-from kurabe.core.secrets import scrub
+from kurabe.core.secrets import load_env_file, scrub
 from kurabe.core.version import VERSION
 
 COMMANDS = (
     *("run", "score", "diff", "ask", "save", "predict", "init", "cases"),
-    *("runs", "show", "export", "report", "view", "schema"),
+    *("runs", "show", "export", "report", "view", "prune", "schema"),
 )
 GATE_FAILED, BAD_INPUT, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130
 
@@ -41,6 +41,7 @@ class _Commands(click.Group):
 @click.version_option(VERSION, prog_name="kurabe")
 def kurabe() -> None:
     """Find which way of asking a language model works best, and whether the difference is real."""
+    load_env_file()
 
 
 def main() -> None:

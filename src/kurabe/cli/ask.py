@@ -8,29 +8,27 @@ from kurabe.cli import INCOMPLETE
 from kurabe.cli import options as flags
 
 
-@click.command("ask")
+@click.command("ask", cls=flags.GroupedCommand)
 @click.argument("question")
-@flags.arm_flags
-@flags.task_flags
-@flags.source_flags
-@flags.store_flag
-@flags.json_flag
+@flags.flags_of("ask")
 def command(question: str, **given: Any) -> int:
     """Answer one question, showing the steps as they happen."""
     from functools import partial
 
-    from kurabe.api.blocking import wait_for
+    from msgspec.structs import asdict
+
+    from kurabe.api.workflow import ask_question
     from kurabe.cli import output
-    from kurabe.report.terminal.trace import print_answer, print_live_step
-    from kurabe.runner.ask import ask
-    from kurabe.runner.options import read_experiment
+    from kurabe.config.parse import read_experiment
+    from kurabe.report.terminal.cases import print_answer, print_live_step
 
     experiment = read_experiment(None, given)
     steps = output.console(stderr=True)
     with output.stdout_kept_clear():
-        answer = wait_for(ask(question, experiment, partial(print_live_step, steps)))
+        answer, notes = ask_question(question, experiment, partial(print_live_step, steps))
     if experiment.json:
-        output.print_json(answer.to_dict())
+        more = {"trace": answer.trace, "spend": answer.spend, "notes": notes}
+        output.print_json(asdict(answer.outcome) | more)
     else:
-        print_answer(answer.outcome, answer.notes, output.console(), steps)
+        print_answer(answer.outcome, notes, output.console(), steps)
     return INCOMPLETE if answer.outcome.status == "error" else 0

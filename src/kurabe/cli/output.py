@@ -62,23 +62,17 @@ def print_result(result: "Result", *, as_json: bool) -> int:
     else:
         print_summary(result)
         if result.gate and not result.gate.passed:
-            print("\nThe gate failed; the reasons are at the top.")
+            ended = "failed" if result.gate.reasons else "did not pass"
+            print(f"\nThe gate {ended}; the reasons are at the top.")
     return INCOMPLETE if not result.complete else 0 if result.passed else GATE_FAILED
 
 
 def print_summary(result: "Result", *, details: bool = False) -> None:
-    from kurabe.report.terminal.details import print_details
-    from kurabe.report.terminal.verdict import print_verdict
+    from kurabe.report.terminal import summary
 
     out = console()
     _print_gate(result, out)
-    print_verdict(result.summary, out)
-    if details:
-        print_details(result.summary, out)
-    if "tagging" in result.summary.sections:
-        from kurabe.report.terminal.tagging import print_tagging
-
-        print_tagging(result.summary, out, details=details)
+    summary.print_summary(result.summary, out, details=details)
 
 
 def _print_gate(result: "Result", out: "Console") -> None:

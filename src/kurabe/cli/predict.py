@@ -10,28 +10,24 @@ from kurabe.cli import INCOMPLETE
 from kurabe.cli import options as flags
 
 
-@click.command("predict")
+@click.command("predict", cls=flags.GroupedCommand)
 @click.argument("data")
 @click.option("--using", required=True, metavar="FILE", type=Path, help="From `kurabe save`.")
 @click.option(
     "-o", "--out", metavar="FILE", type=Path, help=".jsonl, .csv, .tsv or .parquet; else stdout."
 )
-@flags.input_flags
-@flags.source_flags
-@flags.store_flag
-@flags.json_flag
+@flags.flags_of("predict")
 def command(data: str, using: Path, out: Path | None, json: bool, **given: Any) -> int:
     """Apply a saved arm to unlabelled data.
 
     Each row keeps its columns and gains answer, confidence, status and review.
     The same command resumes where it stopped.
     """
-    from kurabe.api.blocking import wait_for
     from kurabe.api.progress_bar import ProgressBar
+    from kurabe.api.workflow import predict_rows
     from kurabe.cli import output
     from kurabe.core.files import refuse_to_overwrite
     from kurabe.data.output import check_output_path, write_rows
-    from kurabe.runner.predict import predict
 
     if out:
         check_output_path(out)
@@ -39,7 +35,7 @@ def command(data: str, using: Path, out: Path | None, json: bool, **given: Any) 
     progress = ProgressBar()
     with output.stdout_kept_clear() as stdout:
         emit = None if out else partial(output.print_json, indent=0, to=stdout)
-        predictions = wait_for(predict(data, using, given, progress, emit))
+        predictions = predict_rows(data, using, given, progress, emit)
     if out:
         write_rows(out, predictions.rows(), predictions.columns)
         if json:

@@ -7,17 +7,9 @@ import click
 from kurabe.cli import options as flags
 
 
-@click.command("run")
+@click.command("run", cls=flags.GroupedCommand)
 @click.argument("source")
-@flags.arm_flags
-@flags.task_flags
-@flags.case_flags
-@flags.run_flags
-@flags.source_flags
-@flags.verdict_flags
-@flags.trace_flags
-@flags.store_flag
-@flags.json_flag
+@flags.flags_of("run")
 def command(source: str, **given: Any) -> int:
     """Run arms over cases, and say which is best.
 
@@ -25,9 +17,9 @@ def command(source: str, **given: Any) -> int:
     The same command resumes where it stopped.
     """
     from kurabe.api.progress_bar import ProgressBar
-    from kurabe.api.workflow import estimate_experiment, run_experiment
+    from kurabe.api.workflow import Workflow, estimate_experiment
     from kurabe.cli import output
-    from kurabe.runner.options import read_experiment
+    from kurabe.config.parse import read_experiment
 
     experiment = read_experiment(source, given)
     if experiment.dry_run:
@@ -35,5 +27,5 @@ def command(source: str, **given: Any) -> int:
             estimate = estimate_experiment(experiment, ProgressBar())
         return output.print_estimate(estimate, as_json=experiment.json)
     with output.stdout_kept_clear():
-        result = run_experiment(experiment, ProgressBar(), output.command_line())
+        result = Workflow(experiment, ProgressBar(), output.command_line()).result()
     return output.print_result(result, as_json=experiment.json)

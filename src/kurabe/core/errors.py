@@ -18,6 +18,12 @@ def suggest(word: str, known: Iterable[str], *, most: int = 12) -> str:
     return f"Choose from: {', '.join(names[:most])}{more}"
 
 
+def wrong_kind(role: str, value: object, fits: str) -> KurabeError:
+    """The error for an object that cannot play the role that it was given."""
+    kind = f"the class {value.__name__}" if isinstance(value, type) else type(value).__name__
+    return KurabeError(f"A {role} must be {fits}, but got {kind}.")
+
+
 def missing_extra(what: str, extra: str) -> KurabeError:
     """The error for a feature whose optional dependencies are not installed."""
     return KurabeError(

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -10,7 +11,17 @@ from typing import Any
 
 from kurabe.core.errors import KurabeError
 
-_INPUT_OPTIONS = ("data", "train", "prompts", "pred", "plugins", "models", "tools", "corpus")
+_INPUT_OPTIONS = (
+    "data",
+    "train",
+    "prompts",
+    "pred",
+    "plugins",
+    "models",
+    "tools",
+    "corpus",
+    "checks",
+)
 
 
 @contextmanager
@@ -38,6 +49,22 @@ def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically, with its line ends as given."""
     with replacing(path) as scratch:
         scratch.write_text(text, encoding="utf-8", newline="")
+
+
+def check_writable(path: Path) -> None:
+    """Refuse, before any work is done, a path that `replacing` could not write."""
+    try:
+        if path.is_dir():
+            raise KurabeError(f"{path}: this is a folder. Name a file in it.")
+        if path.exists() and not os.access(path, os.W_OK):
+            raise KurabeError(f"{path}: cannot write it: it is read-only.")
+        if path.is_file() or not path.exists():
+            folder = next(parent for parent in path.resolve().parents if parent.exists())
+            if not folder.is_dir():
+                raise KurabeError(f"{path}: cannot write it: {folder} is not a folder.")
+            tempfile.NamedTemporaryFile(dir=folder).close()
+    except OSError as error:
+        raise KurabeError(f"{path}: cannot write it: {error.strerror or error}") from error
 
 
 def cache_dir() -> Path:

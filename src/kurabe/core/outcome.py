@@ -28,3 +28,5 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     """A vote's samples or a fallback's parts, in order."""
     strategy: str = ""
     """The expression of the strategy that made it; filled in on the way out."""
+    review: bool = False
+    """Set by a `Predictor` when there is no answer, or its confidence is under the threshold."""

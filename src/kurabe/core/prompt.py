@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 
-class Prompt(Struct, frozen=True, omit_defaults=True):
+class Prompt(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     """Your own wording for an arm. With no argument it is the task's built-in prompt.
 
     Args:

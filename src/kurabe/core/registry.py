@@ -19,8 +19,11 @@ class Registry:
     def names(self) -> list[str]:
         return [*self._built_in, *self._added]
 
+    def is_built_in(self, name: str) -> bool:
+        return name in self._built_in
+
     def add(self, name: str, value: Any) -> None:
-        if name in self._built_in:
+        if self.is_built_in(name):
             raise KurabeError(f"{name!r} is a built-in {self._kind}; give yours another name.")
         self._added[name] = value
 

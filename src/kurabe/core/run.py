@@ -15,12 +15,18 @@ class ArmInfo(Struct, frozen=True):
     """For replies made elsewhere, the file and column that they came from."""
     strategy: str
     prompt: str | None = None
-    """The template file's name; None for the built-in prompt."""
+    """The prompt's name; None for the built-in prompt."""
     noise: str | None = None
     engine: str = ""
     """How the model was run: its endpoint, or engine, precision and revision."""
     tree: dict[str, Any] = {}
     """The strategy as `{"name": ..., "arguments": {...}}`, with its parts as trees too."""
+    instruction: str | None = None
+    """The user's own, in place of the task's."""
+    options: dict[str, Any] = {}
+    """The options that would build this arm again: its models, tools and plugins, by name."""
+    unsavable: str = ""
+    """Why no options could: it holds an object that cannot be imported."""
 
 
 class RunInfo(Struct, kw_only=True):
@@ -59,3 +65,8 @@ class RunInfo(Struct, kw_only=True):
     experiment: dict[str, Any] = {}
     fitted: dict[int, dict[str, Any]] = {}
     """What each arm's strategies learnt before the run, by arm."""
+    user_code: dict[str, list[str]] | None = None
+    """The hashes that each of the user's modules and objects had. None if they were not kept."""
+    served: dict[str, dict[str, float]] = {}
+    """By model identity, each name that its server reported in this run's replies, with the time
+    of the latest such reply; 0 if they all came from the store."""

@@ -1,7 +1,10 @@
-"""Keeping keys out of everything that is stored or shown."""
+"""Reading keys, and keeping them out of everything that is stored or shown."""
 
 import os
 import re
+from pathlib import Path
+
+from kurabe.core.errors import KurabeError
 
 _SHORTEST = 8  # Placeholders such as "EMPTY" or "x" are not secrets, and occur in ordinary text.
 _IN_TEXT = re.compile(
@@ -9,7 +12,9 @@ _IN_TEXT = re.compile(
     r"""|(?:api[-_]?key|access[-_]?token|secret|password|authorization)"?[=:]\s?"?([^&"]+)""",
     re.IGNORECASE,
 )
+_NAMES_A_KEY = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
 _known: set[str] = set()
+_from_env_file: dict[str, str] = {}
 
 
 def secret(value: str) -> str:
@@ -26,6 +31,28 @@ def key_from(*variables: str) -> str | None:
             # A word such as "anything" is a placeholder, which replies may well contain.
             return value if re.fullmatch("[a-z]{1,11}", value) else secret(value)
     return None
+
+
+def load_env_file() -> None:
+    """Set the variables of `.env` in the working folder. Those set in another way are left."""
+    while _from_env_file:  # The file may have been edited since it was last read.
+        name, value = _from_env_file.popitem()
+        if os.environ.get(name) == value:
+            del os.environ[name]
+    if not Path(".env").is_file():
+        return
+    from dotenv import dotenv_values
+
+    try:
+        values = dotenv_values(".env", encoding="utf-8-sig")
+        for name in values.keys() - os.environ.keys():
+            if (found := values[name]) is not None:
+                os.environ[name] = _from_env_file[name] = found
+                if _NAMES_A_KEY.search(name):
+                    key_from(name)
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
+        raise KurabeError(f".env: cannot read it: {cause}.") from None
 
 
 def find_keys(text: str) -> None:

@@ -5,9 +5,11 @@ import importlib.util
 import inspect
 import sys
 import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import redirect_stdout
+from functools import partial
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -84,25 +86,35 @@ def import_named(name: str) -> ModuleType:
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a user's function, sync or async, without blocking the event loop."""
+    return (await timed_call(partial(function, *args, **kwargs)))[0]
+
+
+async def timed_call(function: Callable[[], Any]) -> tuple[Any, float]:
+    """A function's result, and the seconds that it took, less any wait for a thread or the loop."""
     if inspect.iscoroutinefunction(function):
+        value, seconds = function(), 0.0
+    else:
+        result: Future[tuple[Any, float]] = Future()
+        # A daemon thread, not a pool's: a function that hangs must not keep the process alive.
+        threading.Thread(target=_work, args=(function, result), daemon=True).start()
+        value, seconds = await asyncio.wrap_future(result)
+    if inspect.isawaitable(value):
         with watching_reads():
-            return await function(*args, **kwargs)
-    result: Future[Any] = Future()
+            started = time.perf_counter()
+            return await value, seconds + time.perf_counter() - started
+    return value, seconds
 
-    def work() -> None:
-        if result.set_running_or_notify_cancel():
-            try:
-                with watching_reads():
-                    result.set_result(function(*args, **kwargs))
-            except (SystemExit, StopIteration) as error:  # Neither can pass through a future.
-                result.set_exception(RuntimeError(describe(error)))
-            except BaseException as error:
-                result.set_exception(error)
 
-    # A daemon thread, not a pool's: a function that hangs must not keep the process alive.
-    threading.Thread(target=work, daemon=True).start()
-    value = await asyncio.wrap_future(result)
-    return await value if inspect.isawaitable(value) else value
+def _work(function: Callable[[], Any], result: Future[tuple[Any, float]]) -> None:
+    if result.set_running_or_notify_cancel():
+        try:
+            with watching_reads():
+                started = time.perf_counter()
+                result.set_result((function(), time.perf_counter() - started))
+        except (SystemExit, StopIteration) as error:  # Neither can pass through a future.
+            result.set_exception(RuntimeError(describe(error)))
+        except BaseException as error:
+            result.set_exception(error)
 
 
 def describe(error: BaseException) -> str:

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
+from kurabe.core.case import Fields
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion, Request
 
@@ -54,6 +55,7 @@ class Model(ABC):
     """For the user's own class, the word before the colon that selects it."""
     name: str
     """As the user wrote it, less any key: "openai:gpt-5"."""
+    settings: ModelSettings = ModelSettings()
     capabilities: Capabilities = Capabilities()
     concurrency: int = 8
     """How many calls to keep in flight unless the user says otherwise."""
@@ -61,6 +63,8 @@ class Model(ABC):
     """Only one such model is open at a time."""
     reusable: bool = True
     """False when it can change unseen, so that stored replies serve only to resume a run."""
+    reads_prompts: bool = True
+    """False for a function that takes only the case's fields."""
     thinking_tokens: int = 0
     """Added to a task's default token limit, for a model whose hidden reasoning counts in it."""
     priced_as: tuple[str, str] | None = None
@@ -68,14 +72,17 @@ class Model(ABC):
     before_further_request: Callable[[], Awaitable[None]] | None = None
     """Set by the context. A call that takes several requests awaits it before each later one."""
 
-    def __init__(self, name: str, settings: ModelSettings) -> None:
-        self.name = name
-        self.settings = settings
+    def __init__(self, name: str | None = None, settings: ModelSettings | None = None) -> None:
+        self.name = name or getattr(self, "name", type(self).__name__)
+        self.settings = settings or self.settings
 
     @property
     def identity(self) -> str:
         """All that decides its replies, in words: endpoint, model, engine, precision, options."""
         return self.name
+
+    def check_case(self, fields: Fields, extra: Fields) -> None:  # noqa: B027 - optional
+        """Raise `KurabeError` if it could not be given a case with these columns."""
 
     async def open(self) -> None:  # noqa: B027 - optional
         """Load or connect. It may be opened again after `close`."""

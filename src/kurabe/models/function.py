@@ -1,8 +1,10 @@
-"""`python:FILE.py:FUNCTION`: the user's own application as the model."""
+"""The user's own application as the model: a function, or an instance of `Model`."""
 
 import asyncio
 import inspect
 import traceback
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +12,11 @@ import msgspec
 
 from kurabe.core import usercode
 from kurabe.core.case import Fields
+from kurabe.core.objects import object_hash
 from kurabe.core.request import Completion, Request
 from kurabe.core.secrets import scrub
 from kurabe.core.text import digest, encodable, shorten
+from kurabe.core.usermodules import is_library
 from kurabe.data.columns import column_key
 from kurabe.models.base import (
     CallError,
@@ -30,7 +34,10 @@ _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_O
 
 def build(name: str, target: str, settings: ModelSettings) -> Model:
     """The model that calls the function `target` names."""
-    return FunctionModel(name, target, settings)
+    function, place = usercode.load_object(target), target.rpartition(":")[0]
+    if not place.endswith(".py"):
+        return FunctionModel(name, function, settings)
+    return FunctionModel(name, function, settings, Path(place).resolve())
 
 
 class FunctionModel(Model):
@@ -39,29 +46,44 @@ class FunctionModel(Model):
     capabilities = Capabilities(fields=True)
     reusable = False
 
-    def __init__(self, name: str, target: str, settings: ModelSettings) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Callable[..., Any],
+        settings: ModelSettings,
+        file: Path | None = None,
+    ) -> None:
         super().__init__(name, settings)
-        self._function = usercode.load_object(target)
-        self._file = Path(target.rpartition(":")[0]).resolve()
-        self._version = digest(self._file.read_bytes())[:12]
+        self.file = file
+        """The file that it was named by, if it was."""
+        self._function = function
+        self._version = (
+            f"file hash {digest(file.read_bytes())[:12]}"
+            if file
+            else f"code hash {object_hash(function)[:12]}"
+        )
         try:
             self._signature = inspect.signature(self._function)
         except ValueError as error:
             raise SourceError(f"{name} has no signature. Wrap it in a function.") from error
         parameters = self._signature.parameters.values()
         self._named = {each.name for each in parameters if each.kind in _BY_NAME}
+        self.reads_prompts = bool(self._named & {"prompt", "messages"})
         self._takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
 
     @property
     def identity(self) -> str:
-        return f"{self.name}, file hash {self._version}"
+        return f"{self.name}, {self._version}"
+
+    def check_case(self, fields: Fields, extra: Fields) -> None:
+        self._arguments(Request((), fields=fields, extra=extra))
 
     async def complete(self, request: Request) -> Completion:
         arguments = self._arguments(request)
         seconds = self.settings.timeout or _DEFAULT_TIMEOUT
         try:
             async with asyncio.timeout(seconds) as timeout:
-                value = await usercode.call(self._function, **arguments)
+                value, taken = await usercode.timed_call(partial(self._function, **arguments))
         except (Exception, SystemExit, asyncio.CancelledError) as error:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise  # The run is stopping. Any other cancellation is the function's own failure.
@@ -69,7 +91,7 @@ class FunctionModel(Model):
                 late = f"{self.name} did not return within {seconds:g} s (see --timeout)."
                 raise TransientError(late) from None
             raise CallError(self._describe(error)) from None
-        return Completion(scrub(encodable(self._as_reply(value))))
+        return Completion(scrub(encodable(self._as_reply(value))), seconds=taken)
 
     def _arguments(self, request: Request) -> dict[str, Any]:
         extra, fields = self._as_parameters(request.extra), self._as_parameters(request.fields)
@@ -88,7 +110,8 @@ class FunctionModel(Model):
             given = ", ".join(request.fields) or "none"
             raise SourceError(
                 f"{self.name} cannot take this case's input fields ({given}): {error}. "
-                "Name its parameters after the fields, add **fields, or choose them with --input."
+                "Name its parameters after the fields, take `prompt` or `messages`, add **fields,"
+                " or choose the fields with --input."
             ) from None
         # A function that changes its lists in place must not change the case for other arms.
         copy: dict[str, Any] = msgspec.to_builtins(arguments)
@@ -116,11 +139,51 @@ class FunctionModel(Model):
             ) from None
 
     def _describe(self, error: BaseException) -> str:
-        frames = traceback.walk_tb(error.__traceback__)
-        lines = [line for frame, line in frames if frame.f_code.co_filename == str(self._file)]
-        place = f" ({self._file.name}, line {lines[-1]})" if lines else ""
+        frames = [(f.f_code.co_filename, n) for f, n in traceback.walk_tb(error.__traceback__)]
+        own = [f" ({Path(file).name}, line {n})" for file, n in frames if not is_library(file)]
+        place = own[-1] if own else ""
         said = shorten(scrub(encodable(usercode.describe(error))), 500)
         return f"{self.name} raised {said}{place}"
+
+
+class InstanceModel(Model):
+    """The user's `Model` instance, under a name that is unique in its run.
+
+    Its replies are stored for other runs only if its class says what decides them, in `identity`.
+    """
+
+    def __init__(self, name: str, model: Model) -> None:
+        super().__init__(
+            name, model.settings if isinstance(model.settings, ModelSettings) else None
+        )
+        self._model = model
+        self.reusable = model.reusable and type(model).identity is not Model.identity
+        self.capabilities, self.concurrency = model.capabilities, model.concurrency
+        self.holds_weights, self.thinking_tokens = model.holds_weights, model.thinking_tokens
+        self.priced_as = model.priced_as
+        if not hasattr(model, "name"):  # Its own `__init__` need not call ours.
+            model.name = name
+
+    @property
+    def identity(self) -> str:
+        if self.reusable:
+            return self._model.identity
+        return f"{self.name}, code hash {object_hash(self._model)[:12]}"
+
+    async def open(self) -> None:
+        await self._model.open()
+
+    async def close(self) -> None:
+        await self._model.close()
+
+    async def complete(self, request: Request) -> Completion:
+        completion = await self._model.complete(request)
+        if not isinstance(completion, Completion):
+            raise SourceError(
+                f"{self.name}.complete returned a {type(completion).__name__}."
+                " Return kurabe.Completion(text)."
+            )
+        return completion
 
 
 def _plain_value(value: Any) -> Any:

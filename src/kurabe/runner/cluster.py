@@ -36,21 +36,21 @@ class ClusterModel(Model):
     ) -> None:
         logging.getLogger("distributed").setLevel(logging.CRITICAL)
         self._address = address
-        self._recipe = worker.Recipe(uuid4().hex, name, settings, plugins, str(Path.cwd()))
+        self._spec = worker.ModelSpec(uuid4().hex, name, settings, plugins, str(Path.cwd()))
         # The workers say what the model is: they may have a GPU where the caller has none.
-        facts, workers = self._ask_a_worker()
-        super().__init__(facts.name, settings)
-        self._identity = facts.identity
-        self.capabilities = facts.capabilities
-        self.concurrency = facts.concurrency * workers
-        self.holds_weights = facts.holds_weights
-        self.reusable = facts.reusable
-        self.thinking_tokens = facts.thinking_tokens
-        self.priced_as = facts.priced_as
+        found, workers = self._ask_a_worker()
+        super().__init__(found.name, settings)
+        self._identity = found.identity
+        self.capabilities = found.capabilities
+        self.concurrency = found.concurrency * workers
+        self.holds_weights = found.holds_weights
+        self.reusable = found.reusable
+        self.thinking_tokens = found.thinking_tokens
+        self.priced_as = found.priced_as
         self._client: Any = None
         self._load: Counter[str] = Counter()
         self._workers: list[str] = []
-        self._polled = self._last_staffed = 0.0
+        self._polled = self._last_had_workers = 0.0
         self._latest: tuple[object, str] = (None, "")
 
     @property
@@ -62,12 +62,12 @@ class ClusterModel(Model):
             self._client = await self._connect(asynchronous=True)
         except OSError as error:
             raise self._unreachable(error) from None
-        self._last_staffed = time.monotonic()
+        self._last_had_workers = time.monotonic()
         await self._poll()
 
     async def close(self) -> None:
         with suppress(OSError, TimeoutError, RuntimeError):
-            releasing = self._client.run(worker.release, self._recipe.token, on_error="ignore")
+            releasing = self._client.run(worker.release, self._spec.token, on_error="ignore")
             await asyncio.wait_for(releasing, CONNECT_SECONDS)
         await self._client.close()
 
@@ -93,7 +93,7 @@ class ClusterModel(Model):
             raise OSError("the connection was lost")
         future = self._client.submit(
             worker.complete,
-            *(self._recipe, self._identity, request),
+            *(self._spec, self._identity, request),
             pure=False,
             workers=[chosen] if chosen else None,
             allow_other_workers=bool(chosen),  # Dask moves a lost worker's calls to another.
@@ -126,11 +126,11 @@ class ClusterModel(Model):
             raise OSError("the connection was lost")
         self._workers = sorted(await self._client.nthreads())
         if self._workers:
-            self._last_staffed = now
-        elif now - self._last_staffed > NO_WORKER_SECONDS:
-            raise self._unstaffed()
+            self._last_had_workers = now
+        elif now - self._last_had_workers > NO_WORKER_SECONDS:
+            raise self._no_workers()
 
-    def _ask_a_worker(self) -> tuple[worker.Facts, int]:
+    def _ask_a_worker(self) -> tuple[worker.ModelInfo, int]:
         try:
             client = self._connect(asynchronous=False)
         except (OSError, ValueError) as error:
@@ -140,17 +140,17 @@ class ClusterModel(Model):
                 print(f"Waiting for a worker to join {self._address} ...", file=sys.stderr)
             try:
                 client.wait_for_workers(1, timeout=NO_WORKER_SECONDS)
-                facts = client.submit(worker.describe, self._recipe, pure=False).result()
+                found = client.submit(worker.describe, self._spec, pure=False).result()
             except TimeoutError:
-                raise self._unstaffed() from None
+                raise self._no_workers() from None
             except Exception as error:  # Whatever unpickling raises where kurabe is missing.
                 raise KurabeError(
                     f"The cluster could not run kurabe ({describe(error)}). Install the same"
                     " version for its scheduler and every worker."
                 ) from None
-            if isinstance(facts, Exception):
-                raise KurabeError(f"On the cluster's workers: {facts}")
-            return facts, max(1, len(client.nthreads()))
+            if isinstance(found, Exception):
+                raise KurabeError(f"On the cluster's workers: {found}")
+            return found, max(1, len(client.nthreads()))
 
     def _connect(self, *, asynchronous: bool) -> Any:
         return Client(
@@ -163,7 +163,7 @@ class ClusterModel(Model):
             " then run the same command again."
         )
 
-    def _unstaffed(self) -> SourceError:
+    def _no_workers(self) -> SourceError:
         return SourceError(
             f"The Dask scheduler at {self._address} has had no worker for {NO_WORKER_SECONDS}"
             " seconds. Start some, then run the same command again."

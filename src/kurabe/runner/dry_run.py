@@ -8,10 +8,11 @@ from tempfile import TemporaryDirectory
 from msgspec import Struct
 
 from kurabe.calls.context import Context
-from kurabe.calls.session import Session
+from kurabe.calls.sender import Sender
 from kurabe.core.case import Case
 from kurabe.core.request import Completion, Message, Request, Usage
-from kurabe.runner.attempts import Attempts
+from kurabe.runner.arms import Arm
+from kurabe.runner.evaluator import Evaluator
 from kurabe.runner.plan import Plan
 from kurabe.store.store import Store
 from kurabe.strategies.base import Strategy
@@ -55,7 +56,7 @@ class _FirstCall(Exception):
         self.request = request
 
 
-class _Rehearsal(Context):
+class _DryContext(Context):
     """Stops an attempt at its first call."""
 
     async def ask(self, request: Request, *, tokens: int = 256) -> Completion:
@@ -64,50 +65,45 @@ class _Rehearsal(Context):
 
 async def estimate(plan: Plan) -> Estimate:
     """Count a plan's calls, and size them by each arm's first call on a sample of the cases."""
-    count = plan.material.count
-    sample = list(islice(plan.material.cases(), 0, None, -(-count // _SAMPLE)))
+    count, total = plan.dataset.count, plan.dataset.count * plan.info.repeats
+    sample = list(islice(plan.dataset, 0, None, -(-count // _SAMPLE)))
     with TemporaryDirectory() as folder, Store(folder) as store:
-        session = Session(store, plan.bench.models, plan.experiment.call_settings(), run_id="")
-        attempts = Attempts(plan.bench, plan.arms, session, {})
-        total = count * plan.experiment.repeats
-        arms = [await _arm(attempts, index, sample, total) for index in range(len(plan.arms))]
-    if plan.bench.environments:
-        await plan.bench.environments.close()
+        async with Evaluator(plan.setup, store, plan.calls, "") as evaluator:
+            arms = [await _arm(evaluator, arm, sample, total) for arm in plan.arms]
     priced = [arm.dollars for arm in arms if arm.dollars]
     dollars = (sum(low for low, _ in priced), sum(high for _, high in priced))
     return Estimate(
-        task=plan.bench.task.name,
+        task=plan.setup.task.name,
         cases=count,
         calls=(sum(arm.calls[0] for arm in arms), sum(arm.calls[1] for arm in arms)),
         dollars=dollars if len(priced) == len(arms) else None,
         arms=arms,
-        judged=plan.bench.judge is not None,
+        judged=plan.setup.judge is not None,
     )
 
 
-async def _arm(attempts: Attempts, index: int, sample: Sequence[Case], total: int) -> ArmEstimate:
+async def _arm(evaluator: Evaluator, arm: Arm, sample: Sequence[Case], total: int) -> ArmEstimate:
     """Add up an arm's leaves, each of which has its own prompt, limit and price."""
-    arm = attempts.arms[index]
-    sample = sample[:1] if attempts.bench.task.interactive else sample
+    sample = sample[:1] if evaluator.setup.task.interactive else sample
     calls, reads, writes, dollars = [0, 0], [0, 0], 0, [0.0, 0.0]
     messages: tuple[Message, ...] = ()
     priced = True
-    for leaf, model, times in _leaves(arm.strategy, arm.model, total, total):
-        requests = [r for c in sample if (r := await _first_call(attempts, index, c, leaf, model))]
+    for leaf, model, times in _leaves(arm.strategy, None, total, total):
+        sender = evaluator.session.senders[model] if model else evaluator.sender(arm.model)
+        requests = [r for c in sample if (r := await _first_call(evaluator, arm, c, leaf, sender))]
         if not requests:
             continue
         messages = messages or requests[0].messages
         read = round(fmean(map(_tokens, requests)))
         written = round(fmean(request.max_tokens or 1 for request in requests))
-        pricing = attempts.session.senders[model].pricing
         for end, usage in enumerate((Usage(read), Usage(read, written))):
-            count, cost = times[end] * leaf.calls()[end], pricing.cost(usage)
+            count, cost = times[end] * leaf.calls()[end], sender.pricing.cost(usage)
             calls[end] += count
             reads[end] += count * read
             writes += count * usage.output
             dollars[end] += count * (cost or 0.0)
             priced = priced and cost is not None
-    info = attempts.bench.describe(arm)
+    info = arm.describe()
     return ArmEstimate(
         *(info.model, info.strategy, info.prompt, info.noise),
         calls=(calls[0], max(calls[1], total * arm.strategy.calls()[1])),
@@ -119,9 +115,9 @@ async def _arm(attempts: Attempts, index: int, sample: Sequence[Case], total: in
 
 
 def _leaves(
-    strategy: Strategy, model: str, fewest: int, most: int
-) -> Iterator[tuple[Strategy, str, tuple[int, int]]]:
-    """Each strategy that asks, with its model, and the fewest and most times that it runs."""
+    strategy: Strategy, model: str | None, fewest: int, most: int
+) -> Iterator[tuple[Strategy, str | None, tuple[int, int]]]:
+    """Each strategy that asks, with any model of its own, and the fewest and most times that it runs."""
     if isinstance(strategy, Using):
         yield from _leaves(strategy.inner, strategy.model, fewest, most)
     elif isinstance(strategy, Vote):
@@ -134,11 +130,11 @@ def _leaves(
 
 
 async def _first_call(
-    attempts: Attempts, arm: int, case: Case, leaf: Strategy, model: str
+    evaluator: Evaluator, arm: Arm, case: Case, leaf: Strategy, sender: Sender
 ) -> Request | None:
-    problem, real = attempts.begin(arm, case)
+    problem, real = evaluator.begin(arm, case)
     try:
-        await leaf(problem, _Rehearsal(real.attempt, real.using(model).sender, real.step))
+        await leaf(problem, _DryContext(real.attempt, sender, real.step))
     except _FirstCall as first:
         return first.request
     return None

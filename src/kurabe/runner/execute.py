@@ -1,20 +1,22 @@
-"""Running a plan: starting or resuming its run, and storing how it ended."""
+"""Running a plan: making the records that its run lacks, and storing how it ended."""
 
+import dataclasses
 import heapq
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, aclosing, suppress
 from functools import partial
 
 from msgspec.structs import replace
 
-from kurabe.analysis.summary import Summary
 from kurabe.calls.budget import BudgetReached
-from kurabe.calls.session import Session
+from kurabe.core.case import Case
+from kurabe.core.record import Record, Step
 from kurabe.core.run import RunInfo
 from kurabe.models.base import SourceError
-from kurabe.runner.attempts import Attempts
-from kurabe.runner.conclude import conclude
-from kurabe.runner.grid import run_grid
-from kurabe.runner.material import rank
+from kurabe.runner import resume
+from kurabe.runner.concurrency import in_order
+from kurabe.runner.dataset import rank, shuffled
+from kurabe.runner.evaluator import Evaluator
 from kurabe.runner.plan import Plan
 from kurabe.runner.progress import Progress
 from kurabe.store.database import StoreError
@@ -22,100 +24,138 @@ from kurabe.store.store import Store
 from kurabe.strategies.base import PROVISIONAL
 
 FIT_SAMPLE = 100
+_SCORED_AT_ONCE = 16
+_PAGE = 500
 
 
-async def execute(
-    plan: Plan, store: Store, progress: Progress, command: str = ""
-) -> tuple[RunInfo, Summary]:
-    """Make every record that is missing, and summarise the run."""
-    fingerprint = plan.fingerprint()
-    info = _begin(plan, store, fingerprint, command, progress)
-    session = Session(store, plan.bench.models, plan.experiment.call_settings(), run_id=info.id)
-    store.save_run(info, fingerprint)
-    for sender in session.senders.values():  # Earlier errors come first, and may all fail again.
-        sender.retrier.gives_up = not store.count_records(info.id)[1]
-    attempts = Attempts(plan.bench, plan.arms, session, info.fitted)
-    info.state = "interrupted"  # Until it is known to have ended in another way.
-    try:
-        async with session:
-            await _work(plan, attempts, info, fingerprint, progress)
-        info.state = "incomplete" if store.count_records(info.id)[1] else "complete"
-        if _unfitted(info):
-            info.state = "incomplete"
-            info.stopped = "Some calls failed while an arm was calibrated, so its score may change."
-    except (BudgetReached, SourceError) as error:
-        info.state, info.stopped = "incomplete", str(error)
-        if isinstance(error, SourceError) and not any(store.count_records(info.id)):
-            raise  # Nothing worked, so there is only the message to show.
-    finally:
-        progress.stop()
-        if plan.bench.environments:
-            await plan.bench.environments.close()
-        info.spent = session.spent
-        info.notes += [note for note in session.notes if note not in info.notes]
-        for note in info.notes:
-            if note not in plan.material.warnings:  # Those were said before the run.
-                progress.say(note)
-        with suppress(StoreError):  # A full disk must not hide the error that it already caused.
-            store.save_run(info, fingerprint)
-    summary = conclude(store, info, plan.bench.task)
-    store.save_run(info, fingerprint, summary)
-    return info, summary
+class Execution:
+    """One invocation of a plan, whose cases are in the store already."""
 
+    def __init__(self, plan: Plan, store: Store, progress: Progress) -> None:
+        self.info = plan.info
+        self.fingerprint = resume.fingerprint_of(plan) if plan.arms else ""
+        self._plan, self._store, self._progress = plan, store, progress
+        self._code = resume.UserCode(plan.objects) if resume.runs_user_code(plan) else None
 
-def _begin(plan: Plan, store: Store, fingerprint: str, command: str, progress: Progress) -> RunInfo:
-    material, info = plan.material, plan.describe(command)
-    store.save_cases(material.data_hash, material.cases())
-    if info.pool_hash:
-        store.save_cases(info.pool_hash, material.pool)
-    earlier = store.run_like(fingerprint)
-    if earlier and (earlier.state != "complete" or plan.reusable):
-        if earlier.state == "complete":
-            progress.say(f"Replaying run {earlier.id}; --fresh would call again.")
-        elif plan.reusable or plan.experiment.fresh:
-            progress.say(f"Resuming run {earlier.id}.")
+    async def run(self, held: ExitStack) -> RunInfo:
+        """Start or resume the run. The same command elsewhere waits until `held` is closed."""
+        plan, store, info, said = self._plan, self._store, self.info, set(self.info.notes)
+        if self.fingerprint:
+            await resume.take_turn(store, self.fingerprint, held, self._progress)
+            if how := resume.begin(plan, store, self.fingerprint, self._code):
+                self._progress.say(how)
+        known = {a.engine for run in store.runs() for a in run.arms} if plan.unverified else set()
+        evaluator = Evaluator(plan.setup, store, plan.calls, info.id)
+        session = evaluator.session
+        session.served = info.served
+        self._save_running()
+        for sender in session.senders.values():  # Earlier errors come first, and may fail again.
+            sender.retrier.gives_up = not store.count_records(info.id)[1]
+        info.state = "interrupted"  # Until it is known to have ended in another way.
+        try:
+            async with evaluator:
+                await (self._ask(evaluator) if plan.arms else self._score_replies(evaluator))
+            info.state = (
+                "incomplete" if info.stopped or store.count_records(info.id)[1] else "complete"
+            )
+        except (BudgetReached, SourceError) as error:
+            info.state, info.stopped = "incomplete", str(error)
+            if isinstance(error, SourceError) and not any(store.count_records(info.id)):
+                raise  # Nothing worked, so there is only the message to show.
+        finally:
+            self._progress.stop()
+            info.spent = session.spent
+            for model in plan.unverified:
+                if model.identity in known and model.name in session.replayed:
+                    session.note(
+                        f"Stored replies of {model.name} were reused. If its code has changed since,"
+                        " add --fresh; an `identity` in its class would tell kurabe."
+                    )
+            info.notes = list(dict.fromkeys([*info.notes, *session.notes]))
+            for note in info.notes:
+                if note not in said:
+                    self._progress.say(note)
+            info.user_code = self._code and self._code.hashes(ending=True)
+            with suppress(StoreError):  # A full disk must not hide the error that it caused.
+                store.save_run(info, self.fingerprint)
+        return info
+
+    def _save_running(self) -> None:
+        self.info.user_code = self._code and self._code.hashes()
+        self._store.save_run(replace(self.info, state="running"), self.fingerprint)
+
+    async def _ask(self, evaluator: Evaluator) -> None:
+        plan, store, info = self._plan, self._store, self.info
+        total, done = info.cases * len(plan.arms) * info.repeats, store.count_records(info.id)[0]
+        if info.race or (done == total and not (plan.race or self._unfitted())):
+            return
+        self._progress.start(total, done, info)
+        if self._unfitted():
+            await self._fit(evaluator)
+        arms = [dataclasses.replace(arm, fitted=info.fitted[arm.index]) for arm in plan.arms]
+        if plan.race:
+            from kurabe.runner.race import run_race
+
+            await run_race(evaluator, arms, info, self._progress, self._save_running)
         else:
-            progress.say(f"Resuming run {earlier.id}. If your code has changed since, add --fresh.")
-        info.id, info.created, info.fitted = earlier.id, earlier.created, earlier.fitted
-        info.notes = list(dict.fromkeys([*info.notes, *earlier.notes]))
-        if earlier.state == "complete":
-            info.race = earlier.race
-    return info
+            stored = (lambda case: store.scores(info.id, case.position)) if done else None
+            await evaluator.evaluate(
+                arms, self._cases, self._keep, repeats=info.repeats, done=stored
+            )
+        if self._unfitted():
+            info.stopped = resume.UNCALIBRATED
 
+    def _cases(self) -> Iterator[Case]:
+        # Under a budget the run may stop anywhere, and what was done must be a fair sample.
+        if self._plan.calls.max_calls is None and self._plan.calls.max_cost is None:
+            return self._store.cases(self.info.data_hash)
+        return shuffled(self._store, self.info)
 
-async def _work(
-    plan: Plan, attempts: Attempts, info: RunInfo, fingerprint: str, progress: Progress
-) -> None:
-    store = attempts.session.store
-    total, done = info.cases * len(plan.arms) * info.repeats, store.count_records(info.id)[0]
-    if info.race or (done == total and not (plan.races or _unfitted(info))):
-        return
-    progress.start(total, done, info)
+    async def _keep(self, record: Record, trace: Step | None) -> None:
+        if self._code and self._code.grew:
+            self._save_running()
+        await self._store.save_record(self.info.id, record, trace)
+        self._progress.advance(record.status)
 
-    def keep() -> None:
-        store.save_run(replace(info, state="running"), fingerprint)
+    def _unfitted(self) -> list[int]:
+        fitted = self.info.fitted
+        return [
+            a.index for a in self._plan.arms if PROVISIONAL in fitted.get(a.index, [PROVISIONAL])
+        ]
 
-    if _unfitted(info):
-        await _fit(attempts, info)
-        keep()
-    if plan.races:
-        from kurabe.runner.race import run_race
+    async def _fit(self, evaluator: Evaluator) -> None:
+        info, cases = self.info, self._store.cases(self.info.data_hash)
+        sample = heapq.nsmallest(FIT_SAMPLE, cases, key=partial(rank, info.seed))
+        for index in self._unfitted():
+            fitted = await evaluator.fit(self._plan.arms[index], sample)
+            if index in info.fitted:  # Its records rest on the earlier fit; their calls are stored.
+                self._store.clear_records(info.id, index)
+            info.fitted[index] = fitted
+        self._save_running()
 
-        await run_race(attempts, info, progress, keep)
-    else:
-        await run_grid(attempts, info, progress)
+    async def _score_replies(self, evaluator: Evaluator) -> None:
+        plan, store, info = self._plan, self._store, self.info
 
+        async def score(case: Case) -> list[Record]:
+            records, first = [], 0
+            for source in plan.replies:
+                for arm, repeat, answer in source.answers(case):
+                    records.append(await evaluator.score(answer, case, first + arm, repeat))
+                first += len(source.arms)
+            return records
 
-def _unfitted(info: RunInfo) -> list[int]:
-    arms = range(len(info.arms))
-    return [arm for arm in arms if arm not in info.fitted or PROVISIONAL in info.fitted[arm]]
-
-
-async def _fit(attempts: Attempts, info: RunInfo) -> None:
-    store = attempts.session.store
-    sample = heapq.nsmallest(FIT_SAMPLE, store.cases(info.data_hash), key=partial(rank, info.seed))
-    for arm in _unfitted(info):
-        fitted = await attempts.arms[arm].strategy.fit([attempts.begin(arm, c) for c in sample])
-        if arm in info.fitted:  # Its records rest on the earlier fit; their calls are stored.
-            store.clear_records(info.id, arm)
-        info.fitted[arm] = fitted
+        page: list[Record] = []
+        window = 1 if plan.setup.scorer.reusable else _SCORED_AT_ONCE
+        scored = in_order(self._cases(), score, window, evaluator.session.budget)
+        try:
+            async with aclosing(scored):
+                async for records in scored:
+                    page += records
+                    if len(page) >= _PAGE:
+                        store.save_records(info.id, page)
+                        page = []
+        finally:
+            store.save_records(info.id, page)
+        wanted = sum(info.cases * len(source.arms) * source.repeats for source in plan.replies)
+        if sum(store.count_records(info.id)) < wanted:
+            info.stopped = "The stored run had not finished."

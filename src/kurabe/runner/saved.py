@@ -4,30 +4,27 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from kurabe.analysis.summary import Summary
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.files import write_text
-from kurabe.core.outcome import ConfidenceSource
+from kurabe.core.outcome import ConfidenceSource, Outcome
 from kurabe.core.run import RunInfo
 from kurabe.core.secrets import without_keys
 from kurabe.core.text import as_text
 from kurabe.data.encoding import read_text
-from kurabe.runner.conclude import stored_task
 from kurabe.runner.plugins import load_plugins
+from kurabe.runner.summary import with_descriptions
 from kurabe.store.store import Store
 from kurabe.strategies.base import PROVISIONAL
 from kurabe.strategies.expression import parse_strategies
 from kurabe.strategies.pool import Pool
-from kurabe.strategies.routing import Using
+from kurabe.tasks.registry import restore_task
 
-SAVED_ARM_VERSION = 1
-_KEPT_OPTIONS = (
-    *("seed", "temperature", "max_tokens", "base_url", "engine", "timeout", "context_size"),
-    *("raw", "shorten", "model_option", "tools", "corpus", "plugins", "price"),
-)
+SAVED_ARM_VERSION = 2
+"""An arm with no instruction of its own is written as version 1, which every release reads."""
 
 
 class Review(Struct, frozen=True):
@@ -38,10 +35,18 @@ class Review(Struct, frozen=True):
     guarantee: str = ""
 
 
+def needs_review(outcome: Outcome, review: Review | None) -> bool:
+    if outcome.status != "answered" or review is None:
+        return outcome.status != "answered"
+    if outcome.confidence is None or review.source not in (None, outcome.confidence_source):
+        return True
+    return outcome.confidence < review.threshold
+
+
 class SavedArm(Struct, frozen=True, kw_only=True):
     """The file's content."""
 
-    version: int = SAVED_ARM_VERSION
+    version: int = 1
     model: str
     strategy: str
     measured: dict[str, Any]
@@ -52,6 +57,7 @@ class SavedArm(Struct, frozen=True, kw_only=True):
     inputs: tuple[str, ...]
     prompt: dict[str, str] = {}
     """The user's template under its name; empty for the built-in prompt."""
+    instruction: str | UnsetType = UNSET
     options: dict[str, Any] = {}
     """The experiment's options that bear on this arm. Keys are never among them."""
     engine: str = ""
@@ -63,8 +69,13 @@ def saved_arm(
     store: Store, info: RunInfo, summary: Summary, index: int, threshold: float | None = None
 ) -> SavedArm:
     """One arm of a run, with the user's own threshold or else the one that the run found."""
-    chosen, result = info.arms[index], summary.arms[index]
-    if not chosen.engine or not info.experiment.get("models"):
+    chosen, result = with_descriptions(info).arms[index], summary.arms[index]
+    if chosen.unsavable:
+        raise KurabeError(
+            f"{result.name} cannot be saved, since it could not be imported again:"
+            f" {chosen.unsavable}. Define it at the top level of a .py file, and run it from there."
+        )
+    if not chosen.options:
         raise KurabeError(f"Run {info.id} only scored replies, so it has no arm to save.")
     if threshold is not None and not 0 <= threshold <= 1:
         raise KurabeError(f"A threshold is a confidence from 0 to 1, not {threshold:g}.")
@@ -72,32 +83,30 @@ def saved_arm(
         raise KurabeError(f"{result.name} gave no confidence, so it cannot have a threshold.")
     if PROVISIONAL in info.fitted.get(index, [PROVISIONAL]):
         raise KurabeError(f"Run {info.id} stopped before {result.name} was ready. Finish it first.")
-    load_plugins(info.experiment.get("plugins", ()))
-    task = stored_task(info)
+    load_plugins(chosen.options.get("plugins", ()))
+    task = restore_task(info.task, info.task_settings)
     if task.interactive:
         raise KurabeError("An arm that plays episodes has no answers to predict.")
-    strategy = parse_strategies(chosen.strategy)[0]
+    if str(strategy := parse_strategies(chosen.strategy)[0]) != chosen.strategy:
+        raise KurabeError(f"{result.name} cannot be saved: no expression gives that strategy.")
     pool = Pool(task, list(store.cases(info.pool_hash)) if info.pool_hash else [], info.seed)
     examples = {case.position: case for case in (strategy.examples(pool) if pool.cases else ())}
-    entries = info.experiment["models"]
-    own = entries[index * len(entries) // len(info.arms)]  # Arms run through the models in order.
-    others = {part.model for part in strategy.walk() if isinstance(part, Using)} - {own["name"]}
-    options = {key: info.experiment[key] for key in _KEPT_OPTIONS if key in info.experiment}
-    models = [own, *(entry for entry in entries if entry["name"] in others)]
     review = None if threshold is None else Review(threshold)
     if not review and (found := result.threshold):
         # With no threshold that can be guaranteed, no answer may pass as safe.
         review = Review(1.01 if found.value is None else found.value, found.source, found.sentence)
     return SavedArm(
-        model=chosen.model,
+        version=1 if chosen.instruction is None else 2,
+        model=chosen.options["models"][0]["name"],
         strategy=chosen.strategy,
         measured={"run": info.id, "data": info.data, "metrics": result.metrics},
         review=review,
         task=info.task,
         task_settings=info.task_settings,
         inputs=tuple(next(store.cases(info.data_hash)).fields),
-        prompt={chosen.prompt: info.templates[chosen.prompt]} if chosen.prompt else {},
-        options=msgspec.json.decode(without_keys(as_text({"models": models, **options}))),
+        prompt={name: text for name, text in info.templates.items() if name == chosen.prompt},
+        instruction=UNSET if chosen.instruction is None else chosen.instruction,
+        options=msgspec.json.decode(without_keys(as_text(chosen.options))),
         engine=chosen.engine,
         fitted=info.fitted.get(index, {}),
         examples=[examples[position] for position in sorted(examples)],
@@ -127,7 +136,7 @@ def suggested_arm(summary: Summary) -> int:
     return summary.recommendation.arm if summary.recommendation else summary.leader or 0
 
 
-def account(saved: SavedArm, summary: Summary, index: int) -> str:
+def describe_saved(saved: SavedArm, summary: Summary, index: int) -> str:
     """Which arm was saved, and how far it can be trusted."""
     arm, advice = summary.arms[index], summary.recommendation
     name = " ".join(filter(None, (arm.model, arm.prompt, arm.strategy)))

@@ -32,7 +32,7 @@ def revision(store: Store, run_id: str) -> tuple[float, int, int]:
 
 def verdicts(store: Store) -> dict[str, list[str]]:
     """The verdict of each run that has ended, by id."""
-    query = "SELECT id, json_extract(summary, '$.verdict') FROM runs WHERE summary IS NOT NULL"
+    query = "SELECT id, json_extract(summary, '$.verdict') FROM runs WHERE json_valid(summary)"
     return {id_: msgspec.json.decode(found or "[]") for id_, found in store.database.rows(query)}
 
 
@@ -43,4 +43,4 @@ def cases_named(store: Store, data_hash: str, ids: Collection[str]) -> list[Case
         " AND id IN (SELECT value FROM json_each(?))"
     )
     rows = store.database.rows(query, data_hash, msgspec.json.encode(list(ids)).decode())
-    return [msgspec.json.decode(body, type=Case) for (body,) in rows]
+    return [store.decode(body, Case) for (body,) in rows]

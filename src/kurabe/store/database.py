@@ -1,6 +1,7 @@
 """One SQLite connection: opening it, grouping writes, and explaining its failures."""
 
 import asyncio
+import os
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -27,13 +28,18 @@ class Database:
         self._waiters: list[asyncio.Future[None]] = []
         try:
             self._connection = sqlite3.connect(
-                path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                path.absolute().as_uri() + (mode := _read_only_mode(path)),
+                timeout=_BUSY_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+                uri=True,
             )
         except sqlite3.Error as error:
             raise self._explain(error) from error
         try:
             migrate(self._connection, path)
-            self._use_wal()
+            if not mode:
+                self._use_wal()
             # In WAL mode this survives a killed process; a power cut can lose the last writes.
             self._connection.execute("PRAGMA synchronous = NORMAL")
             self._connection.execute("PRAGMA wal_autocheckpoint = 8000")
@@ -116,6 +122,19 @@ class Database:
                 f"{self.path}: cannot write to the store ({error}); the disk may be full. What was"
                 " saved is intact: free some space, and run the same command again to resume."
             )
+        if name.startswith("SQLITE_READONLY"):
+            return StoreError(
+                f"{self.path}: the store is read-only, so its runs can be read but none added."
+                " Copy it, or choose another folder with --store."
+            )
         return StoreError(
             f"{self.path}: cannot use the store ({error}). Choose another folder with --store."
         )
+
+
+def _read_only_mode(path: Path) -> str:
+    """The URI parameters that open a store which cannot be written; "" if it can be."""
+    if not path.exists() or (os.access(path, os.W_OK) and os.access(path.parent, os.W_OK)):
+        return ""
+    # A reader in WAL mode makes two files beside the store, unless a writer has left them there.
+    return "?mode=ro" if Path(f"{path}-wal").exists() else "?immutable=1"

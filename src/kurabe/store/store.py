@@ -4,9 +4,10 @@ import asyncio
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 from msgspec.structs import replace
@@ -17,7 +18,7 @@ from kurabe.core.record import Record, Step
 from kurabe.core.request import Completion, Message, Request
 from kurabe.core.run import RunInfo
 from kurabe.core.text import digest
-from kurabe.store.database import Database, Write
+from kurabe.store.database import Database, StoreError, Write
 
 FILE_NAME = "store.sqlite"
 _PAGE = 500
@@ -31,19 +32,21 @@ _SAVE_CALL = (
 _SAVE_RECORD = f"INSERT OR REPLACE INTO records VALUES ({_RUN}, ?, ?, ?, ?, ?, {_JSON}, {_JSON})"
 
 _encode = msgspec.json.Encoder().encode
-_case = msgspec.json.Decoder(Case).decode
-_record = msgspec.json.Decoder(Record).decode
-_completion = msgspec.json.Decoder(Completion).decode
+_decode_case = msgspec.json.Decoder(Case).decode
+_KINDS = {"RunInfo": "description", "Step": "trace", "Completion": "reply", "tuple": "request"}
+T = TypeVar("T")
 
 
-def store_folder(chosen: str | Path | None) -> Path:
+def store_folder(chosen: str | os.PathLike[str] | None) -> Path:
     return Path(chosen or os.environ.get("KURABE_STORE") or ".kurabe")
 
 
 class Store:
     """A folder holding everything that runs have asked, been told and concluded."""
 
-    def __init__(self, folder: str | Path | None = None, *, create: bool = True) -> None:
+    def __init__(
+        self, folder: str | os.PathLike[str] | None = None, *, create: bool = True
+    ) -> None:
         self.folder = store_folder(folder)
         path = self.folder / FILE_NAME
         try:
@@ -62,24 +65,67 @@ class Store:
     def __exit__(self, *_: object) -> None:
         self.database.close()
 
+    def decode(self, text: str, kind: type[T], run_id: str | None = None) -> T:
+        """A stored value, or an error that says how to get past a damaged one."""
+        try:
+            return msgspec.json.decode(text, type=kind)
+        except (msgspec.DecodeError, TypeError) as error:
+            what = _KINDS.get(kind.__name__, kind.__name__.lower())
+            place = f"a {what} of run {run_id}" if run_id else f"a stored {what}"
+            remedy = (
+                f"`kurabe prune {run_id}` deletes that run, and its command makes it again from"
+                " the stored calls."
+                if run_id
+                else "Add --fresh to call again, or choose another folder with --store."
+            )
+            raise StoreError(
+                f"{self.database.path}: {place} is damaged ({error}). {remedy}"
+            ) from None
+
+    @contextmanager
+    def lock(self, fingerprint: str) -> Iterator[bool]:
+        """Whether this block alone now works on a run. A killed process holds no lock."""
+        from filelock import FileLock, Timeout
+
+        lock = FileLock(self.folder / f"{fingerprint}.lock", thread_local=False)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            yield False
+            return
+        except OSError as error:
+            raise StoreError(
+                f"{self.folder}: cannot write to the store: {error.strerror}."
+                " Choose another folder with --store."
+            ) from None
+        try:
+            yield True
+        finally:
+            with suppress(OSError):
+                Path(lock.lock_file).unlink()
+            lock.release()
+
     # Calls
 
     def completion(self, key: str) -> Completion | None:
         row = self.database.one("SELECT completion FROM calls WHERE key = ?", key)
-        return _completion(row[0]) if row and row[0] else None
+        return self.decode(row[0], Completion) if row and row[0] else None
 
     def call(self, key: str) -> tuple[Request, Completion | None]:
         """The request behind a trace's model step, and its completion unless it failed."""
-        body, prefix, completion = self.database.one(
+        row = self.database.one(
             "SELECT request, messages, completion FROM calls"
             " LEFT JOIN prefixes ON hash = prefix WHERE key = ?",
             key,
         )
-        request = msgspec.json.decode(body, type=Request)
+        if row is None:
+            raise StoreError(f"{self.database.path}: a call of this run is no longer stored.")
+        body, prefix, completion = row
+        request = self.decode(body, Request)
         if prefix:
-            shared = msgspec.json.decode(prefix, type=tuple[Message, ...])
+            shared = self.decode(prefix, tuple[Message, ...])
             request = replace(request, messages=shared + request.messages)
-        return request, _completion(completion) if completion else None
+        return request, self.decode(completion, Completion) if completion else None
 
     def save_call(
         self, key: str, request: Request, completion: Completion | None
@@ -98,7 +144,7 @@ class Store:
 
     def tool_result(self, key: str) -> Any:
         row = self.database.one("SELECT result FROM tool_results WHERE key = ?", key)
-        return msgspec.json.decode(row[0]) if row else None
+        return self.decode(row[0], dict) if row else None
 
     def save_tool_result(self, key: str, result: Any) -> asyncio.Future[None]:
         statement = f"INSERT OR IGNORE INTO tool_results VALUES (?, {_JSON})"
@@ -125,24 +171,38 @@ class Store:
             f" ORDER BY position LIMIT {_PAGE}"
         )
         last = -1
-        while page := [_case(body) for (body,) in self.database.rows(query, data_hash, last)]:
+        while page := [
+            self._case(body, data_hash) for (body,) in self.database.rows(query, data_hash, last)
+        ]:
             yield from page
             last = page[-1].position
 
     def case_at(self, data_hash: str, position: int) -> Case:
         query = f"SELECT body FROM cases WHERE case_set = {_SET} AND position = ?"
-        return _case(self.database.one(query, data_hash, position)[0])
+        return self._case((self.database.one(query, data_hash, position) or [""])[0], data_hash)
 
     def case_named(self, data_hash: str, case_id: str) -> Case:
         source = f"FROM cases WHERE case_set = {_SET}"
         if row := self.database.one(f"SELECT body {source} AND id = ?", data_hash, case_id):
-            return _case(row[0])
+            return self._case(row[0], data_hash)
         known = [id_ for (id_,) in self.database.rows(f"SELECT id {source} LIMIT 5000", data_hash)]
         raise KurabeError(f"The run has no case {case_id!r}. {suggest(case_id, known, most=5)}")
 
+    def _case(self, body: str, data_hash: str) -> Case:
+        try:
+            return _decode_case(body)
+        except (msgspec.DecodeError, TypeError) as error:
+            with suppress(StoreError):  # So that the next run on this data stores it again.
+                statement = "UPDATE case_sets SET complete = 0 WHERE hash = ?"
+                self.database.write([(statement, (data_hash,))])
+            raise StoreError(
+                f"{self.database.path}: a stored case is damaged ({error}). Run the same data"
+                " again to store it anew; no stored call is lost."
+            ) from None
+
     # Records
 
-    def save_record(self, run_id: str, record: Record, trace: Step) -> asyncio.Future[None]:
+    def save_record(self, run_id: str, record: Record, trace: Step | None) -> asyncio.Future[None]:
         return self.database.write_soon(_record_write(run_id, record, trace))
 
     def save_records(self, run_id: str, records: Iterable[Record]) -> None:
@@ -157,7 +217,10 @@ class Store:
         query = (
             f"SELECT body FROM records WHERE run = {_RUN} {where} ORDER BY position, arm, repeat"
         )
-        return (_record(body) for (body,) in self.database.rows(query, run_id, *values))
+        return (
+            self.decode(body, Record, run_id)
+            for (body,) in self.database.rows(query, run_id, *values)
+        )
 
     def scores(self, run_id: str, position: int) -> dict[tuple[int, int], float]:
         """The scores that one case already has, by arm and repeat. Errors have none."""
@@ -181,7 +244,7 @@ class Store:
             " AND repeat = ?",
             *(run_id, record.position, record.arm, record.repeat),
         )
-        return msgspec.json.decode(row[0], type=Step) if row and row[0] else None
+        return self.decode(row[0], Step, run_id) if row and row[0] else None
 
     def clear_records(self, run_id: str, arm: int | None = None) -> None:
         """Forget a run's records, or one arm's, so that they are made again from stored calls."""
@@ -202,11 +265,11 @@ class Store:
 
     def runs(self) -> Sequence[RunInfo]:
         """Every run, the latest first."""
-        rows = self.database.rows("SELECT info FROM runs ORDER BY touched DESC")
-        return [msgspec.json.decode(info, type=RunInfo) for (info,) in rows]
+        rows = self.database.rows("SELECT id, info FROM runs ORDER BY touched DESC")
+        return [self.decode(info, RunInfo, run_id) for run_id, info in rows]
 
     @classmethod
-    def runs_in(cls, folder: str | Path | None) -> Sequence[RunInfo]:
+    def runs_in(cls, folder: str | os.PathLike[str] | None) -> Sequence[RunInfo]:
         """Every run in a folder, which need not hold a store yet."""
         if not (store_folder(folder) / FILE_NAME).exists():
             return []
@@ -215,6 +278,12 @@ class Store:
 
     def run(self, reference: str) -> RunInfo:
         """The run with this id or unique start of one, or `last` or `previous`."""
+        run_id = self.run_id(reference)
+        (info,) = self.database.one("SELECT info FROM runs WHERE id = ?", run_id)
+        return self.decode(info, RunInfo, run_id)
+
+    def run_id(self, reference: str) -> str:
+        """The whole id of the run that `run` would find."""
         ids = [id_ for (id_,) in self.database.rows("SELECT id FROM runs ORDER BY touched DESC")]
         if not ids:
             raise KurabeError(f"There are no runs in {self.folder}. Is --store right?")
@@ -230,27 +299,42 @@ class Store:
         if not found:
             hint = suggest(reference, ["last", *ids], most=5)
             raise KurabeError(f"There is no run {reference!r} in {self.folder}. {hint}")
-        (info,) = self.database.one("SELECT info FROM runs WHERE id = ?", found[0])
-        return msgspec.json.decode(info, type=RunInfo)
+        return str(found[0])
 
     def run_like(self, fingerprint: str) -> RunInfo | None:
         """The latest run of the very same experiment."""
-        query = "SELECT info FROM runs WHERE fingerprint = ? ORDER BY number DESC"
+        query = "SELECT info, id FROM runs WHERE fingerprint = ? ORDER BY number DESC"
         row = self.database.one(query, fingerprint)
-        return msgspec.json.decode(row[0], type=RunInfo) if row else None
+        return self.decode(row[0], RunInfo, row[1]) if row else None
 
     def summary(self, run_id: str) -> str | None:
         """The JSON summary stored when a run last ended; None while it runs, or if it died."""
         row = self.database.one("SELECT summary FROM runs WHERE id = ?", run_id)
         return row[0] if row else None
 
-    def begin_prediction(self, fingerprint: str, scope: str) -> str:
-        """The scope of this prediction if it was left unfinished, else the new one given."""
-        self.database.write(
-            [("INSERT OR IGNORE INTO predictions VALUES (?, ?)", (fingerprint, scope))]
-        )
-        query = "SELECT scope FROM predictions WHERE fingerprint = ?"
-        return str(self.database.one(query, fingerprint)[0])
+    def gate(self, run_id: str) -> str | None:
+        """The JSON of the gate's verdict, which is stored with the summary."""
+        query = "SELECT json_extract(summary, '$.gate') FROM runs WHERE id = ?"
+        return self.database.one(query, run_id)[0] or None
+
+    def served(self) -> Iterator[dict[str, dict[str, float]]]:
+        """`RunInfo.served` of every run."""
+        query = "SELECT json_extract(info, '$.served') FROM runs WHERE json_valid(info)"
+        return (msgspec.json.decode(found) for (found,) in self.database.rows(query) if found)
+
+    # Predictions
+
+    def unfinished_prediction(self, fingerprint: str) -> tuple[str, Any] | None:
+        """The scope of a prediction's calls, and the hashes of the user's code if they are kept."""
+        row = self.database.one("SELECT scope FROM predictions WHERE fingerprint = ?", fingerprint)
+        if row is None:
+            return None
+        scope, _, user_code = row[0].partition(" ")
+        return scope, self.decode(user_code, dict) if user_code else None
+
+    def save_prediction(self, fingerprint: str, scope: str, user_code: Any) -> None:
+        values = fingerprint, f"{scope} {_encode(user_code).decode()}"
+        self.database.write([("INSERT OR REPLACE INTO predictions VALUES (?, ?)", values)])
 
     def end_prediction(self, fingerprint: str) -> None:
         self.database.write([("DELETE FROM predictions WHERE fingerprint = ?", (fingerprint,))])

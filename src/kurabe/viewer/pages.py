@@ -23,7 +23,7 @@ from kurabe.report.formatting import shown
 from kurabe.report.html.grid import Grid
 from kurabe.report.html.rendering import render_page
 from kurabe.report.html.run_page import data_name, served_page
-from kurabe.runner.conclude import stored_summary
+from kurabe.runner.summary import stored_summary
 from kurabe.store import browse
 from kurabe.store.store import Store
 from kurabe.viewer.compare import comparison_page

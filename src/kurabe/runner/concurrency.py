@@ -1,24 +1,25 @@
-"""Concurrent work that ends tidily."""
+"""Running attempts concurrently, so that a failure throws no paid reply away."""
 
 import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from typing import Any, Self, TypeVar
 
-from kurabe.calls.budget import BudgetReached
+from kurabe.calls.budget import Budget
 
 T = TypeVar("T")
 R = TypeVar("R")
 
 
-class Crew:
+class TaskGroup:
     """Tasks that do not outlive their block.
 
-    If the block ends well or at a budget they finish, since what was sent is paid for and must be
-    stored. Any other failure cancels them.
+    Unlike asyncio's group, a failure does not cancel them. It stops further calls, and those in
+    flight finish, since they are paid for and must be stored. Only an interrupt cancels them.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, budget: Budget) -> None:
+        self._budget = budget
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def start(self, work: Awaitable[T]) -> asyncio.Task[T]:
@@ -31,7 +32,9 @@ class Crew:
         return self
 
     async def __aexit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        if error and not isinstance(error, BudgetReached):
+        if isinstance(error, Exception):
+            self._budget.halt(error)
+        elif error:
             for task in self._tasks:
                 task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
@@ -42,20 +45,23 @@ class Crew:
             task.exception()  # Whoever awaits it sees the failure; else it no longer matters.
 
 
-async def all_of(work: Iterable[Awaitable[None]]) -> None:
+async def all_of(work: Iterable[Awaitable[None]], budget: Budget) -> None:
     """Run all at once, and raise the first failure."""
-    async with Crew() as crew:
-        await asyncio.gather(*[crew.start(each) for each in work])
+    async with TaskGroup(budget) as group:
+        await asyncio.gather(*[group.start(each) for each in work])
 
 
 async def in_order(
-    items: Iterable[T], work: Callable[[T], Awaitable[R]], window: int
+    items: Iterable[T], work: Callable[[T], Awaitable[R]], window: int, budget: Budget
 ) -> AsyncGenerator[R, None]:
     """Each item's result in turn, with up to `window` of them under way."""
     ahead: deque[asyncio.Task[R]] = deque()
-    async with Crew() as crew:
+    async with TaskGroup(budget) as group:
         for item in items:
-            ahead.append(crew.start(work(item)))
+            if window == 1:  # No task is needed.
+                yield await work(item)
+                continue
+            ahead.append(group.start(work(item)))
             if len(ahead) >= window:
                 yield await ahead.popleft()
         while ahead:

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
+from kurabe.config.experiment import ALIASES, OPTIONS, Experiment
+from kurabe.config.parse import OBJECT_FIELDS, SOURCE_ALIASES
 from kurabe.data.columns import CHECK_KEYS
-from kurabe.runner.experiment import Experiment
-from kurabe.runner.options import ALIASES, COLUMN_KEYS, SOURCE_ALIASES
 
 Schema = dict[str, Any]
 
@@ -23,20 +23,19 @@ _CHECKS: Schema = {
 }
 
 
-def experiment_schema(descriptions: Mapping[str, str]) -> Schema:
+def experiment_schema() -> Schema:
     """It allows the short forms that the reader does, such as one item in place of a list."""
     kinds = msgspec.json.schema(Experiment)["$defs"]
     source = _object(kinds["Source"]["properties"], SOURCE_ALIASES)
     model = _object(kinds["ModelEntry"]["properties"], {**ALIASES, "model": "name"})
-    own = {key: source["properties"][key] for key in COLUMN_KEYS}
-    whole = _object(kinds["Experiment"]["properties"] | own, {})
+    whole = _object(kinds["Experiment"]["properties"], {})
     properties = whole["properties"] | {
         "data": _one_or_many({"anyOf": [{"type": "string"}, source]}),
         "models": _one_or_many({"anyOf": [{"type": "string"}, model]}),
+        **dict.fromkeys(("prompts", "checks"), _one_or_many({"type": ["string", "object"]})),
     }
-    for written, text in descriptions.items():
-        if (key := ALIASES.get(written, written)) in properties:
-            properties[key] = properties[key] | {"description": text}
+    for key, option in OPTIONS.items():
+        properties[key] = properties[key] | {"description": option.help}
     properties |= {alias: properties[key] for alias, key in ALIASES.items()}
     title = {"$schema": _DIALECT, "title": "A kurabe experiment"}
     return title | whole | {"properties": properties, "required": ["data"]}
@@ -56,7 +55,7 @@ def _unknown() -> str:
 
 
 def _object(strict: Schema, aliases: Mapping[str, str]) -> Schema:
-    properties = {key: _lenient(schema) for key, schema in strict.items()}
+    properties = {key: _lenient(s) for key, s in strict.items() if key not in OBJECT_FIELDS}
     properties |= {alias: properties[key] for alias, key in aliases.items() if key in properties}
     return {"type": "object", "properties": properties, "additionalProperties": False}
 
@@ -66,6 +65,8 @@ def _lenient(schema: Schema) -> Schema:
         return _one_or_many(_SCALAR)
     if schema.get("type") == "object":
         return _ANY_SHAPE
+    if schema.keys() <= {"default"}:  # In Python it may be an object too.
+        return _SCALAR
     return _SCALAR if {"type": "string"} in schema.get("anyOf", ()) else schema
 
 

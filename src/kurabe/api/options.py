@@ -1,0 +1,137 @@
+"""What each option takes in Python, for editors, type checkers and `help`."""
+
+import inspect
+import textwrap
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from os import PathLike
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar
+
+from kurabe.config.experiment import ALIASES, OPTIONS, Experiment
+from kurabe.core.prompt import Prompt
+from kurabe.models.base import Model
+from kurabe.scoring.base import Scorer
+from kurabe.scoring.metrics import Metric
+from kurabe.strategies.base import Strategy
+from kurabe.tasks.base import Task
+
+if TYPE_CHECKING:
+    from kurabe.api.result import Result
+
+T = TypeVar("T")
+F = TypeVar("F", bound=Callable[..., Any])
+Some: TypeAlias = T | Sequence[T]
+File: TypeAlias = str | PathLike[str]
+Function: TypeAlias = Callable[..., Any]
+Data: TypeAlias = File | Iterable[Any]
+"""A file, an `hf:` data set, or the rows themselves: a list, a data frame or a `Dataset`."""
+AnyModel: TypeAlias = str | Function | Model | Mapping[str, Any]
+
+
+class StoreOptions(TypedDict, total=False):
+    store: File | None
+
+
+class CallOptions(StoreOptions, total=False):
+    base_url: Some[str]
+    engine: str
+    context_size: int
+    raw: bool
+    shorten: bool
+    model_option: Mapping[str, Any] | Some[str]
+    timeout: float
+    concurrency: int
+    cluster: str
+    rpm: float
+    retries: int
+    max_calls: int
+    max_cost: float
+    price: Mapping[str, Any] | Some[str | float]
+    fresh: bool
+
+
+class FileOptions(TypedDict, total=False):
+    input: Some[str]
+    header: bool
+    encoding: str
+
+
+class TaskOptions(TypedDict, total=False):
+    task: str | Task | type[Task]
+    train: Data
+    labels: Some[str] | Mapping[str, str]
+    describe: Mapping[str, str]
+    language: Literal["en", "ja"]
+    example_chars: int
+    seed: int
+    plugins: Some[File | type]
+
+
+class AskOptions(TaskOptions, CallOptions, total=False):
+    models: Some[AnyModel]
+    model: Some[AnyModel]
+    strategies: Some[str | Strategy]
+    strategy: Some[str | Strategy]
+    prompts: Some[File | Prompt]
+    prompt: Some[File | Prompt]
+    temperature: float
+    max_tokens: int
+    tools: Some[str | Function]
+    corpus: Data
+    env: str | Function
+
+
+class VerdictOptions(TaskOptions, FileOptions, StoreOptions, total=False):
+    expected: File
+    limit: int
+    label_map: Mapping[Any, str]
+    tags: Some[str]
+    id: str
+    checks: Some[str | Function | Scorer | Mapping[str, Any]]
+    judge: str | Function | Model
+    metric: str | Metric
+    margin: float
+    target_error: float
+    baseline: "Result | Data"
+    gate: Literal["broken", "significant", "none"]
+    min_score: float
+    out: File
+    junit: File
+    markdown: File
+
+
+class RunOptions(AskOptions, VerdictOptions, total=False):
+    noise: Some[str]
+    repeats: int
+    race: bool
+    otlp: str
+    langfuse: bool
+
+
+class ScoreOptions(VerdictOptions, total=False):
+    pred: "Some[Result | Data]"
+    pred_id: str
+
+
+class PredictOptions(FileOptions, CallOptions, total=False):
+    pass
+
+
+def documented(options: Any) -> Callable[[F], F]:
+    """Spell out a function's `**options` in its signature and at the end of its docstring."""
+
+    def decorate(function: F) -> F:
+        signature, defaults = inspect.signature(function), Experiment()
+        parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
+        names = [name for name in OPTIONS if name in options.__annotations__]
+        for name in [*names, *(alias for alias, name in ALIASES.items() if name in names)]:
+            default, kind = getattr(defaults, name, None), inspect.Parameter.KEYWORD_ONLY
+            hint = options.__annotations__[ALIASES.get(name, name)]
+            parameters.append(inspect.Parameter(name, kind, default=default, annotation=hint))
+        listed = "\n".join(f"{name}: {OPTIONS[name].help}" for name in names)
+        function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
+        function.__doc__ = (
+            f"{inspect.getdoc(function)}\n\nOptions:\n{textwrap.indent(listed, '    ')}"
+        )
+        return function
+
+    return decorate

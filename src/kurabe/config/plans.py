@@ -1,0 +1,197 @@
+"""From an experiment to a plan. All that can be found wrong before a call is raised from here."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from pathlib import Path
+
+from kurabe.config import resolve, stored
+from kurabe.config.dataset import TaskData, load_data
+from kurabe.config.experiment import Experiment
+from kurabe.core.case import Case, Profile
+from kurabe.core.errors import KurabeError
+from kurabe.core.prompt import Prompt
+from kurabe.core.run import RunInfo
+from kurabe.core.usermodules import edited_files, forget_edited
+from kurabe.data.cases import CaseSet
+from kurabe.data.formats.base import Table
+from kurabe.data.predictions import read_predictions, split_reference
+from kurabe.runner.arms import Arm, Setup
+from kurabe.runner.plan import Plan
+from kurabe.runner.plugins import load_plugins
+from kurabe.runner.progress import Progress
+from kurabe.runner.replies import FileReplies, Replies, StoredReplies
+from kurabe.runner.summary import stored_task, with_descriptions
+from kurabe.store.store import Store
+from kurabe.strategies.asking import WithExamples
+from kurabe.tasks.base import Task
+
+_FORMAT_SAMPLE = 200
+
+
+def load_code(experiment: Experiment) -> list[str]:
+    """Load the plugins, with edited modules imported anew. Warn of objects that stay outdated."""
+    objects = stored.user_objects(experiment)
+    warnings = [
+        f"{Path(file).name} has been edited since it was imported, and the objects that were"
+        " passed still run the old code. Reload it, or restart Python."
+        for file in (edited_files() if objects else ())
+        if Path(file).exists()
+    ]
+    if not objects or _names_files(experiment):
+        forget_edited()
+    load_plugins(experiment.plugins)
+    return warnings
+
+
+def plan_run(experiment: Experiment, progress: Progress, command: str = "", *, gated: bool) -> Plan:
+    """Check an experiment, build its arms, and say what was inferred about it."""
+    if experiment.pred:
+        raise KurabeError("`pred` is for `kurabe score`; `kurabe run` asks a model.")
+    outdated = load_code(experiment)
+    strategies = resolve.resolve_strategies(experiment.strategies)
+    prompts = resolve.resolve_prompts(experiment.prompts)
+    parts = [part for strategy in strategies for part in strategy.walk()]
+    few_shot = any(isinstance(part, WithExamples) and part.count() for part in parts)
+    data = load_data(experiment, shows_examples=few_shot or not strategies)
+    setup = resolve.build_setup(experiment, data.task, data.pool, strategies)
+    _check_metric(experiment, setup)
+    sample = (next(data.cases()), *data.profile.sample)
+    arms = resolve.build_arms(experiment, setup, prompts, strategies, sample)
+    shapes: set[tuple[str, ...]] = set()
+
+    def check(case: Case) -> None:
+        setup.scorer.validate(case)
+        if (shape := (*case.fields, "", *case.extra)) not in shapes:
+            shapes.add(shape)
+            for entry in experiment.models:
+                setup.models[entry.name].check_case(case.fields, case.extra)
+
+    dataset = data.dataset(check)
+    data.warnings += [*outdated, *_warnings(setup, arms)]
+    options = stored.stored_options(experiment)
+    described = [stored.describe_arm(experiment, options, setup, arm) for arm in arms]
+    info = stored.describe_run(experiment, data, dataset, described, command)
+    info.templates = {p.name or "": p.template for p in prompts if p.template is not None}
+    if not strategies:
+        chosen = "; ".join(dict.fromkeys(str(arm.strategy) for arm in arms))
+        data.remarks.append(f"Strategies: {chosen}. Choose others with -s.")
+    data.remarks += [f"Model: {m.identity}" for m in setup.models.values() if m.holds_weights]
+    for text in (*data.remarks, *data.warnings):
+        progress.say(text)
+    unseen = [model for model in setup.models.values() if resolve.may_change_unseen(model)]
+    for model in unseen if gated else ():
+        model.reusable = False
+    return Plan(
+        *(info, dataset, setup, resolve.call_settings(experiment)),
+        arms=arms,
+        race=experiment.race and len(arms) > 1,  # A lone arm has nobody to race, and simply runs.
+        gated=gated,
+        plugins=[plugin for plugin in experiment.plugins if isinstance(plugin, str)],
+        objects=stored.user_objects(experiment),
+        unverified=[model for model in unseen if model.reusable],
+        variant=setup.scorer.identity if experiment.checks or experiment.metric else None,
+    )
+
+
+def plan_scoring(experiment: Experiment, store: Store, progress: Progress, command: str) -> Plan:
+    """Match each `pred`, a file or a stored run, to the data; or take a stored run by itself."""
+    outdated, references = load_code(experiment), list(experiment.pred)
+    if references:
+        references = [r for i, r in enumerate(references) if r not in references[:i]]
+        data = load_data(experiment, shows_examples=False, asks=False)
+    elif experiment.data and experiment.data[0].table is None and _is_run(experiment.data[0].path):
+        references = [experiment.data[0].path]
+        data = _stored_data(store, store.run(references[0]), experiment)
+    else:
+        raise KurabeError("Name the replies to score with --pred FILE[:COLUMN].")
+    setup = resolve.build_setup(experiment, data.task, data.pool, ())
+    _check_metric(experiment, setup)
+    sources: list[Replies] = [
+        _stored_replies(store, store.run(reference), data)
+        if _is_run(reference)
+        else _file_replies(reference, experiment, data)
+        for reference in references
+    ]
+    if runs := [source for source in sources if isinstance(source, StoredReplies)]:
+        met = [(case.position, all(run.has(case) for run in runs)) for case in data.as_read()]
+        data.drawn = {position for position, has in met if has}
+        if not data.drawn:
+            raise KurabeError("No case has both the id and the input of one in the stored run.")
+        if left_out := len(met) - len(data.drawn):
+            data.warnings.append(
+                f"{left_out:,} cases are left out: the stored run did not have them, or had"
+                " another input for them."
+            )
+    dataset = data.dataset(setup.scorer.validate)
+    data.warnings += outdated
+    arms = [arm for source in sources for arm in source.arms]
+    info = stored.describe_run(experiment, data, dataset, arms, command)
+    info.repeats = max(source.repeats for source in sources)
+    if not experiment.pred:
+        info.data = runs[0].info.data
+    for text in (*data.remarks, *data.warnings):
+        progress.say(text)
+    return Plan(info, dataset, setup, resolve.call_settings(experiment), replies=sources)
+
+
+def _names_files(experiment: Experiment) -> bool:
+    e = experiment
+    named = [*(entry.name for entry in e.models), *e.tools, *e.plugins, *e.checks, e.env, e.judge]
+    return any(isinstance(name, str) and ".py" in name for name in named)
+
+
+def _check_metric(experiment: Experiment, setup: Setup) -> None:
+    e = experiment
+    wanted = {"--race": e.race, "--baseline": e.baseline, "--min-score": e.min_score is not None}
+    for flag in (flag for flag, given in wanted.items() if given):
+        setup.scorer.require_mean_score(flag)
+
+
+def _warnings(setup: Setup, arms: Sequence[Arm]) -> Iterator[str]:
+    yield from dict.fromkeys(text for arm in arms for text in arm.renderer.warnings)
+    blind = [arm.model for arm in arms if not arm.model.reads_prompts]
+    if blind and len({(arm.prompt.name, str(arm.strategy)) for arm in arms}) > 1:
+        yield (
+            f"{blind[0].name} gets the case's fields alone: prompts and examples reach a function"
+            " only if it has a `prompt` or `messages` parameter."
+        )
+    parts = [part for arm in arms for part in arm.strategy.walk()]
+    if setup.environments and all(p.parts() or isinstance(p, WithExamples) for p in parts):
+        yield "No arm used the tools: only act, react and plan do."
+
+
+def _is_run(reference: str | Table) -> bool:
+    return isinstance(reference, str) and reference.isalnum() and not Path(reference).exists()
+
+
+def _stored_data(store: Store, info: RunInfo, experiment: Experiment) -> TaskData:
+    if info.experiment.get("checks") and not experiment.checks:
+        raise KurabeError(f"Run {info.id} had checks of its own. Give them again, with --check.")
+    cases = list(store.cases(info.data_hash))
+    pool = list(store.cases(info.pool_hash)) if info.pool_hash else []
+    task = experiment.task if isinstance(experiment.task, Task) else stored_task(info)
+    return TaskData(task, Profile.of(cases), cases, pool=pool, prepared=True)
+
+
+def _stored_replies(store: Store, info: RunInfo, data: TaskData) -> Replies:
+    sample = list(islice(store.cases(info.data_hash), _FORMAT_SAMPLE))
+    prompts = [
+        Prompt(info.templates.get(a.prompt or ""), a.instruction, a.prompt) for a in info.arms
+    ]
+    renderers = [resolve.build_renderer(data.task, prompt, sample) for prompt in prompts]
+    return StoredReplies(store, with_descriptions(info), data.task, renderers)
+
+
+def _file_replies(reference: str | Table, experiment: Experiment, data: TaskData) -> Replies:
+    if not isinstance(data.source, CaseSet):
+        raise KurabeError("Episodes are played, so there are no replies to score.")
+    replies = read_predictions(reference, data.source, id_column=experiment.pred_id)
+    if isinstance(reference, Table):
+        name = reference.name
+    else:
+        path, column = split_reference(reference)
+        paths = {Path(split_reference(r)[0]) for r in experiment.pred if isinstance(r, str)}
+        unique = len({each.name for each in paths}) == len(paths)
+        name = ":".join(filter(None, (Path(path).name if unique else path, column)))
+    sample, labels = list(islice(data.cases(), _FORMAT_SAMPLE)), experiment.data[0].label_map
+    return FileReplies(name, replies, data.task, sample, labels, experiment.seed)

@@ -1,0 +1,188 @@
+"""The evaluator: any arms on any cases, from the problem to the scored record."""
+
+import time
+from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple, Self
+
+from kurabe.calls.context import Attempt, Context
+from kurabe.calls.sender import Sender
+from kurabe.calls.session import CallSettings, Session, Watcher
+from kurabe.core.case import Case
+from kurabe.core.outcome import Outcome
+from kurabe.core.record import Part, Record, Spend, Step
+from kurabe.core.request import Completion, Request
+from kurabe.core.secrets import scrub
+from kurabe.models.base import CallError, Model, PromptTooLong
+from kurabe.runner.arms import Arm, Setup
+from kurabe.runner.concurrency import all_of
+from kurabe.scoring.base import ScoringContext, ScoringError
+from kurabe.store.store import Store
+from kurabe.strategies.base import Problem
+
+
+class Answer(NamedTuple):
+    """One attempt's outcome, with its steps and its cost. A reply made elsewhere has neither."""
+
+    outcome: Outcome
+    trace: Step | None = None
+    spend: Spend | None = None
+
+
+class Evaluator:
+    """Holds the open models and the budget, for as many answers and evaluations as needed.
+
+    `scope` ties to one run the stored results that no other run may use.
+    """
+
+    def __init__(
+        self,
+        setup: Setup,
+        store: Store,
+        settings: CallSettings,
+        scope: str,
+        watcher: Watcher | None = None,
+    ) -> None:
+        self.setup = setup
+        self.session = Session(store, setup.models, settings, run_id=scope, watcher=watcher)
+        self._senders = {id(sender.model): sender for sender in self.session.senders.values()}
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        try:
+            await self.session.__aexit__()
+        finally:
+            if self.setup.environments:
+                await self.setup.environments.close()
+
+    def sender(self, model: Model) -> Sender:
+        return self._senders[id(model)]
+
+    def width(self, model: Model) -> int:
+        """How many attempts to have under way on a model."""
+        # Spare ones keep a service busy while others wait to retry or to be stored.
+        spare = model.reusable and not model.holds_weights
+        return self.sender(model).slots.most * (2 if spare else 1)
+
+    def begin(self, arm: Arm, case: Case, repeat: int = 0) -> tuple[Problem, Context]:
+        """The problem and the context that an attempt starts with."""
+        problem, session = self.setup.problem(arm, case), self.session
+        attempt = Attempt(session, case.id, problem.fields, case.extra, arm.fitted, arm.index)
+        root, temperature = Step("strategy", "", time.time()), session.settings.temperature
+        return problem, Context(attempt, self.sender(arm.model), root, (repeat,), temperature)
+
+    async def fit(self, arm: Arm, cases: Iterable[Case]) -> dict[str, Any]:
+        """What an arm's strategy learns from some inputs."""
+        return await arm.strategy.fit([self.begin(arm, case) for case in cases])
+
+    async def answer(self, arm: Arm, case: Case, repeat: int = 0) -> Answer:
+        """Run an arm's strategy. A call that fails for good makes the whole outcome an error."""
+        problem, context = self.begin(arm, case, repeat)
+        try:
+            outcome = await arm.strategy(problem, context)
+        except CallError as error:
+            outcome = Outcome("error", cause=scrub(str(error)))
+        return Answer(outcome, context.step.children[0], context.attempt.spend)
+
+    async def score(self, answer: Answer, case: Case, arm: int, repeat: int = 0) -> Record:
+        """The record of an answer. One that cannot be scored is an error."""
+        outcome, score = answer.outcome, None
+        judge = self.setup.judge and _Judge(self, self.setup.judge, case, repeat, answer.trace)
+        if outcome.status != "error":
+            try:
+                context = ScoringContext(judge, output=outcome.output)
+                score = await self.setup.scorer(answer_of(outcome), case, context)
+            except (ScoringError, CallError, PromptTooLong) as error:
+                cause = f"it could not be scored: {scrub(str(error))}"
+                outcome = Outcome("error", output=outcome.output, cause=cause)
+        return Record(
+            case_id=case.id,
+            case_hash=case.content_hash(),
+            position=case.position,
+            arm=arm,
+            repeat=repeat,
+            tags=case.tags,
+            status=outcome.status,
+            answer=answer_of(outcome),
+            expected=case.expected,
+            score=score.value if score else None,
+            counts=score.counts if score else {},
+            detail=score.detail if score else {},
+            confidence=outcome.confidence,
+            confidence_source=outcome.confidence_source,
+            output=outcome.output,
+            reason=outcome.reason,
+            cause=outcome.cause,
+            formatted=outcome.formatted,
+            parts=tuple([await self._part(child, case) for child in outcome.children]),
+            spend=answer.spend,
+            judge_spend=judge.spend if judge and judge.spend.calls else None,
+        )
+
+    async def record(self, arm: Arm, case: Case, repeat: int = 0) -> tuple[Record, Step | None]:
+        """Answer and score a case."""
+        answer = await self.answer(arm, case, repeat)
+        return await self.score(answer, case, arm.index, repeat), answer.trace
+
+    async def evaluate(
+        self,
+        arms: Sequence[Arm],
+        cases: Callable[[], Iterable[Case]],
+        keep: Callable[[Record, Step | None], Awaitable[None]],
+        *,
+        repeats: int = 1,
+        done: Callable[[Case], Collection[tuple[int, int]]] | None = None,
+    ) -> None:
+        """Give `keep` a record of each arm on each case, but for the (arm, repeat) pairs `done`."""
+
+        def jobs(model: Model) -> Iterator[tuple[Arm, Case, int]]:
+            own = [arm for arm in arms if arm.model is model]
+            for case in cases():
+                skipped = done(case) if done else ()
+                for repeat in range(repeats):
+                    yield from ((a, case, repeat) for a in own if (a.index, repeat) not in skipped)
+
+        async def work(queue: Iterator[tuple[Arm, Case, int]]) -> None:
+            for job in queue:
+                await keep(*await self.record(*job))
+
+        async def in_turn(models: Sequence[Model]) -> None:
+            for model in models:
+                queue = jobs(model)
+                await all_of((work(queue) for _ in range(self.width(model))), budget)
+
+        # Each model goes at its own speed, but those with weights in memory take turns.
+        budget, models = self.session.budget, {id(a.model): a.model for a in arms}.values()
+        local = [model for model in models if model.holds_weights]
+        remote = [in_turn([model]) for model in models if not model.holds_weights]
+        await all_of([in_turn(local), *remote], budget)
+
+    async def _part(self, child: Outcome, case: Case) -> Part:
+        answer, context = answer_of(child), ScoringContext(final=False, output=child.output)
+        try:
+            score = (await self.setup.scorer(answer, case, context)).value
+        except ScoringError:
+            score = None
+        parts = tuple([await self._part(each, case) for each in child.children])
+        return Part(child.strategy, child.status, answer, score, child.confidence, parts)
+
+
+def answer_of(outcome: Outcome) -> Any:
+    return outcome.answer if outcome.status == "answered" else None
+
+
+class _Judge:
+    """Calls the judging model, with its spending kept apart from the arm's."""
+
+    def __init__(
+        self, evaluator: Evaluator, model: Model, case: Case, repeat: int, trace: Step | None
+    ) -> None:
+        attempt = Attempt(evaluator.session, case.id, case.fields, case.extra, {})
+        step = trace or Step("strategy", "")
+        self.spend = attempt.spend
+        self._context = Context(attempt, evaluator.sender(model), step, (repeat,))
+
+    async def __call__(self, request: Request) -> Completion:
+        with self._context.within("judge", "judge") as context:
+            return await context.ask(request)
