@@ -8,14 +8,11 @@ import pytest
 
 from kurabe.analysis.gate import GateResult
 from kurabe.analysis.results import Results
-from kurabe.api.functions import run
+from kurabe.api.workflow import case_ids, run_gated
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import inert
 from kurabe.evalsets.gate import load_results
 from kurabe.report.diff_text import gate_sentence, result_text
-from kurabe.runner.material import load_material
-from kurabe.runner.options import read_experiment
-from kurabe.runner.plugins import load_plugins
 
 
 def case_tests(source: Any, /, **options: Any) -> Callable[[str], None]:
@@ -30,16 +27,14 @@ def case_tests(source: Any, /, **options: Any) -> Callable[[str], None]:
     """
     source = list(source) if isinstance(source, Iterator) else source  # It is read twice.
     try:
-        experiment = read_experiment(source, options)
-        load_plugins(experiment.plugins)
-        ids = [case.id for case in load_material(experiment, shows_examples=False).cases()]
+        ids = case_ids(source, options)
     except KurabeError as error:
         raise pytest.Collector.CollectError(inert(str(error))) from None
 
     @cache
     def outcomes() -> dict[str, tuple[Callable[[str], Any], str]]:
         try:
-            result = run(source, **options)
+            result = run_gated(source, options)
             results = load_results(result.id, result.store)
         except KurabeError as error:
             return dict.fromkeys(ids, (_fail, str(error)))

@@ -20,6 +20,7 @@ from kurabe.config.parse import as_table
 from kurabe.core.outcome import Outcome
 from kurabe.core.secrets import load_env_file
 from kurabe.runner.progress import Progress
+from kurabe.store.store import store_folder
 
 if TYPE_CHECKING:
     from kurabe.analysis.diff import Diff
@@ -118,7 +119,7 @@ def diff(
     before, after = (
         load_results(side.id, side.store)
         if isinstance(side, Result)
-        else load_results(as_table(side, name), store)
+        else load_results(as_table(side, name), store_folder(store))
         for side, name in ((old, "old"), (new, "new"))
     )
     return compare(before, after, [str(arm) for arm in arms])

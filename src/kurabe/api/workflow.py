@@ -209,7 +209,7 @@ def ask_question(
 
 def predict_rows(
     data: Any,
-    using: str | Path,
+    using: Any,
     options: Mapping[str, Any],
     progress: Progress,
     emit: Callable[[Any], None] | None = None,

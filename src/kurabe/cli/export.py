@@ -17,7 +17,8 @@ from kurabe.cli import options as flags
     help=".jsonl, .csv, .tsv, .parquet, or .conllu for tagging; else JSONL on stdout.",
 )
 @click.option("--arm", metavar="ARM", help="Only this arm, by index or name.")
-@flags.trace_flags
+@flags.flag("otlp")
+@flags.flag("langfuse")
 @flags.store_flag
 def command(
     run: str, out: Path | None, arm: str | None, otlp: str | None, langfuse: bool, store: str | None

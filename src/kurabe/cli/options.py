@@ -56,7 +56,8 @@ def flags_of(command: str) -> Callable[[F], F]:
 
     def add(function: F) -> F:
         names = [name for name, option in OPTIONS.items() if command in option.commands]
-        for name in reversed(sorted(names, key=lambda name: OPTIONS[name].group != "Arms")):
+        names.sort(key=lambda name: OPTIONS[name].group != "Arms")
+        for name in reversed(names):
             function = flag(name)(function)
         return function
 

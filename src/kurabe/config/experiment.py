@@ -1,4 +1,7 @@
-"""Every option, declared once. The flags, experiment files and the Python API are built on these."""
+"""Every option, declared once, for the flags, experiment files and the Python API."""
+
+# The functions that declare options return dataclass fields.
+# ruff: noqa: RUF009
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields

@@ -1,7 +1,6 @@
 """Turning the names among an experiment's options into objects, and checking those given."""
 
 import inspect
-import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -22,6 +21,7 @@ from kurabe.core.prompt import Prompt
 from kurabe.core.text import digest
 from kurabe.core.usermodules import has_module
 from kurabe.data.encoding import read_text
+from kurabe.data.local import is_file
 from kurabe.data.noise import NOISE_KINDS
 from kurabe.models.base import Model, ModelSettings
 from kurabe.models.function import FunctionModel, InstanceModel
@@ -41,7 +41,7 @@ _INDENTED_IMPORT = re.compile(r"^[ \t]+(?:import|from) (\w+)", re.MULTILINE)
 
 
 def call_settings(experiment: Experiment) -> CallSettings:
-    given = vars(experiment) | {"prices": experiment.price}
+    given: dict[str, Any] = vars(experiment) | {"prices": experiment.price}
     return CallSettings(**{k: given[k] for k in CallSettings.__struct_fields__ if k in given})
 
 
@@ -181,7 +181,7 @@ def _default_strategies(setup: Setup, models: Sequence[Model], case: Case) -> li
 
 
 def _prompt_file(file: str, by_name: bool) -> Prompt:
-    if re.search(r"[{\n]", file) and not os.path.isfile(file):
+    if re.search(r"[{\n]", file) and not is_file(file):
         raise KurabeError(
             "A prompt that is given as a string names a file. For the text itself, write"
             " kurabe.Prompt(template=...) in Python, or {template: ...} in an experiment file."

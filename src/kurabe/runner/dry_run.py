@@ -117,7 +117,7 @@ async def _arm(evaluator: Evaluator, arm: Arm, sample: Sequence[Case], total: in
 def _leaves(
     strategy: Strategy, model: str | None, fewest: int, most: int
 ) -> Iterator[tuple[Strategy, str | None, tuple[int, int]]]:
-    """Each strategy that asks, with any model of its own, and the fewest and most times that it runs."""
+    """Each strategy that asks, any model of its own, and the fewest and most times it runs."""
     if isinstance(strategy, Using):
         yield from _leaves(strategy.inner, strategy.model, fewest, most)
     elif isinstance(strategy, Vote):

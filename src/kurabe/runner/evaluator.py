@@ -88,7 +88,8 @@ class Evaluator:
     async def score(self, answer: Answer, case: Case, arm: int, repeat: int = 0) -> Record:
         """The record of an answer. One that cannot be scored is an error."""
         outcome, score = answer.outcome, None
-        judge = self.setup.judge and _Judge(self, self.setup.judge, case, repeat, answer.trace)
+        model = self.setup.judge
+        judge = _Judge(self, model, case, repeat, answer.trace) if model else None
         if outcome.status != "error":
             try:
                 context = ScoringContext(judge, output=outcome.output)

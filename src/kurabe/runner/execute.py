@@ -68,20 +68,20 @@ class Execution:
             for model in plan.unverified:
                 if model.identity in known and model.name in session.replayed:
                     session.note(
-                        f"Stored replies of {model.name} were reused. If its code has changed since,"
+                        f"Stored replies of {model.name} were reused. If its code has changed,"
                         " add --fresh; an `identity` in its class would tell kurabe."
                     )
             info.notes = list(dict.fromkeys([*info.notes, *session.notes]))
             for note in info.notes:
                 if note not in said:
                     self._progress.say(note)
-            info.user_code = self._code and self._code.hashes(ending=True)
+            info.user_code = self._code.hashes(ending=True) if self._code else None
             with suppress(StoreError):  # A full disk must not hide the error that it caused.
                 store.save_run(info, self.fingerprint)
         return info
 
     def _save_running(self) -> None:
-        self.info.user_code = self._code and self._code.hashes()
+        self.info.user_code = self._code.hashes() if self._code else None
         self._store.save_run(replace(self.info, state="running"), self.fingerprint)
 
     async def _ask(self, evaluator: Evaluator) -> None:

@@ -106,8 +106,9 @@ class UserCode:
 
 def replies_can_change(setup: Setup) -> bool:
     """Whether a model or a tool is the user's own code, or a person."""
-    worlds = [setup.environments] if setup.environments else []
-    return not all(each.reusable for each in (*setup.models.values(), *worlds))
+    if setup.environments and not setup.environments.reusable:
+        return True
+    return not all(model.reusable for model in setup.models.values())
 
 
 def runs_user_code(plan: Plan) -> bool:
@@ -166,7 +167,7 @@ def model_changes(store: Store, info: RunInfo) -> Iterator[tuple[str, bool]]:
         elif before and (previous := max(before, key=lambda pair: pair[1])[0]) != latest:
             yield (
                 f"{model}: the server now reports the model {latest}, and before this run reported"
-                f" {previous}. To compare like with like, make the earlier runs again with --fresh.",
+                f" {previous}. To compare like with like, repeat earlier runs with --fresh.",
                 False,
             )
 
