@@ -127,9 +127,9 @@ def test_predict_does_not_keep_the_answers_of_edited_code(app):
     library.run("cases.jsonl", model="python:app.py:answer").save("arm.json")
     Path("raises").touch()
     rows = [{"question": f"q{n}"} for n in range(10)]
-    assert [row["answer"] for row in library.predict(rows, using="arm.json")][0] == "a refund"
+    assert next(library.predict(rows, using="arm.json"))["answer"] == "a refund"
     Path("shop_logic.py").write_text(BROKEN_LOGIC)
-    assert [row["answer"] for row in library.predict(rows, using="arm.json")][0] == "no idea"
+    assert next(library.predict(rows, using="arm.json"))["answer"] == "no idea"
 
 
 @pytest.mark.parametrize("file", BREAKS)

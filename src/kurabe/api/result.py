@@ -128,7 +128,7 @@ class Result:
     def _repr_html_(self) -> str:
         from kurabe.report.html import notebook_html
 
-        return notebook_html(self.summary)
+        return notebook_html(self.summary, self.gate)
 
     def __repr__(self) -> str:
         from rich.console import Console
