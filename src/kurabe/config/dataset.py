@@ -174,11 +174,12 @@ def _open(
 def _columns(profile: Profile) -> str:
     """Which columns were used, where there was a choice."""
     unused = list(dict.fromkeys(name for c in profile.sample for name in (*c.extra, *c.withheld)))
-    if not (unused and profile.expected):
+    if not unused:
         return ""
+    expected = f" Expected: {profile.expected}." if profile.expected else ""
     return (
-        f"Input: {', '.join(profile.inputs)}. Expected: {profile.expected}. Not in the built-in"
-        f" prompt: {shorten(', '.join(unused), 100)}; --input chooses."
+        f"Input: {', '.join(profile.inputs)}.{expected} Not in the built-in prompt:"
+        f" {shorten(', '.join(unused), 100)}; --input chooses."
     )
 
 

@@ -72,10 +72,12 @@ def build_renderer(task: Task, prompt: Prompt, sample: Sequence[Case]) -> Render
     """Compile a prompt for the columns that some cases have."""
     if prompt.template is None:
         return Renderer(task, prompt.name, prompt.instruction)
-    inputs = list(dict.fromkeys(key for case in sample for key in case.fields))
-    others = list(dict.fromkeys(key for case in sample for key in case.extra))
-    name = prompt.name or ""
-    return TemplateRenderer(task, name, prompt.template, inputs, others, prompt.instruction)
+    inputs, others, withheld = (
+        list(dict.fromkeys(key for case in sample for key in getattr(case, part)))
+        for part in ("fields", "extra", "withheld")
+    )
+    name, text = prompt.name or "", prompt.template
+    return TemplateRenderer(task, name, text, inputs, others, prompt.instruction, withheld)
 
 
 def build_setup(
