@@ -15,7 +15,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from support.cli import kurabe as command_line
-from support.cli import label_of, truthful, write_jsonl
+from support.cli import label_of, start, truthful, write_jsonl
 from support.server import ScriptedServer, error
 
 import kurabe
@@ -212,14 +212,13 @@ def test_save_keeps_what_can_be_imported(monkeypatch, module):
     file = Path(*module.split(".")).with_suffix(".py")
     file.parent.mkdir(exist_ok=True)
     file.write_text(
-        f"import kurabe\n{inspect.getsource(Twice)}\n"
+        "import kurabe\nclass Twice(kurabe.Strategy, frozen=True):\n"
+        f"{inspect.getsource(Twice.solve)}\n"
         "def answer(prompt): return 'positive' if 'Be kind.' in prompt else 'negative'\n"
     )
     app = __import__(module, fromlist=["answer"])
     prompt = kurabe.Prompt(instruction="Be kind.")
     kurabe.run(ROWS, model=app.answer, strategy=app.Twice(), prompt=prompt).save("arm.json")
-    from support.cli import start
-
     write_jsonl("new.jsonl", [{"text": "So so."}])
     out, err = start("predict", "new.jsonl", "--using", "arm.json").communicate(timeout=60)
     assert json.loads(out)["answer"] == "positive", err
@@ -258,11 +257,11 @@ async def test_arun_shares_the_callers_loop():
     assert loops == {asyncio.get_running_loop()}
 
 
-async def test_a_cancelled_arun_resumes():
+async def test_a_cancelled_arun_is_stored_as_interrupted():
     reached = asyncio.Event()
 
     async def app(text):
-        if text.endswith("#9") and not os.environ.get("KURABE_TEST_GO"):
+        if text.endswith("#9"):
             reached.set()
             await asyncio.Future()
         return right(text)

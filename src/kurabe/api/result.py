@@ -12,7 +12,7 @@ from kurabe.analysis.summary import Summary
 from kurabe.core.errors import KurabeError
 from kurabe.core.files import refuse_to_overwrite
 from kurabe.core.run import RunInfo
-from kurabe.core.text import as_text
+from kurabe.core.text import as_text, inert
 from kurabe.store.store import Store
 from kurabe.tasks.registry import display_of
 
@@ -141,7 +141,8 @@ class Result:
             if self.gate:
                 print_gate(self.gate, console)
             print_summary(self.summary, console)
-        return captured.get()
+        # The command line says these on standard error, as they arise.
+        return captured.get() + "".join(f"\n{inert(note)}" for note in self.summary.notes)
 
 
 def load_result(reference: str, folder: str | PathLike[str] | None) -> Result:

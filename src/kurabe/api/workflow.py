@@ -54,6 +54,7 @@ class Workflow:
         asked = e.baseline or e.min_score is not None or e.junit or e.markdown or e.gate != "broken"
         self._has_gate, self._gated = bool(asked), bool(asked or gated)
         self._held = ExitStack()
+        self._baseline_id: str | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -84,6 +85,7 @@ class Workflow:
 
             self._gate = Gate(e.baseline, e.gate, e.min_score, e.junit, e.markdown)
             self._baseline = load_baseline(store, self._gate)
+            self._baseline_id = self._baseline.name.removeprefix("run ") if self._baseline else None
         store.save_cases(self._plan.dataset.hash, self._plan.dataset)
         if pool_hash := self._plan.info.pool_hash:
             store.save_cases(pool_hash, self._plan.setup.pool.cases)
@@ -97,7 +99,7 @@ class Workflow:
         """Summarise the run, apply its gate, and write its outputs."""
         e, store, info, setup = self._experiment, self._store, self._plan.info, self._plan.setup
         summary = summarise_run(store, info, setup.task, setup.scorer)
-        changes = list(model_changes(store, info))
+        changes = list(model_changes(store, info, self._baseline_id))
         summary.warnings += [*(text for text, _ in changes), *self._judge_unused(summary)]
         summary.warnings += filter(None, [too_easy(store, info)])
         gate: GateResult | None = None
@@ -126,8 +128,8 @@ class Workflow:
         e = self._experiment
         outputs = [output for output in (e.out, e.junit, e.markdown) if output]
         for index, output in enumerate(outputs):
-            refuse_to_overwrite(output, stored_options(e))
             check_writable(Path(output))
+            refuse_to_overwrite(output, stored_options(e))
             others = [*outputs[:index], *([e.baseline] if output != e.out else [])]
             if any(isinstance(other, str) and _same_file(output, other) for other in others):
                 raise KurabeError(f"{output}: two options name this file. Give each its own.")

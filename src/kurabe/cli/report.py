@@ -34,7 +34,7 @@ def command(
     """Write a run as a page, a table or a chart. A folder gets all of them."""
     from kurabe.core.text import inert
     from kurabe.report.files import write_report
-    from kurabe.runner.conclude import stored_summary
+    from kurabe.runner.summary import stored_summary
     from kurabe.store.store import Store
 
     if arms and not baseline:

@@ -98,10 +98,7 @@ class Experiment:
     data: tuple[Source, ...] = ()
 
     task: Any = _data(
-        "NAME",
-        "classify, choice, number, qa, tag, checks or play; else inferred.",
-        also="ask",
-        first=True,
+        "NAME", "classify, choice, number, qa, tag, checks or play; else inferred.", also="ask"
     )
     input: tuple[str, ...] = _data(
         "COL", "The input column.", default=(), shape=shapes.names, also="predict", first=True

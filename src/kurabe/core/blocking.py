@@ -61,6 +61,11 @@ def _runner() -> Iterator[asyncio.Runner]:
     if lock.acquire(blocking=False):
         try:
             yield runner
+        except (KeyboardInterrupt, SystemExit):
+            # These can stop the loop in mid-flight, and its tasks must not wake in the next run.
+            if not _loop_is_running():
+                runner.run(_cancel_others())
+            raise
         finally:
             lock.release()
         return
@@ -78,6 +83,13 @@ def _shared(process: int) -> tuple[asyncio.Runner, threading.Lock]:
     # Not `runner.close`, which starts a thread, and none may start while Python exits.
     atexit.register(lambda: os.getpid() != process or lock.locked() or runner.get_loop().close())
     return runner, lock
+
+
+async def _cancel_others() -> None:
+    others = asyncio.all_tasks() - {asyncio.current_task()}
+    for task in others:
+        task.cancel()
+    await asyncio.gather(*others, return_exceptions=True)
 
 
 def _loop_is_running() -> bool:

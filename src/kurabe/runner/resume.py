@@ -145,29 +145,31 @@ def begin(plan: Plan, store: Store, fingerprint: str, code: UserCode | None) -> 
     return f"Resuming run {earlier.id}."
 
 
-def model_changes(store: Store, info: RunInfo) -> Iterator[tuple[str, bool]]:
+def model_changes(store: Store, info: RunInfo, baseline: str | None) -> Iterator[tuple[str, bool]]:
     """A warning for each server that has reported more than one model under the same name.
 
     With each comes whether this run holds stored replies of a model that has since been replaced.
     """
-    history = list(store.served()) if info.served else []
+    history = store.served() if info.served else {}
     for identity, used in info.served.items():
-        seen = [pair for served in history for pair in served.get(identity, {}).items()]
-        latest = max(seen, key=lambda pair: pair[1])[0]
         model = next((arm.model for arm in info.arms if arm.engine == identity), identity)
-        started = datetime.fromisoformat(info.created).timestamp()
-        before = [pair for pair in seen if 0 < pair[1] < started]
-        if len(used) > 1 or latest not in used:
-            old = ", ".join(name for name in used if name != latest)
+        others = {run: found.get(identity, {}) for run, found in history.items() if run != info.id}
+        seen = [(time, name) for names in others.values() for name, time in names.items()]
+        latest = max([*seen, *((time, name) for name, time in used.items())])[1]
+        if old := [name for name in used if name != latest]:
             yield (
                 f"{model}: the server last reported the model {latest}, but this run holds replies"
-                f" from {old}. If the model was replaced, add --fresh to call it again.",
-                any(not used[name] for name in used.keys() - {latest}),
+                f" from {', '.join(old)}. If the model was replaced, add --fresh to call it again.",
+                not all(used[name] for name in old),
             )
-        elif before and (previous := max(before, key=lambda pair: pair[1])[0]) != latest:
+            continue
+        # Said by the first run to meet the new model, and by any that is compared with the old.
+        if any(name == latest for _, name in seen):
+            seen = [(time, name) for name, time in others.get(baseline or "", {}).items()]
+        if seen and max(seen)[1] != latest:
             yield (
-                f"{model}: the server now reports the model {latest}, and before this run reported"
-                f" {previous}. To compare like with like, repeat earlier runs with --fresh.",
+                f"{model}: the server now reports the model {latest}, where it reported"
+                f" {max(seen)[1]}. To compare like with like, repeat earlier runs with --fresh.",
                 False,
             )
 

@@ -317,10 +317,10 @@ class Store:
         query = "SELECT json_extract(summary, '$.gate') FROM runs WHERE id = ?"
         return self.database.one(query, run_id)[0] or None
 
-    def served(self) -> Iterator[dict[str, dict[str, float]]]:
-        """`RunInfo.served` of every run."""
-        query = "SELECT json_extract(info, '$.served') FROM runs WHERE json_valid(info)"
-        return (msgspec.json.decode(found) for (found,) in self.database.rows(query) if found)
+    def served(self) -> dict[str, dict[str, dict[str, float]]]:
+        """`RunInfo.served` of every run, by its id."""
+        query = "SELECT id, json_extract(info, '$.served') FROM runs WHERE json_valid(info)"
+        return {id_: msgspec.json.decode(found or "{}") for id_, found in self.database.rows(query)}
 
     # Predictions
 
