@@ -34,7 +34,10 @@ class StandIn(Model):
 
     async def complete(self, request):
         scores = tuple(-1.0 - index for index in range(len(request.candidates)))
-        said = "Action: finish[positive]" if "Action:" in str(request.messages) else "positive"
+        # An eval set has a case that abstaining passes, and a gate needs one that could break.
+        asked = str(request.messages)
+        said = "positive" if "positive" in asked else "I don't know."
+        said = "Action: finish[positive]" if "Action:" in asked else said
         return Completion(said, usage=Usage(10, 2), logprobs=scores)
 
 
@@ -55,8 +58,8 @@ def folder(here, monkeypatch):
     write_jsonl("train.jsonl", rows[12:40])
     for name in ("problems", "questions"):
         write_jsonl(f"{name}.jsonl", [{"question": "What is 6 times 7?", "answer": "42"}])
-    for name in ("old", "new"):
-        write_jsonl(f"{name}.jsonl", [{"output": "positive", "completion": "negative"}] * 12)
+    write_jsonl("old.jsonl", [{"output": "positive"}] * 12)
+    write_jsonl("new.jsonl", [{"output": "positive", "completion": "negative"}] * 12)
     write_jsonl("games.jsonl", [{"text": "It is from 1 to 100.", "answer": 37}])
     Path("reviews.csv").write_text("text,label\nGood,positive\nBad,negative\n")
     Path("shop.csv").write_text("comment,stars\nGood,5\nBad,1\n")

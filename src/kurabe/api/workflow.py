@@ -1,5 +1,6 @@
 """Each command's steps from start to finish, which the command line and the API share."""
 
+import time
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -53,7 +54,7 @@ class Workflow:
         self._progress, self._command, self._scoring = progress, command, scoring
         asked = e.baseline or e.min_score is not None or e.junit or e.markdown or e.gate != "broken"
         self._has_gate, self._gated = bool(asked), bool(asked or gated)
-        self._held = ExitStack()
+        self._held, self._started = ExitStack(), time.time()
         self._baseline_id: str | None = None
 
     def __enter__(self) -> Self:
@@ -99,7 +100,7 @@ class Workflow:
         """Summarise the run, apply its gate, and write its outputs."""
         e, store, info, setup = self._experiment, self._store, self._plan.info, self._plan.setup
         summary = summarise_run(store, info, setup.task, setup.scorer)
-        changes = list(model_changes(store, info, self._baseline_id))
+        changes = list(model_changes(store, info, self._started, self._baseline_id))
         summary.warnings += [*(text for text, _ in changes), *self._judge_unused(summary)]
         summary.warnings += filter(None, [too_easy(store, info)])
         gate: GateResult | None = None

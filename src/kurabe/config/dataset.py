@@ -83,6 +83,7 @@ def load_data(experiment: Experiment, *, shows_examples: bool, asks: bool = True
         )
         # A label that only the examples have is a label all the same.
         examples, values = list(pool), values + Counter(pool.profile.values)
+        warnings += [text for text in pool.warnings if text not in warnings]
     task = set_up(chosen, replace(profile, values=dict(values)), experiment)
     data = TaskData(task, profile, source, warnings=warnings)
     if experiment.limit is not None and experiment.limit < profile.count:

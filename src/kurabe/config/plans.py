@@ -186,6 +186,7 @@ def _file_replies(reference: str | Table, experiment: Experiment, data: TaskData
     if not isinstance(data.source, CaseSet):
         raise KurabeError("Episodes are played, so there are no replies to score.")
     replies = read_predictions(reference, data.source, id_column=experiment.pred_id)
+    data.warnings += [text for text in data.source.warnings if text not in data.warnings]
     if isinstance(reference, Table):
         name = reference.name
     else:

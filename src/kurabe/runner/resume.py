@@ -145,10 +145,12 @@ def begin(plan: Plan, store: Store, fingerprint: str, code: UserCode | None) -> 
     return f"Resuming run {earlier.id}."
 
 
-def model_changes(store: Store, info: RunInfo, baseline: str | None) -> Iterator[tuple[str, bool]]:
+def model_changes(
+    store: Store, info: RunInfo, started: float, baseline: str | None
+) -> Iterator[tuple[str, bool]]:
     """A warning for each server that has reported more than one model under the same name.
 
-    With each comes whether this run holds stored replies of a model that has since been replaced.
+    With each comes whether this run holds replies of a replaced model from before it `started`.
     """
     history = store.served() if info.served else {}
     for identity, used in info.served.items():
@@ -160,7 +162,7 @@ def model_changes(store: Store, info: RunInfo, baseline: str | None) -> Iterator
             yield (
                 f"{model}: the server last reported the model {latest}, but this run holds replies"
                 f" from {', '.join(old)}. If the model was replaced, add --fresh to call it again.",
-                not all(used[name] for name in old),
+                any(used[name] < started for name in old),
             )
             continue
         # Said by the first run to meet the new model, and by any that is compared with the old.

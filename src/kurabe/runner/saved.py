@@ -91,13 +91,14 @@ def saved_arm(
         raise KurabeError(f"{result.name} cannot be saved: no expression gives that strategy.")
     pool = Pool(task, list(store.cases(info.pool_hash)) if info.pool_hash else [], info.seed)
     examples = {case.position: case for case in (strategy.examples(pool) if pool.cases else ())}
+    options = msgspec.json.decode(without_keys(as_text(chosen.options)))
     review = None if threshold is None else Review(threshold)
     if not review and (found := result.threshold):
         # With no threshold that can be guaranteed, no answer may pass as safe.
         review = Review(1.01 if found.value is None else found.value, found.source, found.sentence)
     return SavedArm(
         version=1 if chosen.instruction is None else 2,
-        model=chosen.options["models"][0]["name"],
+        model=options["models"][0]["name"],
         strategy=chosen.strategy,
         measured={"run": info.id, "data": info.data, "metrics": result.metrics},
         review=review,
@@ -106,7 +107,7 @@ def saved_arm(
         inputs=tuple(next(store.cases(info.data_hash)).fields),
         prompt={name: text for name, text in info.templates.items() if name == chosen.prompt},
         instruction=UNSET if chosen.instruction is None else chosen.instruction,
-        options=msgspec.json.decode(without_keys(as_text(chosen.options))),
+        options=options,
         engine=chosen.engine,
         fitted=info.fitted.get(index, {}),
         examples=[examples[position] for position in sorted(examples)],
