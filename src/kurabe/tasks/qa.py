@@ -33,6 +33,7 @@ _MEANINGFUL_MARK = re.compile(
     r"|(?<=\d),(?=\d)(?!\d{3})|(?<=[\s(\[,])-(?=\d)"  # 1,2 and the sign in 3, -4
     r"|(?<=[a-z])[+#]|(?<=\b[a-z])-\Z|(?<=\bab)-\Z|[<>]=?(?= ?-?\d)"  # C++, A-, >5
 )
+_MAY_HAVE_MARK = re.compile(r"[-+#./:,<>](?: ?\d|\Z)|[+#=]")
 _DATE = re.compile(r"\b(\d{1,4})[-./](\d\d?)[-./](\d{1,4})\b")
 _SYMBOL = re.compile(r"[-+*/=<>^\\(\[{$&|:√π∞≤≥]|SELECT")
 _LONGEST_SCANNED = 300
@@ -135,15 +136,17 @@ def normalise_answer(text: str) -> str:
     if _symbolic_kind(text):
         return "".join(fold(text).replace("−", "-").split()).strip("$`.")
     text = fold(text).replace("−", "-")
-    marked = _MEANINGFUL_MARK.sub(_escaped, _DATE.sub(r"\1/\2/\3", text))
-    plain = marked.translate(_UNPUNCTUATED)
+    plain = text
+    if _MAY_HAVE_MARK.search(text):  # Few answers do, and the full search is slow.
+        plain = _MEANINGFUL_MARK.sub(_escaped, _DATE.sub(r"\1/\2/\3", text))
+    plain = plain.translate(_UNPUNCTUATED)
     words = _ARTICLES.sub(" ", plain).split() or plain.split() or text.split()
     sign = "-" if _NEGATIVE.match(text) else ""
     return sign + ("" if is_japanese(plain) else " ").join(words)
 
 
 def _escaped(marks: re.Match[str]) -> str:
-    """Full-width forms, which folded text has no others of, and which are not removed."""
+    """The marks in full width, so that removing ASCII punctuation leaves them."""
     return "".join(chr(ord(mark) + 0xFEE0) for mark in marks[0])
 
 
