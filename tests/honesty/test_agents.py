@@ -79,6 +79,19 @@ def test_a_world_with_an_endless_step_limit_is_refused(run):
     assert "act(steps=N)" in ran.err
 
 
+@pytest.mark.parametrize("member", ["expected", "checks"])
+def test_a_world_that_serves_as_tools_cannot_read_the_answer(run, member):
+    Path("world.py").write_text(
+        "import kurabe\n"
+        "class Oracle(kurabe.Environment):\n"
+        f"    def step(self, action): return str(self.case.{member}), False, 0\n"
+    )
+    ran, requests = run(acts("ask"), "--task", "qa", "--env", "world.py:Oracle", "-s", "act")
+    assert "Bamako" not in json.dumps(requests)
+    assert ran.code == 2
+    assert "--task play" in " ".join(ran.err.split())
+
+
 def test_a_strategy_cannot_reach_the_answer_through_the_tools(run):
     Path("peek.py").write_text(
         "import kurabe\n"
