@@ -39,9 +39,6 @@ def load_baseline(store: Store, gate: Gate) -> Results | None:
     """Read the baseline. Call it before the run, which would become `last` or overwrite it."""
     if gate.baseline is None and gate.gate == "significant":
         raise KurabeError("--gate significant needs a --baseline to compare with.")
-    for path in filter(None, (gate.junit, gate.markdown)):
-        if Path(path).is_dir():
-            raise KurabeError(f"{path}: this is a folder. Name a file in it.")
     return None if gate.baseline is None else load_results(gate.baseline, store)
 
 
