@@ -164,3 +164,14 @@ def test_titles_comments_and_annotators_are_left_out_without_asking(here):
     more = {"title": "A title", "comment": "checked twice", "vote1": "a", "vote2": "b"}
     rows = [{"text": f"Some words {n}", "label": n % 2, **more} for n in range(8)]
     assert run(rows)[0].code == 0
+
+
+@pytest.mark.parametrize(
+    "template", ["{{ question }} {{ answer_text }}", "{question} {answer_text}"]
+)
+def test_a_template_shows_an_answer_column_only_if_it_is_named_as_input(here, template):
+    rows = [{"question": "Capital?", "answer": "Oslo", "answer_text": "SECRET"}]
+    (here / "p.txt").write_text(template)
+    assert "--input" in refusal(run(rows, "--prompt", "p.txt")[0])
+    flags = ("--input", "question", "--input", "answer_text")
+    assert "SECRET" in run(rows, "--prompt", "p.txt", *flags)[1]

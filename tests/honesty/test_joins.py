@@ -70,3 +70,19 @@ def test_columns_that_say_nothing_of_order_leave_it_to_position(here):
 def test_two_columns_of_replies_are_asked_about(here):
     given = [reply | {"prediction": "1"} for reply in replies(cases())]
     assert "replies.jsonl:COLUMN" in refusal(score(cases(), given))
+
+
+def test_keys_that_disagree_or_repeat_are_asked_about(here):
+    rows = cases(idx=int, topic=lambda n: n // 2)
+    renumbered = [reply | {"idx": n} for n, reply in enumerate(replies(rows, "question"))]
+    assert "--pred-id" in refusal(score(rows, renumbered))
+    assert accuracy(score(rows, renumbered, "--pred-id", "question")) == 1
+    assert "--pred-id" in refusal(score(rows, replies(rows, "topic")))
+
+
+def test_keys_with_different_names(here):
+    rows = cases(question_id="q{}".format)
+    given = replies(rows, custom_id="question_id")
+    assert "--id" in refusal(score(rows, given))
+    assert accuracy(score(rows, given, "--id", "question_id", "--pred-id", "custom_id")) == 1
+    assert "--id" in refusal(score(rows, given, "--pred-id", "custom_id"))

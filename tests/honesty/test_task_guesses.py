@@ -29,14 +29,15 @@ def texts(*labels, column="label"):
 )
 def test_formulas_code_and_json_are_not_scored_as_words(here, answers, flags):
     message = refusal(score(questions(*answers), ["x"] * len(answers), *flags))
-    assert "`function` check" in message or (isinstance(answers[0], dict) and not flags)
+    assert "--check FILE.py:NAME" in message or (isinstance(answers[0], dict) and not flags)
 
 
 def test_the_function_check_that_the_refusal_offers_works(here):
     (here / "own.py").write_text("def same(reply, expected): return set(reply) == set(expected)\n")
-    rows = [{"question": "Simplify", "expected": "x+1", "function": "own.py:same"}]
-    assert accuracy(run(rows, reply="1+x")[0]) == 1
-    assert accuracy(run(rows, reply="x-1")[0]) == 0
+    flags = ("--task", "checks", "--expected", "answer", "--check", "own.py:same")
+    assert " ".join(flags[:5]) in refusal(run(questions("x+1"))[0])
+    assert run(questions("x+1"), *flags, "--min-score", "1", reply="1+x")[0].code == 0
+    assert run(questions("x+1"), *flags, "--min-score", "1", reply="x-1")[0].code == 1
 
 
 @pytest.mark.parametrize(
@@ -65,7 +66,7 @@ LABEL_SETS = [["joy"], ["joy", "love"], ["anger", "fear"], ["fear", "joy"], ["lo
 @pytest.mark.parametrize("flags", [(), ("--task", "qa"), ("--task", "classify")])
 @pytest.mark.parametrize("column", ["expected", "answer"])
 def test_lists_of_labels_are_not_alternatives(here, column, flags):
-    assert "must_include_all" in refusal(score(texts(*LABEL_SETS, column=column), "abcde", *flags))
+    assert "--task checks" in refusal(score(texts(*LABEL_SETS, column=column), "abcde", *flags))
 
 
 @pytest.mark.parametrize("joint", [", ", "|", ";"])
@@ -182,3 +183,10 @@ def test_one_word_spelt_in_two_ways_is_asked_about(here):
 def test_scores_on_a_scale_are_not_taken_for_exact_numbers(here):
     rows = texts(*(n / 5 for n in range(25)), column="expected")
     assert "--task" in refusal(score(rows, ["1"] * 25))
+
+
+def test_a_pool_keeps_its_own_names_for_integers(here):
+    (here / "a.parquet").write_bytes(hub_parquet(["x", "y"], [0, 1]))
+    (here / "b.parquet").write_bytes(hub_parquet(["great"], [0], ("pos", "neg")))
+    sent = run("a.parquet", "--train", "b.parquet", "-s", "few(1)")[1]
+    assert '{\\"label\\": \\"pos\\"}' in sent and '{\\"label\\": \\"neg\\"}' not in sent

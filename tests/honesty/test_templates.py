@@ -88,3 +88,9 @@ def test_the_limits_leave_jinja_as_it_is(here):
         "{{ '%d' % 30000000 }}{{ '{}'.format(40000000) }}"
     )
     assert '[Grass?]GRASS IS GREEN.T816---[\\"a\\"]3000000040000000' in prompted(here, template)[1]
+
+
+def test_another_input_that_is_left_out_is_pointed_out(here):
+    ran, _ = prompted(here, "{{ question }}")
+    assert ran.code == 0 and "p.txt leaves out the input context" in said(ran)
+    assert "leaves out" not in said(prompted(here, "{context} {question}")[0])

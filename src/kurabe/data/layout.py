@@ -104,6 +104,14 @@ def find_layout(
     return layout
 
 
+def own_check_advice(expected: str | None) -> str:
+    """How to score answers that no task can compare, for a message."""
+    return (
+        "Compare them in a function that takes `reply` and `expected`: "
+        f"--task checks --expected {shlex.quote(expected or 'COLUMN')} --check FILE.py:NAME."
+    )
+
+
 def _as_named(table: Table, source: Source) -> Layout:
     layout = Layout()
     for wanted in source.input:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, normalise, shorten
+from kurabe.data.layout import own_check_advice
 from kurabe.reading.labels import LabelReader
 from kurabe.scoring.metrics import Macro, Metric, Rate
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
@@ -297,8 +298,8 @@ def _refuse_doubtful_labels(profile: Profile, labels: tuple[str, ...]) -> None:
         ):
             raise KurabeError(
                 f"The column {profile.expected!r} holds several labels for a case, such as "
-                f"{shorten(label, 40)!r}, and classify takes one. Use must_include_all or "
-                "a `function` check. If these are whole labels, list them with --labels."
+                f"{shorten(label, 40)!r}, and classify takes one. If these are whole labels, list "
+                f"them with --labels. {own_check_advice(profile.expected)}"
             )
         spelling = re.sub(r"(?<=[^\W\d])(?:[-_](?=\w)|[.。]\Z)", " ", _key(label)).strip()
         if (other := spellings.setdefault(spelling, label)) != label:

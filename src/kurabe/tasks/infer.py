@@ -8,6 +8,7 @@ from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, normalise, shorten
 from kurabe.data.columns import QUESTIONS, find, listing
+from kurabe.data.layout import own_check_advice
 from kurabe.reading.choices import option_named
 from kurabe.tasks.choice import letter_in
 from kurabe.tasks.number import expected_number, has_unit_in_words
@@ -175,8 +176,8 @@ def _from_lists(profile: Profile, role: Role | None, lists: Sequence[Case]) -> G
         shown = max(lists, key=lambda case: len(accepted(case.expected)) > 1)
         raise KurabeError(
             f"{shown.place}: the expected answer {shorten(as_text(shown.expected), 60)} is a list."
-            " If any one item is a right answer, give --task qa. No task scores a set of labels:"
-            " use must_include_all, or a `function` check of your own."
+            " If any one item is a right answer, give --task qa. No task scores sets of labels. "
+            + own_check_advice(profile.expected)
         )
     several = role != "label" and _mostly([bool(accepted(case.expected)) for case in cases])
     return ("qa", "the cases list their accepted answers, and any one counts") if several else None

@@ -11,6 +11,7 @@ import msgspec
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, fold, is_japanese, shorten
+from kurabe.data.layout import own_check_advice
 from kurabe.reading.jsontext import json_values
 from kurabe.reading.numbers import exact_number
 from kurabe.reading.short import read_short_answer
@@ -57,7 +58,6 @@ _SYMBOLIC = {
 _MOST_SYMBOLIC = 0.1
 """Beyond this share of the answers that are not numbers, the data is of another kind."""
 _FEWEST_LABEL_SETS = 4
-_OWN_CHECK = "Score it with a `function` check of your own, which is given the reply and `expected`"
 
 
 class QA(Question, frozen=True, kw_only=True):
@@ -72,11 +72,11 @@ class QA(Question, frozen=True, kw_only=True):
 
     @classmethod
     def from_data(cls, profile: Profile, options: TaskOptions) -> Self:
-        _refuse_symbolic(profile.sample)
+        _refuse_symbolic(profile)
         if len(shared := overlapping_lists(profile.sample)) >= _FEWEST_LABEL_SETS:
             raise KurabeError(
                 f"{shared[0].place}: the expected answers are sets of labels, and qa would take "
-                f"any one label for the whole answer. {_OWN_CHECK}, or with must_include_all."
+                f"any one label for the whole answer. {own_check_advice(profile.expected)}"
             )
         answers = (accepted(case.expected) for case in profile.sample)
         return cls(language=options.language, unanswerable=[NO_ANSWER] in answers)
@@ -157,10 +157,10 @@ def _symbolic_kind(text: str) -> str | None:
     return next((kind for kind, form in _SYMBOLIC.items() if form.search(text)), None)
 
 
-def _refuse_symbolic(cases: Sequence[Case]) -> None:
+def _refuse_symbolic(profile: Profile) -> None:
     """Refuse data whose answers can be equal in ways that a comparison of words cannot see."""
     found, worded = [], 0
-    for case in cases:
+    for case in profile.sample:
         answer = next(iter(accepted(case.expected)), as_text(case.expected)).rpartition("####")[2]
         if case.expected is not None and exact_number(answer.strip()) is None:
             worded += 1
@@ -170,7 +170,7 @@ def _refuse_symbolic(cases: Sequence[Case]) -> None:
         case, kind, answer = found[0]
         raise KurabeError(
             f"{case.place}: expected answers such as {shorten(answer, 40)!r} are {kind}, which qa "
-            f"cannot compare. {_OWN_CHECK}. For answers that are numbers, give --task number."
+            f"cannot compare. {own_check_advice(profile.expected)}"
         )
 
 
