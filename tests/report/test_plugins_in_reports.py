@@ -2,8 +2,10 @@ import csv
 import io
 import re
 
+import pytest
 from msgspec.structs import replace
 from rich.console import Console
+from support.cli import kurabe, write_jsonl
 from support.runs import record, summary_of, task_with
 
 from kurabe.core.record import Spend
@@ -13,6 +15,39 @@ from kurabe.report.html import notebook_html
 from kurabe.report.terminal.summary import print_summary
 from kurabe.report.text import table_text
 from kurabe.scoring.metrics import Mean
+from kurabe.tasks.registry import TASKS
+
+PLUGIN = """
+from typing import ClassVar
+
+import kurabe
+from kurabe.core.table import ReportRow, ReportTable, RowName
+from kurabe.tasks.display import Display
+
+
+class Lengths(Display, frozen=True):
+    def sections(self, info, records):
+        return {"letters": sum(len(record.answer) for record in records)}
+
+    def tables(self, sections, arms):
+        count = sections["letters"]
+        row = ReportRow([RowName(arms[0], 0)], [str(count)], {"letters": count})
+        return {"lengths": ReportTable("Answer lengths", "arm", ["letters"], [row])}
+
+    def answer_text(self, answer):
+        return f"<<{answer}>>"
+
+
+class Echo(kurabe.Task, frozen=True):
+    name: ClassVar[str] = "echo"
+    display: ClassVar[Display] = Lengths()
+
+    def instruction(self):
+        return "Repeat the text."
+
+    def read(self, reply):
+        return kurabe.Reading(reply.text)
+"""
 
 
 def measured_by(*names):
@@ -56,3 +91,34 @@ def test_a_notebook_gets_a_chart_and_styles_that_reach_nothing_else():
     for rule in rules:
         selectors = re.sub(r"\(.*?\)", "", rule.partition("{")[0]).split(",")
         assert all(each.strip().startswith(".kurabe-result ") for each in selectors)
+
+
+@pytest.fixture
+def echoed(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(TASKS, "_added", {})
+    (tmp_path / "echo.py").write_text(PLUGIN)
+    write_jsonl("cases.jsonl", [{"text": word, "answer": word} for word in ("one", "three")])
+    write_jsonl("replies.jsonl", [{"output": "one"}, {"output": "four"}])
+    options = ("--pred", "replies.jsonl", "--plugin", "echo.py", "--task", "echo")
+    return kurabe("score", "cases.jsonl", *options)
+
+
+def test_a_plugins_display_adds_a_section_and_a_table(echoed, tmp_path):
+    assert re.search(r"Answer lengths\s+arm\s+letters\s+0 recorded\s+7", echoed.out), echoed.err
+    assert kurabe("show", "--json").json["sections"] == {"letters": 7}
+    assert "expected <<three>>; got <<four>>" in kurabe("show").out
+    assert kurabe("report", "-o", "out/").code == 0
+    assert (tmp_path / "out/lengths.csv").read_text("utf-8-sig").split() == ["letters", "7"]
+    assert "<h2>Answer lengths</h2>" in (tmp_path / "out/report.html").read_text("utf-8")
+
+
+def test_the_grid_does_not_call_a_score_f1_once_a_check_has_a_say(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "strict.py").write_text("def never(reply):\n    return False\n")
+    write_jsonl("cases.jsonl", [{"text": "猫だ", "label": "猫_NOUN|だ_AUX"}])
+    write_jsonl("replies.jsonl", [{"output": "猫_NOUN|だ_AUX"}])
+    for checks, cell in (((), "F1 100.0%"), (("--check", "strict.py:never"), "score 0.0%")):
+        kurabe("score", "cases.jsonl", "--pred", "replies.jsonl", "--task", "tag", *checks)
+        kurabe("report")
+        assert f'"{cell}"' in (tmp_path / "report.html").read_text("utf-8")

@@ -271,10 +271,3 @@ def _interval(score: Estimate | None) -> Interval | None:
 
 def _change(pair: Comparison) -> Interval | None:
     return None if pair.difference is None else Interval(pair.difference, pair.low, pair.high)
-
-
-def table(summary: Summary, format: str) -> str:
-    """The former name of `text.table_text`."""
-    from kurabe.report.text import table_text
-
-    return table_text(summary, format)

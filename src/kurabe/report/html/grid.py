@@ -23,6 +23,7 @@ from kurabe.report.case import State, case_sheet, state_of, view_case
 from kurabe.report.formatting import brief, shown
 from kurabe.report.html.rendering import json_text
 from kurabe.report.tables import matrices_of
+from kurabe.scoring.metrics import MEAN_SCORE
 from kurabe.store import browse
 from kurabe.store.store import Store
 from kurabe.tasks.registry import display_of
@@ -60,6 +61,8 @@ class Grid:
     def __init__(self, summary: Summary) -> None:
         self._arms = len(summary.arms)
         self._display = display_of(summary.task)
+        # With checks added, a case's score is no longer the task's own.
+        self._grade = "score" if MEAN_SCORE.name in summary.metric_names else self._display.grade
         self._labels = {matrix.name.arm: set(matrix.labels) for matrix in matrices_of(summary)}
 
     def row(self, case: Case, records: Sequence[Record]) -> GridRow:
@@ -102,7 +105,7 @@ class Grid:
         if worst.status != "answered":
             text: str = worst.status
         elif self._display.grade and worst.score is not None:
-            text = f"{self._display.grade} {percent(worst.score)}"
+            text = f"{self._grade} {percent(worst.score)}"
         else:
             text = brief(self._display.answer_text(worst.answer), _ANSWER_CHARS)
         if len(attempts) == 1:
