@@ -100,6 +100,7 @@ def test_a_killed_workers_calls_run_elsewhere(cluster):
     assert process.returncode == 0, err
     assert read_jsonl("r.jsonl") == expected
     assert json.loads(out)["spent"]["calls"] == 400
+    assert logged("calls").count(workers[1].pid) > 200
 
 
 def test_budgets_races_and_resume_hold(cluster):

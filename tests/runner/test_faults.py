@@ -8,7 +8,6 @@ import sqlite3
 import threading
 import time
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 
 import pytest
@@ -100,6 +99,7 @@ def test_one_failed_sample_is_an_error_and_its_siblings_are_kept(server):
     assert kurabe(*flags).json["arms"][0]["counts"]["error"] == 1
     server.script = erratic
     assert kurabe(*flags).json["spent"]["calls"] == 1
+    assert len(server.requests) == 6
 
 
 def test_twenty_kills_repeat_only_the_calls_in_flight(server):
@@ -136,7 +136,9 @@ def test_ctrl_c_stops_cleanly_and_the_run_resumes(server):
     assert kurabe("runs", "--json").json[0]["state"] == "interrupted"
     assert kurabe("show", "last").code == 0
     server.script = erratic
-    assert kurabe(*command(server, "-s", "zero", "--json")).json["spent"]["calls"] == 34
+    server.received.clear()
+    assert kurabe(*command(server, "-s", "zero")).code == 0
+    assert len(server.requests) == 34
 
 
 def test_two_runs_share_a_store(server):
@@ -159,11 +161,9 @@ def test_a_full_disk_is_a_clear_error_and_damages_nothing(server):
     assert "Traceback" not in err
     with sqlite3.connect(".kurabe/store.sqlite") as database:
         assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-    assert (
-        0
-        < kurabe(*command(server, *ARMS, "--out", "r.jsonl", "--json")).json["spent"]["calls"]
-        < 200
-    )
+    server.received.clear()
+    assert kurabe(*command(server, *ARMS, "--out", "r.jsonl")).code == 0
+    assert 0 < len(server.requests) < 200
     assert read_jsonl("r.jsonl") == expected
 
 
@@ -231,8 +231,9 @@ def test_retry_after_and_rpm_hold_calls_back(server):
     server.script = script
     assert kurabe(*command(server, "-s", "zero", "-n", 3, "--concurrency", 1)).code == 0
     assert times[1] - times[0] >= 1
-    kurabe(*command(server, "-s", "cot", "-n", 6, "--rpm", 600))
-    assert sum(b - a for a, b in pairwise(times[4:])) >= 0.4
+    before = time.monotonic()  # Load can only make the last call later, so this cannot flake.
+    kurabe(*command(server, "-s", "cot", "-n", 6, "--rpm", 300))
+    assert times[-1] - before >= 1
 
 
 def test_concurrency_backs_off_to_what_the_service_allows(server):
@@ -251,7 +252,8 @@ def test_a_failed_calibration_is_made_again(server):
     server.script = lambda body: Status(500) if len(server.received) <= 30 else biased(body)
     assert kurabe(*command(server, *arm)).code == 3
     assert "Finish it first" in kurabe("save", "last", "-o", "arm.json").err
-    assert kurabe(*command(server, *arm, "--json")).json["spent"]["calls"] == 0
+    server.received.clear()
+    assert (kurabe(*command(server, *arm)).code, server.requests) == (0, [])
     assert read_jsonl("r.jsonl") == expected
 
 
@@ -269,7 +271,9 @@ def test_max_cost_holds_for_a_dear_model_beside_a_cheap_one(server):
     server.script = lambda body: Slow(0.005, chat(truthful(body), usage=(10_000, 0)))
     prices = ("--price", "openai:x=0.01,0", "--price", "openai:y=1,0", "--max-cost", 0.05)
     ran = kurabe(*command(server, "-m", "openai:y", "-s", "zero", *prices, "--json"))
-    assert 0.03 < ran.json["spent"]["dollars"] <= 0.05
+    billed = sum({"x": 0.0001, "y": 0.01}[body["model"]] for body in server.requests)
+    assert 0.03 < billed <= 0.05
+    assert ran.json["spent"]["dollars"] == pytest.approx(billed)
 
 
 def test_every_request_of_a_call_counts_against_max_calls(server):

@@ -58,7 +58,8 @@ def test_equal_arms_stop_within_the_margin(server):
 
 def test_a_killed_race_is_still_analysed_as_one_and_resumes(server):
     race(server, "--store", "calm", "--out", "calm.jsonl")
-    reached, goal = threading.Event(), len(server.received) + 60
+    server.received.clear()
+    reached, goal = threading.Event(), 60
     server.script = lambda body: (
         reached.set() or Hang() if len(server.received) > goal else script(body)
     )
@@ -68,12 +69,16 @@ def test_a_killed_race_is_still_analysed_as_one_and_resumes(server):
     process.communicate()
     assert kurabe("show", "last", "--json").json["anytime_valid"]
     server.script = script
+    early = server.requests[:20]
+    server.received.clear()
     assert race(server, "--out", "resumed.jsonl").code == 0
+    assert not any(body in early for body in server.requests)
     assert read_jsonl("resumed.jsonl") == read_jsonl("calm.jsonl")
 
 
 def test_a_finished_race_replays_for_nothing(server):
     first = race(server, "--concurrency", 4).json
+    server.received.clear()
     second = race(server, "--concurrency", 64).json
     assert second["arms"] == first["arms"]
-    assert second["spent"]["calls"] == 0
+    assert (second["spent"]["calls"], server.requests) == (0, [])
