@@ -138,3 +138,13 @@ def test_draws_of_examples_show_a_lucky_win(rival, said):
     (spread,) = summary_of(scored(*columns), ["few(5)", "few(5, draw=2)", "zero"]).draws
     assert (spread.name, spread.lowest, spread.highest) == ("few(5)", 0.6, 0.9)
     assert said in spread.sentence
+
+
+def test_an_arms_structure_comes_from_its_tree_and_not_its_name():
+    def arm(name, k):
+        return ArmInfo("m", name, tree={"name": "few", "arguments": {"k": k}})
+
+    (curve,) = summary_of(scored([1], [1]), [arm("short", 1), arm("long", 8)]).learning_curves
+    assert [point.size for point in curve.points] == [1, 8]
+    own = [ArmInfo("m", f"few({n})", tree={"name": "own", "arguments": {"n": n}}) for n in (1, 2)]
+    assert not summary_of(scored([1], [1]), own).learning_curves

@@ -77,3 +77,8 @@ def test_no_arm_is_recommended_when_all_score_nothing():
 def test_one_case_decides_nothing(scores):
     summary = summary_of(scored(*scores))
     assert summary.winner is None and not summary.recommendation.decided
+
+
+def test_a_format_rate_is_not_counted_over_failures_alone():
+    records = [record(0, 0, 1), record(1, 0, 0, status="unreadable", formatted=False)]
+    assert "format_rate" not in summary_of(records).arms[0].metrics

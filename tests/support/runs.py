@@ -1,9 +1,14 @@
 """Made-up runs, for tests of the analysis and of what shows it."""
 
+from msgspec.structs import replace
+
 from kurabe.analysis.summarise import summarise
+from kurabe.core.errors import KurabeError
 from kurabe.core.record import Record
 from kurabe.core.run import ArmInfo, RunInfo
+from kurabe.runner.arms import strategy_tree
 from kurabe.scoring.metrics import Macro, Rate
+from kurabe.strategies.expression import parse_strategies
 from kurabe.tasks.base import Task
 
 
@@ -58,6 +63,14 @@ def labelled(arm, expected, answers, **fields):
     ]
 
 
+def with_tree(arm):
+    """An arm with its strategy's structure, unless that is only a made-up name."""
+    try:
+        return replace(arm, tree=arm.tree or strategy_tree(*parse_strategies(arm.strategy)))
+    except KurabeError:
+        return arm
+
+
 def summary_of(records, arms=None, task=PLAIN, baseline=None, metrics=None, **info):
     """Summarise records. An arm is an `ArmInfo` or just its strategy."""
     arms = arms or "ABCDEFGH"[: max(each.arm for each in records) + 1]
@@ -67,7 +80,7 @@ def summary_of(records, arms=None, task=PLAIN, baseline=None, metrics=None, **in
         created="2026-01-01T00:00:00Z",
         task=task.name,
         task_settings={},
-        arms=[ArmInfo("openai:m", arm) if isinstance(arm, str) else arm for arm in arms],
+        arms=[with_tree(ArmInfo("openai:m", arm) if isinstance(arm, str) else arm) for arm in arms],
         data=["cases.jsonl"],
         data_hash="",
         **info,

@@ -9,10 +9,11 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion
 from kurabe.data.cases import CHECK_KEYS
 from kurabe.reading import matching
-from kurabe.scoring.base import ScoringError
+from kurabe.scoring.base import ScoringContext, ScoringError
 from kurabe.tasks.base import Reply, Style
 from kurabe.tasks.checks import Checks
 from kurabe.tasks.prompt import Renderer
+from kurabe.tasks.scorer import build_scorer
 
 LINES = (Path(__file__).parents[1] / "cases/checks.jsonl").read_text("utf-8").splitlines()
 ROWS = [json.loads(line) for line in LINES]
@@ -27,6 +28,10 @@ def case(fields=None, tags=None, **checks):
 
 def failures(reply, **checks):
     return TASK.score(reply, case(**checks)).detail.get("failures", [])
+
+
+async def scored(reply, case, judge):
+    return await build_scorer(TASK)(reply, case, ScoringContext(judge))
 
 
 def judge_saying(text, seen=None):
@@ -221,6 +226,16 @@ def test_json_schema():
     assert "not valid JSON" in failures("Sure! {'size': 'M'}", json_schema=schema)[0]
 
 
+def test_pattern_properties_keep_their_meaning_and_their_wording():
+    schema = {"patternProperties": {"^x_": {"type": "integer"}, "^y": {}}}
+    closed = schema | {"additionalProperties": False}
+    assert failures('{"x_a": 1, "y.": "s"}', json_schema=closed) == []
+    wrong, extra = failures('{"x_a": "1", "x": 1}', json_schema=closed)
+    assert "$.x_a" in wrong and "'x' does not match any of the regexes: '^x_', '^y'" in extra
+    nested = {"allOf": [schema], "unevaluatedProperties": False}
+    assert "'z' was unexpected" in failures('{"x_a": 1, "z": 1}', json_schema=nested)[0]
+
+
 def test_a_runaway_pattern_is_an_error_not_a_pass(monkeypatch):
     monkeypatch.setattr(matching, "PATTERN_SECONDS", 0.02)
     with pytest.raises(ScoringError, match="regular expression"):
@@ -243,9 +258,7 @@ async def test_own_functions(tmp_path):
 
     async def review(reply, *names):
         references = [f"{tmp_path}/own.py:{name}" for name in names]
-        return await TASK.review(
-            reply, case({"doc": "It is 2 m", "q": "?"}, function=references), None
-        )
+        return await scored(reply, case({"doc": "It is 2 m", "q": "?"}, function=references), None)
 
     assert (await review("2 m", "quotes", "short", "asserts")).value == 1
     score = await review("Three whole metres", "quotes", "short", "asserts")
@@ -269,7 +282,7 @@ async def test_own_functions(tmp_path):
 )
 async def test_a_rubric_is_judged(verdict, value):
     seen = []
-    score = await TASK.review('Go "away".', case(rubric="Polite"), judge_saying(verdict, seen))
+    score = await scored('Go "away".', case(rubric="Polite"), judge_saying(verdict, seen))
     assert score.value == value
     assert value or score.detail["failures"] == ['misses the rubric "Polite": Rude.']
     assert json.loads(seen[0].messages[-1].content)["reply"] == 'Go "away".'
@@ -280,4 +293,4 @@ async def test_a_rubric_is_judged(verdict, value):
 )
 async def test_an_unreadable_verdict_is_an_error(verdict):
     with pytest.raises(ScoringError, match="verdict"):
-        await TASK.review("Hello.", case(rubric="Polite"), judge_saying(verdict))
+        await scored("Hello.", case(rubric="Polite"), judge_saying(verdict))

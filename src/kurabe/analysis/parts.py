@@ -1,21 +1,21 @@
 """What the stored parts of votes and fallbacks show, with no new calls."""
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import lru_cache
 from itertools import accumulate
+from typing import Any
 
 from kurabe.analysis.inference import Inference
 from kurabe.analysis.summary import CurvePoint, PartUse, VoteCurve
 from kurabe.core.record import Part
-from kurabe.tasks.base import Task
-
-_STOPS = re.compile(r"stop=(?:decided|confident)[^()]*\)+$")
+from kurabe.core.run import ArmInfo
+from kurabe.tasks.format import Format
 
 
 class _Vote:
     def __init__(self) -> None:
+        self.stops_early = False
         self.weight = self.samples = 0.0
         self.gains: list[float] = []
         """How much each further sample changed the total score."""
@@ -30,26 +30,16 @@ class _Stage:
 class PartTally:
     """One arm's votes and fallbacks, however deep. Weights add up to at most 1 for a case."""
 
-    def __init__(self, strategy: str, task: Task) -> None:
-        self._strategy = strategy
+    def __init__(self, arm: ArmInfo, task: Format) -> None:
+        self._arm = arm
         self._task = task
         self._text_key = lru_cache(1024)(task.key)
         self._votes: dict[str, _Vote] = defaultdict(_Vote)
         self._fallbacks: dict[str, list[_Stage]] = defaultdict(list)
 
-    def add(self, parts: Sequence[Part], weight: float, strategy: str | None = None) -> None:
+    def add(self, parts: Sequence[Part], weight: float) -> None:
         """Count the parts of one attempt."""
-        strategy = strategy or self._strategy
-        if any(part.score is None and part.status == "answered" for part in parts):
-            return  # Missing data, like an error.
-        if strategy.startswith("vote("):
-            self._add_vote(self._votes[strategy], parts, weight)
-            weight /= len(parts)
-        elif strategy.startswith("fallback("):
-            self._add_fallback(self._fallbacks[strategy], parts, weight)
-        for part in parts:
-            if part.parts and part.strategy:
-                self.add(part.parts, weight, part.strategy)
+        self._add(parts, weight, self._arm.tree, self._arm.strategy)
 
     def vote_curves(self, arm: int, inference: Inference) -> list[VoteCurve]:
         """The score against the number of samples, for each vote."""
@@ -59,7 +49,7 @@ class PartTally:
             VoteCurve(
                 strategy,
                 vote.samples / vote.weight,
-                bool(_STOPS.search(strategy)),
+                vote.stops_early,
                 [
                     CurvePoint(size, inference.rate(total, vote.weight), arm)
                     for size, total in enumerate(accumulate(vote.gains), 1)
@@ -83,6 +73,22 @@ class PartTally:
             for fallback, stages in self._fallbacks.items()
             for index, stage in enumerate(stages)
         ]
+
+    def _add(self, parts: Sequence[Part], weight: float, tree: dict[str, Any], label: str) -> None:
+        if not tree or any(part.score is None and part.status == "answered" for part in parts):
+            return  # Missing data, like an error.
+        arguments = tree["arguments"]
+        if tree["name"] == "vote":
+            self._votes[label].stops_early = arguments.get("stop", "never") != "never"
+            self._add_vote(self._votes[label], parts, weight)
+            weight /= len(parts)
+        elif tree["name"] == "fallback":
+            self._add_fallback(self._fallbacks[label], parts, weight)
+        # The parts are runs of a strategy's one inner strategy, or of each of several in order.
+        inner = [value for value in arguments.values() if isinstance(value, dict)]
+        for part, own in zip(parts, inner * len(parts) if len(inner) == 1 else inner, strict=False):
+            if part.parts:
+                self._add(part.parts, weight, own, part.strategy)
 
     def _add_vote(self, vote: _Vote, samples: Sequence[Part], weight: float) -> None:
         vote.weight += weight

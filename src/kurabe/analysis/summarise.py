@@ -78,9 +78,10 @@ def summarise(
     if baseline and len(no_model.scores(metrics[0]).positions):
         summary.baseline = BaselineSummary(baseline[0], estimates(no_model, metrics, inference))
         _compare_with_baseline(summary, no_model.scores(metrics[0]), scores, inference)
-    _conclude(summary, Ranking(summary, scores, tallies, inference))
+    _conclude(summary, info, Ranking(summary, scores, tallies, inference))
     summary.warnings = [*warnings(summary, info), *common.tags.warnings()]
-    if type(task).review is not Task.review and any(arm.votes or arm.parts for arm in arms):
+    reviews = task.column_kinds.checks or type(task).review is not Task.review
+    if reviews and any(arm.votes or arm.parts for arm in arms):
         summary.warnings.append("The parts of votes and fallbacks are scored on text checks alone.")
     return summary
 
@@ -129,7 +130,7 @@ def _compare_with_baseline(
             summary.arms[pair.b].against_baseline = structs.replace(pair, kind="baseline")
 
 
-def _conclude(summary: Summary, ranking: Ranking) -> None:
+def _conclude(summary: Summary, info: RunInfo, ranking: Ranking) -> None:
     summary.leader, summary.winner = ranking.leader, ranking.winner
     summary.verdict = ranking.verdict()
     summary.frontier = ranking.frontier()
@@ -137,5 +138,5 @@ def _conclude(summary: Summary, ranking: Ranking) -> None:
         summary.cost_unit = "dollars" if ranking.priced else "seconds"
     summary.recommendation = ranking.recommend()
     summary.race_notes = list(race_notes(summary))
-    summary.learning_curves = learning_curves(summary.arms, summary.metric)
-    summary.draws = draw_spreads(summary.arms, summary.metric, summary.leader)
+    summary.learning_curves = learning_curves(info.arms, summary.arms, summary.metric)
+    summary.draws = draw_spreads(info.arms, summary.arms, summary.metric, summary.leader)

@@ -2,50 +2,57 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import Any
 
 from kurabe.analysis.summary import ArmSummary, CurvePoint, DrawSpread, LearningCurve
 from kurabe.analysis.wording import percent
+from kurabe.core.run import ArmInfo
 
-_SIZE = re.compile(r"(\bfew\((?:k=)?|\bshots=)(\d+)")
-_DRAW = re.compile(r", draw=\d+|(?<=\()draw=\d+, |\(draw=\d+\)")
+_SIZES = {"few": "k", "zero": "k"}
+"""The argument that counts a strategy's examples, where it is not `shots`."""
+_Tree = dict[str, Any]
 
-_Family = tuple[str, str | None, str | None, str]
 
-
-def learning_curves(arms: Sequence[ArmSummary], metric: str) -> list[LearningCurve]:
+def learning_curves(
+    given: Sequence[ArmInfo], arms: Sequence[ArmSummary], metric: str
+) -> list[LearningCurve]:
     """The score against the number of examples, from no examples if that arm was run too."""
-    scored = {index: arm for index, arm in enumerate(arms) if metric in arm.metrics}
-    families: dict[_Family, dict[int, int]] = defaultdict(dict)
-    for index, arm in scored.items():
-        for size in _SIZE.finditer(arm.strategy):
-            pattern = f"{arm.strategy[: size.start(2)]}k{arm.strategy[size.end(2) :]}"
-            families[_family(arm, pattern)][int(size[2])] = index
-    plain = {_family(arm, arm.strategy): index for index, arm in scored.items()}
+    families: dict[tuple[str, str], dict[int, int]] = defaultdict(dict)
+    without_examples = {}
+    for index, arm in enumerate(given):
+        for node in _nodes(arm.tree) if metric in arms[index].metrics else ():
+            count = _SIZES.get(node["name"], "shots")
+            bare = _family(arm, {count, "pick", "draw"}, node)
+            if size := node["arguments"].get(count):
+                families[bare, _family(arm, {count}, node)][size] = index
+            else:
+                without_examples[bare] = index
     curves = []
-    for (*setting, pattern), sizes in families.items():
+    for (bare, _), sizes in families.items():
         if len(sizes) < 2:
             continue
-        name = _name(arms[next(iter(sizes.values()))], pattern)
-        bare = re.sub(r"few\((?:k=)?k\b[^()]*\)", "zero", pattern).replace("(shots=k)", "")
-        zero = next((index for key, index in plain.items() if key == (*setting, bare)), None)
-        found = sizes if zero is None else {0: zero, **sizes}
+        name = _with_k([arms[index] for index in sizes.values()])
+        found = {0: without_examples[bare], **sizes} if bare in without_examples else sizes
         points = [CurvePoint(size, arms[i].metrics[metric], i) for size, i in sorted(found.items())]
         curves.append(LearningCurve(name, points))
     return curves
 
 
-def draw_spreads(arms: Sequence[ArmSummary], metric: str, leader: int | None) -> list[DrawSpread]:
+def draw_spreads(
+    given: Sequence[ArmInfo], arms: Sequence[ArmSummary], metric: str, leader: int | None
+) -> list[DrawSpread]:
     """How much the choice of examples moved each arm, and whether the lead outlasts it."""
     scores = {i: arm.metrics[metric].value for i, arm in enumerate(arms) if metric in arm.metrics}
-    families: dict[_Family, list[int]] = defaultdict(list)
+    families: dict[str, list[int]] = defaultdict(list)
     for index in scores:
-        families[_family(arms[index], _DRAW.sub("", arms[index].strategy))].append(index)
+        families[_family(given[index], {"draw"})].append(index)
     spreads = []
-    for (*_, pattern), members in families.items():
-        if len({arms[index].strategy for index in members}) < 2:
+    for members in families.values():
+        if len({repr(given[index].tree) for index in members}) < 2:
             continue
-        name, values = _name(arms[members[0]], pattern), [scores[index] for index in members]
+        name = re.sub(r", draw=\d+|(?<=\()draw=\d+, |\(draw=\d+\)", "", arms[members[0]].name)
+        values = [scores[index] for index in members]
         mean, lowest, highest = sum(values) / len(values), min(values), max(values)
         sentence = (
             f"Over {len(members)} draws of examples, {name} scored from {percent(lowest)} "
@@ -63,9 +70,28 @@ def draw_spreads(arms: Sequence[ArmSummary], metric: str, leader: int | None) ->
     return spreads
 
 
-def _family(arm: ArmSummary, pattern: str) -> _Family:
-    return arm.model, arm.prompt, arm.noise, pattern
+def _nodes(tree: _Tree) -> Iterator[_Tree]:
+    if tree:
+        yield tree
+        for value in tree["arguments"].values():
+            yield from _nodes(value) if isinstance(value, dict) else ()
 
 
-def _name(arm: ArmSummary, pattern: str) -> str:
-    return arm.name.replace(arm.strategy, pattern)
+def _family(arm: ArmInfo, varied: set[str], only: _Tree | None = None) -> str:
+    """Equal for arms that differ only in some arguments, of one node or else of any."""
+
+    def rest(node: Any) -> Any:
+        if not isinstance(node, dict) or not node:
+            return node
+        dropped = varied if only is None or node is only else set()
+        kept = {key: rest(value) for key, value in node["arguments"].items() if key not in dropped}
+        return "zero" if node is only and node["name"] == "few" else node["name"], kept
+
+    return repr((arm.model, arm.prompt, arm.noise, rest(arm.tree)))
+
+
+def _with_k(arms: Sequence[ArmSummary]) -> str:
+    """The first arm's name, with "k" for the number in which the second's strategy differs."""
+    first, second = (re.split(r"(\d+)", arm.strategy) for arm in arms[:2])
+    pattern = "".join(a if a == b else "k" for a, b in zip(first, second, strict=False))
+    return arms[0].name.replace(arms[0].strategy, pattern)

@@ -137,9 +137,10 @@ class ArmTally:
         self.causes: Counter[str] = Counter()
         self.spend, self.failed_spend, self.judge_spend = Spend(), Spend(), Spend()
         self.reasons = self.reason_length = self.flaky_count = 0
+        self._format_known = False
         self.flaky: list[FlakyCase] = []
         self.confidences: dict[ConfidenceSource, Confidences] = defaultdict(Confidences)
-        self.parts = PartTally(given.strategy, task)
+        self.parts = PartTally(given, task)
         self.labels = shared.labels
         self.positions = array("q")
         self.missing: dict[int, float] = {}
@@ -190,6 +191,9 @@ class ArmTally:
 
     def column(self, metric: Mean) -> Floats:
         """The metric for every case that the arm ran on."""
+        if metric is FORMAT_RATE and self.statuses["answered"] and not self._format_known:
+            # The task does not say whether an answer kept its format, so only failures would count.
+            return np.full(len(self.positions), nan)
         return np.asarray(self._columns[_column_name(metric)][1])
 
     def _sum(self, weights: dict[str, float]) -> Floats:
@@ -214,6 +218,8 @@ class ArmTally:
         if self._cells is not None:
             answer = self.labels.code(record.answer) if answered else -1
             self._cells.extend((len(self.positions), self.labels.code(record.expected), answer))
+        if answered and record.formatted is not None:
+            self._format_known = True
         if record.parts:
             self.parts.add(record.parts, weight)
         if answered and record.reason:

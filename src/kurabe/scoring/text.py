@@ -27,11 +27,13 @@ _ANSWER_KEYS = (
     {"reply", "response", "output", "output_text", "返答"},
 )
 _CONTEXT_KEY = re.compile(
-    r"(\w+_)?(contexts?|sources|docs|documents|citations|passages|chunks)|retriev\w+"
+    r"(\w+_)?(contexts?|sources|docs|documents|citations|passages|chunks|evidence)|retriev\w+"
 )
 _BOOKKEEPING_KEYS = {"query", "question", "input", "prompt", "role", "usage", "metadata", "id"}
-# A phrase or pattern that spells out a key or an opening bracket is about the JSON itself.
-_SPELLS_JSON = re.compile(r'"[^"]+"(?:\s|\\s)?[*+?]?:|^\^?(?:\\s\*)?(?:\\?\{|\\\[|\[[\["{])')
+# A phrase or pattern that spells out a key, or the outermost brackets, is about the JSON itself.
+_SPELLS_JSON = re.compile(
+    r'"[^"]+"(?:\s|\\s)?[*+?]?:|^\^(?:\\s\*)?\\?\{|^\^\\\[.*\\\]\$$|^\\?\{.+[*+]\??\\?\}\$?$'
+)
 
 
 class _Reply:
@@ -42,7 +44,7 @@ class _Reply:
         self._answer: str | None = whole
         self.exposed = whole
         """Where forbidden text is looked for."""
-        if self.data is not None:
+        if self.data:
             # What a function returns is encoded compactly. Other JSON was written as the reply.
             returned = as_text(self.data) == whole
             is_answer = not returned or "json_schema" in checks
@@ -90,7 +92,8 @@ def score_text(text: str, case: Case, expected: Any = None) -> Score:
         reported = lacking and checks.get("must_include") == [expected]
         if expected is not None and not reported and not _has_expected(reply, as_text(expected)):
             lacking.append(f"does not include the expected {_quoted(as_text(expected))}")
-        lacking = [f"{each}{reply.scope}" for each in lacking]
+        if lacking and reply.data:
+            lacking = [f"{each}{reply.scope}" for each in lacking]
         forbidden = [*_forbidden(reply, checks)]
         failures = [*lacking, *forbidden, *_misshapen(reply, checks)]
     except TimeoutError:
@@ -161,11 +164,11 @@ def _lacking(reply: _Reply, checks: dict[str, Any]) -> Iterator[str]:
 
 
 def _has_expected(reply: _Reply, expected: str) -> bool:
-    """JSON must be equal. Text must start a word, and be a whole one if it is short."""
+    """JSON must be equal. Text must start a word, be a whole one if short, and not be negated."""
     if reply.data is not None and (data := _json(expected)) is not None:
         return bool(data == reply.data or data == _named_answer(reply.data))
     text, phrase = _comparable(reply.answer), comparable(expected)
-    start = "(?<![a-z])" if re.match("[a-z]", phrase) else ""
+    start = "(?<![a-z])(?<!not )(?<!n't )(?<!non-)" if re.match("[a-z]", phrase) else ""
     end = "(?![a-z])" if re.fullmatch("[a-z]{1,3}", phrase) else ""
     return contains(text, expected) and bool(re.search(start + re.escape(phrase) + end, text))
 

@@ -13,7 +13,7 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text
 from kurabe.data.source import Columns
 from kurabe.reading.reasoning import visible_text
-from kurabe.scoring.base import Judge, Score, Scorer, ScoringContext
+from kurabe.scoring.base import Score, Scorer
 from kurabe.scoring.checks import CaseChecks, given_to, place_of, with_functions_found
 from kurabe.scoring.rules import checked_all, meant_check
 from kurabe.tasks.base import Reading, Reply, Style, Task, TaskOptions
@@ -139,6 +139,3 @@ class Checks(Task, frozen=True, kw_only=True):
 
     def scorers(self) -> Sequence[Scorer]:
         return (CaseChecks(),)
-
-    async def review(self, answer: Any, case: Case, judge: Judge | None) -> Score:
-        return await CaseChecks()(answer, case, ScoringContext(judge))
