@@ -12,7 +12,7 @@ from kurabe.environments.load import load_environments
 from kurabe.models.base import Capabilities, Model, ModelSettings
 from kurabe.reading.steps import read_step
 from kurabe.store.store import Store
-from kurabe.strategies.base import Problem, Setting
+from kurabe.strategies.base import ArmSetup, Problem
 from kurabe.strategies.expression import parse_strategies
 from kurabe.strategies.pool import Pool
 from kurabe.tasks.prompt import Renderer
@@ -82,7 +82,7 @@ async def attempt(
         environment=opener,
     )
     models = {model.name: model}
-    strategy.check(Setting(problem, model, models))
+    strategy.check(ArmSetup(problem, model, models))
     with Store(folder / "store") as store:
         async with Session(store, models, CallSettings(retries=retries), run_id=run) as session:
             root = Step("strategy", "")

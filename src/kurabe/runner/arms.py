@@ -14,7 +14,7 @@ from kurabe.core.run import ArmInfo
 from kurabe.core.text import seed_from
 from kurabe.data.noise import add_noise
 from kurabe.models.base import Model
-from kurabe.strategies.base import Problem, Setting, Strategy
+from kurabe.strategies.base import ArmSetup, Problem, Strategy
 from kurabe.strategies.pool import Pool
 from kurabe.tasks.base import Task
 from kurabe.tasks.prompt import Renderer
@@ -84,7 +84,7 @@ class Setup:
     def check(self, arm: Arm, case: Case) -> None:
         """Raise `KurabeError` with the reason if an arm cannot work on a typical case."""
         try:
-            arm.strategy.check(Setting(self.problem(arm, case), arm.model, self.models))
+            arm.strategy.check(ArmSetup(self.problem(arm, case), arm.model, self.models))
         except KurabeError as error:
             cause = str(error).rstrip(".")
             raise KurabeError(f"{arm.strategy} cannot run here: {cause}.") from None

@@ -11,7 +11,7 @@ from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
 from kurabe.core.request import Request
-from kurabe.strategies.base import Problem, Setting, Strategy
+from kurabe.strategies.base import ArmSetup, Problem, Strategy
 from kurabe.strategies.pool import Pick, Pool
 from kurabe.tasks.base import Style
 
@@ -30,7 +30,7 @@ class WithExamples(Strategy, frozen=True, kw_only=True):
         """How many examples it shows."""
         return 0
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: ArmSetup) -> None:
         super().check(setting)
         size = len(setting.problem.pool.cases)
         if self.count() and not size:
@@ -68,7 +68,7 @@ class Asking(WithExamples, frozen=True, kw_only=True):
     def style(self) -> Style:
         return Style(constrained=self.constrained)
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: ArmSetup) -> None:
         super().check(setting)
         task, model = setting.problem.task, setting.model
         if self.early and not task.answer_end(self.style()):

@@ -50,7 +50,7 @@ class Problem(Struct, frozen=True):
         return read_completion(self.task, self.fields, completion, style)
 
 
-class Setting(Struct, frozen=True):
+class ArmSetup(Struct, frozen=True):
     """An arm's models and one of its problems, which `Strategy.check` examines."""
 
     problem: Problem
@@ -124,7 +124,7 @@ class Strategy(Struct, frozen=True, dict=True):
         for part in self.parts():
             yield from part.walk()
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: ArmSetup) -> None:
         """Raise `KurabeError` with the reason if it cannot work in this setting."""
         check_calls(self)
         if setting.problem.task.interactive and not (self.acts or self.parts()):

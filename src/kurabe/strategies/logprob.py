@@ -14,7 +14,7 @@ from kurabe.core.request import UNSEEN
 from kurabe.core.text import as_text
 from kurabe.models.base import CallError, PromptTooLong
 from kurabe.strategies.asking import Shots, WithExamples
-from kurabe.strategies.base import PROVISIONAL, Problem, Setting
+from kurabe.strategies.base import PROVISIONAL, ArmSetup, Problem
 from kurabe.tasks.base import Style
 
 
@@ -33,7 +33,7 @@ class Logprob(WithExamples, frozen=True):
     def count(self) -> int:
         return self.shots
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: ArmSetup) -> None:
         super().check(setting)
         task = setting.problem.task
         if not task.candidates(setting.problem.fields):

@@ -19,7 +19,7 @@ from kurabe.reading.jsontext import json_spans
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import read_step
 from kurabe.strategies.agent import Agent, Limit, answer_form, conclude, list_actions, unfinished
-from kurabe.strategies.base import Problem, Setting, wording
+from kurabe.strategies.base import ArmSetup, Problem, wording
 
 _MOST_STEPS = 10
 _TEXT = {"type": "string"}
@@ -41,7 +41,7 @@ class Plan(Agent, frozen=True):
     steps: Limit = 3
     """The most model calls that the executor makes for one step of the plan."""
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: ArmSetup) -> None:
         super().check(setting)
         if setting.problem.environment and not setting.problem.environment().tools:
             raise KurabeError("it works with tools, not in a world; use react with --env")

@@ -15,7 +15,7 @@ from kurabe.reading.jsontext import strict_json
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import Action, AgentStep, read_step, sections
 from kurabe.strategies.agent import Agent, Limit, answer_form, conclude, list_actions, unfinished
-from kurabe.strategies.base import Problem, Setting, wording
+from kurabe.strategies.base import ArmSetup, Problem, wording
 from kurabe.strategies.worked import Example, Thoughts, read_worked, worked_examples
 
 MOST_CALLS_AT_ONCE = 8
@@ -37,7 +37,7 @@ class Acting(Agent, frozen=True):
     def thinking(self) -> Thoughts:
         raise NotImplementedError
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: ArmSetup) -> None:
         super().check(setting)
         if setting.problem.environment is None:
             raise KurabeError(

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kurabe.calls.context import Context
 from kurabe.core.outcome import Outcome
-from kurabe.strategies.base import Problem, Setting, Strategy
+from kurabe.strategies.base import ArmSetup, Problem, Strategy
 
 
 class Fallback(Strategy, frozen=True):
@@ -44,7 +44,7 @@ class Using(Strategy, frozen=True):
     model: Annotated[str, Meta(min_length=1)]
     inner: Strategy
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: ArmSetup) -> None:
         self.inner.check(replace(setting, model=setting.models[self.model]))
 
     async def fit(self, sample: Sequence[tuple[Problem, Context]]) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from kurabe.reading.jsontext import json_values
 from kurabe.reading.reasoning import visible_text
 from kurabe.stats.votes import is_confident, is_decided
 from kurabe.strategies.asking import Temperature
-from kurabe.strategies.base import Problem, Setting, Strategy, wording
+from kurabe.strategies.base import ArmSetup, Problem, Strategy, wording
 from kurabe.strategies.logprob import Logprob
 from kurabe.tasks.base import Task
 
@@ -37,7 +37,7 @@ class Vote(Strategy, frozen=True):
     stop: Literal["never", "decided", "confident"] = "never"
     merge: Literal["equal", "model"] = "equal"
 
-    def check(self, setting: Setting) -> None:
+    def check(self, setting: ArmSetup) -> None:
         if setting.problem.task.interactive:
             raise KurabeError(
                 "episodes cannot be voted on: each changes its own world, and keeping the best"
