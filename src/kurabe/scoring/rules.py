@@ -67,7 +67,7 @@ def meant_check(field: str) -> str | None:
         if re.fullmatch(pattern, letters):
             return name
     for near in get_close_matches(letters, names, cutoff=0.6):
-        if is_slip(letters, near):
+        if _is_slip(letters, near):
             return names[near]
     return "must_include" if re.match(r"must[-_ ]", fold(field)) else None
 
@@ -93,7 +93,7 @@ def require_workable(checks: dict[str, Any], where: str) -> None:
         )
 
 
-def is_slip(typed: str, name: str) -> bool:
+def _is_slip(typed: str, name: str) -> bool:
     """Whether a word is within an edit of a name, or two of a long one. A swap is one edit."""
     from rapidfuzz.distance import OSA
 

@@ -11,6 +11,7 @@ from typing import Any
 import msgspec
 import regex
 from jsonschema import Draft202012Validator, SchemaError, ValidationError, validators
+from rapidfuzz.distance import OSA
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
@@ -18,7 +19,6 @@ from referencing.jsonschema import DRAFT202012
 from kurabe.core.text import as_text, shorten
 from kurabe.reading import matching
 from kurabe.scoring.base import ScoringError
-from kurabe.scoring.rules import is_slip
 
 SCHEMA_SECONDS = 2.0
 _MOST_FAULTS = 5
@@ -89,7 +89,8 @@ def _check_parts(resource: Any, resolver: Any, keywords: dict[str, Any]) -> None
         resolver.lookup(resource.contents["$ref"])
     for key in resource.contents.keys() - keywords.keys() - _ANNOTATIONS - _VALID_ELSEWHERE:
         for keyword in keywords:
-            if len(keyword) > 3 and is_slip(key.lower(), keyword.lower()):
+            edits = OSA.distance(key.lower(), keyword.lower())
+            if len(keyword) > 3 and edits <= (2 if len(keyword) > 8 else 1):
                 raise ValueError(f"has {key!r}, which would be ignored. Did you mean {keyword!r}?")
     for part in resource.subresources():
         if isinstance(part.contents, dict):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -51,6 +50,7 @@ class _Reply:
             self._answer = _answer_in(self.data, is_answer=is_answer, written=whole)
             if returned and self._answer is not None:
                 self.exposed = self._answer
+        self.folded = comparable(self.exposed)
 
     @property
     def answer(self) -> str:
@@ -75,7 +75,8 @@ class _Reply:
         return self.exposed if forbidden else self.answer
 
     def includes(self, phrase: str, *, forbidden: bool = False) -> bool:
-        return contains(_comparable(self.part_for(phrase, forbidden=forbidden)), phrase)
+        text = self.part_for(phrase, forbidden=forbidden) if self.data else self.whole
+        return contains(self.folded if text is self.exposed else comparable(text), phrase)
 
 
 def score_text(text: str, case: Case, expected: Any = None) -> Score:
@@ -103,7 +104,7 @@ def score_text(text: str, case: Case, expected: Any = None) -> Score:
     counts = {}
     if wanted := expectation(case):
         has_required = not lacking and (expected or any(name in checks for name in REQUIRING))
-        said = _comparable(reply.answer if "expect" in checks else reply.exposed)
+        said = comparable(reply.answer) if reply.data and "expect" in checks else reply.folded
         did = _behaviour(_without_echo(said, case), wanted, bool(has_required))
         if "expect" in checks and did != wanted:
             failures.append(f"{_DID[did]}, where {_WANTED[wanted]} was expected")
@@ -167,7 +168,7 @@ def _has_expected(reply: _Reply, expected: str) -> bool:
     """JSON must be equal. Text must start a word, be a whole one if short, and not be negated."""
     if reply.data is not None and (data := _json(expected)) is not None:
         return bool(data == reply.data or data == _named_answer(reply.data))
-    text, phrase = _comparable(reply.answer), comparable(expected)
+    text, phrase = comparable(reply.answer), comparable(expected)
     start = "(?<![a-z])(?<!not )(?<!n't )(?<!non-)" if re.match("[a-z]", phrase) else ""
     end = "(?![a-z])" if re.fullmatch("[a-z]{1,3}", phrase) else ""
     return contains(text, expected) and bool(re.search(start + re.escape(phrase) + end, text))
@@ -244,6 +245,3 @@ def _answer_in(data: Any, *, is_answer: bool, written: str | None = None) -> str
 
 def _quoted(text: str) -> str:
     return f'"{shorten(text, 80)}"'
-
-
-_comparable = lru_cache(maxsize=2)(comparable)
