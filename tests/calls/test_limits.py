@@ -3,8 +3,7 @@ import time
 
 import pytest
 
-from kurabe.calls.limits import Slots
-from kurabe.calls.loading import ModelLoader
+from kurabe.calls.limits import ModelLoader, Slots
 from kurabe.calls.prices import Price, Pricing
 from kurabe.core.request import Completion, Usage
 from kurabe.models.base import Model, ModelSettings

@@ -19,7 +19,7 @@ from kurabe.api.workflow import Workflow, api_experiment, ask_question, predict_
 from kurabe.config.parse import as_table
 from kurabe.core.outcome import Outcome
 from kurabe.core.secrets import load_env_file
-from kurabe.runner.progress import Progress
+from kurabe.runner.progress import Progress, ProgressBar
 from kurabe.store.store import store_folder
 
 if TYPE_CHECKING:
@@ -169,8 +169,4 @@ async def _in_thread(step: Callable[[], T]) -> T:
 
 
 def _progress(shown: bool) -> Progress:
-    if not shown:
-        return Progress()
-    from kurabe.api.progress_bar import ProgressBar
-
-    return ProgressBar()
+    return ProgressBar() if shown else Progress()

@@ -8,7 +8,7 @@ from typing import Any, Self, Unpack
 from msgspec.structs import replace
 
 from kurabe.api.options import CallOptions, File, documented
-from kurabe.calls.budget import BudgetReached
+from kurabe.calls.limits import BudgetReached
 from kurabe.config.parse import as_table
 from kurabe.config.resolve import call_settings
 from kurabe.config.single_arm import LoadedArm

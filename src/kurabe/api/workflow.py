@@ -10,7 +10,7 @@ from msgspec.structs import asdict
 
 from kurabe.analysis.summary import Summary
 from kurabe.api.result import Result
-from kurabe.calls.budget import BudgetReached
+from kurabe.calls.limits import BudgetReached
 from kurabe.calls.session import Watcher
 from kurabe.config import plans
 from kurabe.config.dataset import load_data

@@ -9,9 +9,7 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
-from kurabe.calls.budget import Budget
-from kurabe.calls.limits import RateLimit, Slots
-from kurabe.calls.loading import ModelLoader
+from kurabe.calls.limits import Budget, ModelLoader, RateLimit, Slots
 from kurabe.calls.prices import Pricing
 from kurabe.core.request import UNSEEN, Completion, Request
 from kurabe.core.secrets import scrub

@@ -8,9 +8,7 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kurabe.calls.budget import Budget
-from kurabe.calls.limits import RateLimit, Slots
-from kurabe.calls.loading import ModelLoader
+from kurabe.calls.limits import Budget, ModelLoader, RateLimit, Slots
 from kurabe.calls.prices import ANY_MODEL, Price, Pricing
 from kurabe.calls.sender import Retrier, Sender
 from kurabe.core.errors import KurabeError

@@ -1,4 +1,4 @@
-"""The command line. Each command is a module here, which imports what it needs when it runs."""
+"""The command line. Each command imports what it needs when it runs, so that help is quick."""
 
 import os
 import sys
@@ -11,10 +11,12 @@ from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.secrets import load_env_file, scrub
 from kurabe.core.version import VERSION
 
-COMMANDS = (
-    *("run", "score", "diff", "ask", "save", "predict", "init", "cases"),
-    *("runs", "show", "export", "report", "view", "prune", "schema"),
-)
+COMMANDS = {
+    **dict.fromkeys(("run", "score", "ask", "save", "predict"), "evaluate"),
+    **dict.fromkeys(("diff", "init", "cases", "schema"), "evalsets"),
+    **dict.fromkeys(("runs", "show", "export", "report", "view", "prune"), "browse"),
+}
+"""Each command, with its module."""
 GATE_FAILED, BAD_INPUT, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130
 
 
@@ -27,7 +29,8 @@ class _Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"There is no command {cmd_name!r}. {suggest(cmd_name, COMMANDS, most=20)}")
-        command: click.Command = import_module(f"kurabe.cli.{cmd_name}").command
+        module = import_module(f"kurabe.cli.{COMMANDS[cmd_name]}")
+        command: click.Command = getattr(module, cmd_name)
         return command
 
     def invoke(self, ctx: click.Context) -> Any:

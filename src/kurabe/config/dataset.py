@@ -16,8 +16,9 @@ from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError, wrong_kind
 from kurabe.core.text import shorten
 from kurabe.data.cases import open_cases, overlap_warning, pool_source
+from kurabe.data.columns import column_key
 from kurabe.data.source import Source
-from kurabe.runner.dataset import Dataset, rank
+from kurabe.runner.plan import Dataset, rank
 from kurabe.tasks.base import Task, TaskOptions
 from kurabe.tasks.defaults import FOR_CHECKS, FOR_WORLDS
 from kurabe.tasks.infer import infer_task
@@ -175,6 +176,7 @@ def _open(
 def _columns(profile: Profile) -> str:
     """Which columns were used, where there was a choice."""
     unused = list(dict.fromkeys(name for c in profile.sample for name in (*c.extra, *c.withheld)))
+    unused = [name for name in unused if column_key(name) not in profile.inputs]
     if not unused:
         return ""
     expected = f" Expected: {profile.expected}." if profile.expected else ""

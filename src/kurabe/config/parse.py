@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from kurabe.config import shapes
 from kurabe.config.experiment import ALIASES, COLUMN_OPTIONS, OPTIONS, Experiment, ModelEntry
@@ -152,8 +153,9 @@ def _build(options: Options, where: str) -> Experiment:
         raise KurabeError(
             f"{where}{place or 'An option'} cannot be{shown or ' that'}: {problem}.{hint}"
         ) from None
-    named = [*e.models, e.base_url, e.model_option, *e.strategies, *e.tools, e.judge, e.otlp]
-    find_keys(msgspec.json.encode(named, enc_hook=object_name).decode())
+    models = [replace(entry, object=None) for entry in e.models]
+    names = [each for each in (*e.tools, e.judge, e.otlp) if isinstance(each, str)]
+    find_keys(as_text([models, e.base_url, e.model_option, [*map(str, e.strategies)], names]))
     return e
 
 

@@ -11,7 +11,7 @@ from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.prompt import Prompt
 from kurabe.core.run import RunInfo
-from kurabe.core.usermodules import edited_files, forget_edited
+from kurabe.core.usermodules import edited_files, expect_edits
 from kurabe.data.cases import CaseSet
 from kurabe.data.formats.base import Table
 from kurabe.data.predictions import read_predictions, split_reference
@@ -37,8 +37,7 @@ def load_code(experiment: Experiment) -> list[str]:
         for file in (edited_files() if objects else ())
         if Path(file).exists()
     ]
-    if not objects or _names_files(experiment):
-        forget_edited()
+    expect_edits()
     load_plugins(experiment.plugins)
     return warnings
 
@@ -132,12 +131,6 @@ def plan_scoring(experiment: Experiment, store: Store, progress: Progress, comma
     for text in (*data.remarks, *data.warnings):
         progress.say(text)
     return Plan(info, dataset, setup, resolve.call_settings(experiment), replies=sources)
-
-
-def _names_files(experiment: Experiment) -> bool:
-    e = experiment
-    named = [*(entry.name for entry in e.models), *e.tools, *e.plugins, *e.checks, e.env, e.judge]
-    return any(isinstance(name, str) and ".py" in name for name in named)
 
 
 def _check_metric(experiment: Experiment, setup: Setup) -> None:

@@ -22,8 +22,7 @@ from kurabe.core.version import VERSION
 from kurabe.data.formats.base import Table
 from kurabe.data.source import Source
 from kurabe.runner.arms import Arm, Setup
-from kurabe.runner.dataset import Dataset
-from kurabe.runner.plan import new_id
+from kurabe.runner.plan import Dataset, new_id
 from kurabe.strategies.base import Strategy
 from kurabe.tasks.base import Task
 

@@ -15,20 +15,9 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from kurabe.core import usermodules
 from kurabe.core.errors import KurabeError, suggest
-from kurabe.core.objects import object_hash, object_name
 from kurabe.core.text import digest
-from kurabe.core.usermodules import LOADED_PREFIX, forget_shadowed, imported_files, watching_reads
-
-__all__ = [
-    "call",
-    "describe",
-    "import_named",
-    "load_module",
-    "load_object",
-    "object_hash",
-    "object_name",
-]
 
 
 def load_module(path: Path) -> ModuleType:
@@ -37,7 +26,8 @@ def load_module(path: Path) -> ModuleType:
         source = path.read_bytes()
     except OSError as error:
         raise KurabeError(f"{path}: cannot read it: {error.strerror}") from error
-    name = LOADED_PREFIX + digest(str(path.resolve()), source)
+    usermodules.forget_edited()
+    name = usermodules.LOADED_PREFIX + digest(str(path.resolve()), source)
     if name in sys.modules:
         return sys.modules[name]
     loader = _FreshLoader(name, str(path.resolve()))
@@ -46,16 +36,16 @@ def load_module(path: Path) -> ModuleType:
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     for folder in (str(Path.cwd()), str(path.resolve().parent)):
         sys.path[:] = [folder, *(other for other in sys.path if other != folder)]
-    forget_shadowed(path.resolve().parent)
+    usermodules.forget_shadowed(path.resolve().parent)
     importlib.invalidate_caches()
     try:
-        with redirect_stdout(sys.stderr), watching_reads():
+        with redirect_stdout(sys.stderr), usermodules.watching_reads():
             loader.exec_module(module)
     except (Exception, SystemExit) as error:
         del sys.modules[name]
         raise KurabeError(f"{path}: importing it failed: {describe(error)}") from error
     finally:
-        imported_files()
+        usermodules.imported_files()
     return module
 
 
@@ -73,15 +63,16 @@ def load_object(reference: str) -> Any:
 
 def import_named(name: str) -> ModuleType:
     """Import an installed module, or one in the working folder."""
+    usermodules.forget_edited()
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     try:
-        with redirect_stdout(sys.stderr), watching_reads():
+        with redirect_stdout(sys.stderr), usermodules.watching_reads():
             return importlib.import_module(name)
     except (Exception, SystemExit) as error:
         raise KurabeError(f"{name}: importing it failed: {describe(error)}") from error
     finally:
-        imported_files()
+        usermodules.imported_files()
 
 
 async def call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
@@ -99,7 +90,7 @@ async def timed_call(function: Callable[[], Any]) -> tuple[Any, float]:
         threading.Thread(target=_work, args=(function, result), daemon=True).start()
         value, seconds = await asyncio.wrap_future(result)
     if inspect.isawaitable(value):
-        with watching_reads():
+        with usermodules.watching_reads():
             started = time.perf_counter()
             return await value, seconds + time.perf_counter() - started
     return value, seconds
@@ -108,7 +99,7 @@ async def timed_call(function: Callable[[], Any]) -> tuple[Any, float]:
 def _work(function: Callable[[], Any], result: Future[tuple[Any, float]]) -> None:
     if result.set_running_or_notify_cancel():
         try:
-            with watching_reads():
+            with usermodules.watching_reads():
                 started = time.perf_counter()
                 result.set_result((function(), time.perf_counter() - started))
         except (SystemExit, StopIteration) as error:  # Neither can pass through a future.

@@ -8,6 +8,7 @@ import site
 import struct
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
@@ -24,6 +25,7 @@ _imported: dict[str, tuple[object, str]] = {}
 """By file: the module's spec, which a reload replaces, and the hash of the text that it ran."""
 _read: dict[str, tuple[int, int] | None] = {}
 """The other files that the user's code has read, with their time and size then."""
+_unchecked = threading.Event()
 _watching = ContextVar("watching", default=False)
 
 
@@ -54,8 +56,16 @@ def edited_files() -> list[str]:
     return [file for file, found in imported_files().items() if file_hash(file) != found]
 
 
+def expect_edits() -> None:
+    """Note that a command begins, before which the user may have edited files."""
+    _unchecked.set()
+
+
 def forget_edited() -> None:
-    """Make the next import run an edited module again, and each module that may use it."""
+    """Once in a command, make imports run each edited module again, and each that may use one."""
+    if not _unchecked.is_set():
+        return
+    _unchecked.clear()
     edited = [*edited_files(), *(file for file, then in _read.items() if _stamp(file) != then)]
     if edited:
         _read.clear()

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from typing import Any, Self, TypeVar
 
-from kurabe.calls.budget import Budget
+from kurabe.calls.limits import Budget
 
 T = TypeVar("T")
 R = TypeVar("R")

@@ -8,16 +8,15 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from kurabe.calls.budget import BudgetReached
+from kurabe.calls.limits import BudgetReached
 from kurabe.core.case import Case
 from kurabe.core.record import Record, Step
 from kurabe.core.run import RunInfo
 from kurabe.models.base import SourceError
 from kurabe.runner import resume
 from kurabe.runner.concurrency import in_order
-from kurabe.runner.dataset import rank, shuffled
 from kurabe.runner.evaluator import Evaluator
-from kurabe.runner.plan import Plan
+from kurabe.runner.plan import Plan, rank, shuffled
 from kurabe.runner.progress import Progress
 from kurabe.store.database import StoreError
 from kurabe.store.store import Store

@@ -10,7 +10,7 @@ from typing import IO, Any
 import msgspec
 from msgspec.structs import replace
 
-from kurabe.calls.budget import BudgetReached
+from kurabe.calls.limits import BudgetReached
 from kurabe.calls.session import CallSettings
 from kurabe.core.case import Case
 from kurabe.core.outcome import STATUSES, Outcome
@@ -20,9 +20,8 @@ from kurabe.models.base import SourceError
 from kurabe.runner import resume
 from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.concurrency import in_order
-from kurabe.runner.dataset import Dataset
 from kurabe.runner.evaluator import Evaluator, answer_of
-from kurabe.runner.plan import new_id
+from kurabe.runner.plan import Dataset, new_id
 from kurabe.runner.progress import Progress
 from kurabe.runner.saved import Review, SavedArm, needs_review
 from kurabe.store.store import Store

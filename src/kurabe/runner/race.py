@@ -12,8 +12,8 @@ from kurabe.core.record import Record, Step
 from kurabe.core.run import RunInfo
 from kurabe.runner.arms import Arm
 from kurabe.runner.concurrency import TaskGroup
-from kurabe.runner.dataset import shuffled
 from kurabe.runner.evaluator import Evaluator
+from kurabe.runner.plan import shuffled
 from kurabe.runner.progress import Progress
 from kurabe.stats.race import Race
 

@@ -1,4 +1,4 @@
-"""`kurabe cases`."""
+"""The commands that start, keep up and compare eval sets."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from kurabe.cli import GATE_FAILED
+from kurabe.cli import GATE_FAILED, output
 from kurabe.cli import options as flags
 from kurabe.core.errors import KurabeError
+from kurabe.core.text import inert
 
 if TYPE_CHECKING:
     from kurabe.evalsets.upkeep import Added
@@ -16,12 +17,79 @@ if TYPE_CHECKING:
 _cases_file = click.argument("file", type=Path)
 
 
-@click.group("cases")
-def command() -> None:
+@click.command()
+@click.argument("old")
+@click.argument("new")
+@click.option(
+    "--arm",
+    "arms",
+    metavar="ARM",
+    multiple=True,
+    help="An arm's index or name. Given twice: the old arm, then the new.",
+)
+@click.option(
+    "--gate",
+    type=click.Choice(["broken", "significant", "none"]),
+    default="broken",
+    help="Exit 1 on any broken case (the default), only on a significant drop, or never.",
+)
+@click.option("--min-score", metavar="X", type=float, help="Also exit 1 if NEW scores below this.")
+@click.option("--junit", metavar="FILE", help="Write JUnit XML.")
+@click.option("--markdown", metavar="FILE", help="Write Markdown for a pull request.")
+@click.option("-o", "--out", "html", metavar="FILE", type=Path, help="Write a page of the changes.")
+@flags.store_flag
+@flags.json_flag
+def diff(
+    old: str,
+    new: str,
+    arms: tuple[str, ...],
+    html: Path | None,
+    store: str | None,
+    json: bool | None,
+    **gate: Any,
+) -> int:
+    """Show the cases that a change broke and fixed.
+
+    OLD and NEW are each a run's id, `last`, `previous`, or a rows file.
+    """
+    from kurabe.core.files import refuse_to_overwrite
+    from kurabe.evalsets.gate import Gate, check, load_results
+    from kurabe.report.terminal.diff import print_gate
+
+    for written in (html, gate["junit"], gate["markdown"]):
+        refuse_to_overwrite(written, {"data": [old, new]})
+    result = check(load_results(old, store), load_results(new, store), Gate(old, **gate), arms)
+    assert result.diff is not None
+    if html:
+        from kurabe.report.html import write_diff_page
+
+        write_diff_page(result.diff, html, store, result.gaps)
+    if json:
+        output.print_json(result.diff)
+    if result.exit_code or not json:
+        print_gate(result, output.console(stderr=bool(json)))
+    return result.exit_code
+
+
+@click.command()
+@click.argument("folder", metavar="[DIR]", type=Path, default=".")
+def init(folder: Path) -> None:
+    """Write a starter experiment, eval set and prompt. Nothing is overwritten."""
+    import shlex
+
+    from kurabe.evalsets.starter import write_starter
+
+    written = write_starter(folder)
+    click.echo(f"Wrote {', '.join(map(str, written))}.")
+    click.echo(f"Next: kurabe run {shlex.quote(str(folder / 'experiment.yaml'))}")
+
+
+@click.group()
+def cases() -> None:
     """Keep up an eval set. Comments and order in its file are kept."""
 
 
-@command.command()
+@cases.command()
 @_cases_file
 @click.option("-f", "--field", metavar="NAME=TEXT", multiple=True, help="An input. Repeats.")
 @click.option("--from", "run", metavar="RUN", help="Copy the failures of this run, or of `last`.")
@@ -79,7 +147,7 @@ def add(
     _report(added, file)
 
 
-@command.command()
+@cases.command()
 @_cases_file
 @click.argument("ids", metavar="ID...", nargs=-1, required=True)
 @click.option("--reason", metavar="TEXT", required=True, help="Why they no longer apply.")
@@ -91,7 +159,7 @@ def retire(file: Path, ids: tuple[str, ...], reason: str) -> None:
     _say(f"Retired in {file}: {', '.join(ids)}.")
 
 
-@command.command()
+@cases.command()
 @_cases_file
 @click.option("--strict", is_flag=True, help="Exit 1 on advice too.")
 @flags.store_flag
@@ -100,7 +168,6 @@ def lint(file: Path, strict: bool, store: str | None, json: bool | None) -> int:
     """Find cases that cannot fail or cannot pass, duplicates, and missing kinds of case."""
     from contextlib import nullcontext
 
-    from kurabe.cli import output
     from kurabe.evalsets.lint import lint as findings_of
     from kurabe.store.store import FILE_NAME, Store, store_folder
 
@@ -115,7 +182,7 @@ def lint(file: Path, strict: bool, store: str | None, json: bool | None) -> int:
     return GATE_FAILED if any(strict or f.level == "problem" for f in findings) else 0
 
 
-@command.command("import")
+@cases.command("import")
 @_cases_file
 @click.argument("source", type=Path)
 @click.option("--input", "inputs", metavar="NAME", multiple=True, help="A log's input. Repeats.")
@@ -126,7 +193,7 @@ def import_(file: Path, source: Path, inputs: tuple[str, ...]) -> None:
     _report(import_cases(file, source, inputs), file)
 
 
-@command.command()
+@cases.command()
 @_cases_file
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 def twin(file: Path, ids: tuple[str, ...]) -> None:
@@ -160,6 +227,13 @@ def _report(added: "Added", file: Path) -> None:
 
 
 def _say(text: str) -> None:
-    from kurabe.core.text import inert
-
     click.echo(inert(text))
+
+
+@click.command()
+@click.argument("kind", type=click.Choice(["experiment", "cases"]))
+def schema(kind: str) -> None:
+    """Print a JSON Schema of experiment files or files of cases, for editors."""
+    from kurabe.config.schemas import cases_schema, experiment_schema
+
+    output.print_json(experiment_schema() if kind == "experiment" else cases_schema())
