@@ -73,8 +73,8 @@ def export(
 ) -> None:
     """Write a run's rows, or send its traces."""
     from kurabe.api.functions import load
-    from kurabe.api.progress_bar import ProgressBar
     from kurabe.api.workflow import send_traces
+    from kurabe.runner.progress import ProgressBar
 
     result = load(run, store=store)
     if otlp or langfuse:

@@ -20,9 +20,9 @@ def run(source: str, **given: Any) -> int:
     SOURCE is a data file, hf:OWNER/DATASET[/CONFIG][:SPLIT], or an experiment YAML.
     The same command resumes where it stopped.
     """
-    from kurabe.api.progress_bar import ProgressBar
     from kurabe.api.workflow import Workflow, estimate_experiment
     from kurabe.config.parse import read_experiment
+    from kurabe.runner.progress import ProgressBar
 
     experiment = read_experiment(source, given)
     if experiment.dry_run:
@@ -42,9 +42,9 @@ def score(data: str, **given: Any) -> int:
 
     DATA is a file of cases, or a stored run to read and score again.
     """
-    from kurabe.api.progress_bar import ProgressBar
     from kurabe.api.workflow import Workflow
     from kurabe.config.parse import read_experiment
+    from kurabe.runner.progress import ProgressBar
 
     experiment = read_experiment(data, given)
     with output.stdout_kept_clear():
@@ -107,10 +107,10 @@ def predict(data: str, using: Path, out: Path | None, json: bool, **given: Any) 
     Each row keeps its columns and gains answer, confidence, status and review.
     The same command resumes where it stopped.
     """
-    from kurabe.api.progress_bar import ProgressBar
     from kurabe.api.workflow import predict_rows
     from kurabe.core.files import refuse_to_overwrite
     from kurabe.data.output import check_output_path, write_rows
+    from kurabe.runner.progress import ProgressBar
 
     if out:
         check_output_path(out)

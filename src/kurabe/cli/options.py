@@ -24,9 +24,8 @@ class GroupedCommand(click.Command):
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         groups: dict[str, list[tuple[str, str]]] = {name: [] for name in _GROUPS}
         for parameter in self.get_params(ctx):
-            if line := parameter.get_help_record(ctx):
-                own = _GROUPS[-1] if parameter.name == "help" else _FIRST
-                groups[getattr(parameter, "group", own)].append(line)
+            if isinstance(parameter, click.Option) and (line := parameter.get_help_record(ctx)):
+                groups[getattr(parameter, "group", _FIRST)].append(line)
         for name, lines in groups.items():
             if lines:
                 with formatter.section(name):
