@@ -86,7 +86,8 @@ class LoadedArm:
     def warning(self) -> str | None:
         """That the arm now runs on another model or engine, if it does."""
         then, now = self.saved.engine, self.model.identity
-        if then == now or ", code hash " in then:  # A function that is now imported by name.
+        # A function that was passed as an object is now imported by name.
+        if then == now or then.endswith(getattr(self.model, "code_hash", now)):
             return None
         return f"The arm was measured on {then}, and now runs on {now}."
 

@@ -57,18 +57,14 @@ class FunctionModel(Model):
         self.file = file
         """The file that it was named by, if it was."""
         self._function = function
-        self._version = (
-            f"file hash {digest(file.read_bytes())[:12]}"
-            if file
-            else f"code hash {object_hash(function)[:12]}"
-        )
+        self.code_hash = f"code hash {object_hash(function)[:12]}"
+        self._version = f"file hash {digest(file.read_bytes())[:12]}" if file else self.code_hash
         try:
             self._signature = inspect.signature(self._function)
         except ValueError as error:
             raise SourceError(f"{name} has no signature. Wrap it in a function.") from error
         parameters = self._signature.parameters.values()
         self._named = {each.name for each in parameters if each.kind in _BY_NAME}
-        self.reads_prompts = bool(self._named & {"prompt", "messages"})
         self._takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
 
     @property
@@ -77,6 +73,7 @@ class FunctionModel(Model):
 
     def check_case(self, fields: Fields, extra: Fields) -> None:
         self._arguments(Request((), fields=fields, extra=extra))
+        self.reads_prompts = bool(self._named & {"prompt", "messages"} - {*fields, *extra})
 
     async def complete(self, request: Request) -> Completion:
         arguments = self._arguments(request)

@@ -129,7 +129,7 @@ class PredictionJob:
             if changed := code.changed_since(earlier[1] or {}):
                 progress.say(f"{changed} has changed, so every row is answered again.")
                 return new_id()
-            progress.say("Resuming, and keeping what your code gave before; --fresh would not.")
+            progress.warn("Resuming, and keeping what your code gave before; --fresh would not.")
         return earlier[0]
 
     async def _outcome(self, evaluator: Evaluator, case: Case, result: Predictions) -> Outcome:

@@ -2,6 +2,7 @@
 
 import sys
 import time
+import warnings
 from typing import TYPE_CHECKING
 
 from kurabe.analysis.names import arm_names
@@ -24,6 +25,10 @@ class Progress:
 
     def say(self, text: str) -> None:
         """Something that the user should know now."""
+
+    def warn(self, text: str) -> None:
+        """Something that the user must hear of, even if they asked for no progress."""
+        warnings.warn(text, stacklevel=2)
 
     def start(self, total: int, done: int, info: RunInfo | None = None) -> None:
         """Work begins on `total` records, of which `done` were stored before."""
@@ -50,6 +55,8 @@ class ProgressBar(Progress):
 
     def say(self, text: str) -> None:
         print(inert(text), file=sys.stderr)
+
+    warn = say
 
     def start(self, total: int, done: int, info: RunInfo | None = None) -> None:
         from rich.console import Console
