@@ -11,7 +11,7 @@ from kurabe.environments import alfworld
 from kurabe.environments.alfworld import KINDS, Alfworld
 from kurabe.models.base import CallError
 from kurabe.reading.steps import Action
-from kurabe.strategies.worked import worked_examples
+from kurabe.strategies.react import worked_examples
 
 installed = pytest.mark.skipif(not find_spec("alfworld"), reason="needs the alfworld extra")
 GAME = {"pddl_domain": "(", "pddl_problem": "(", "grammar": '"Your task is to: sit."'}

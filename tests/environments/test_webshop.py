@@ -5,10 +5,9 @@ from msgspec.structs import replace
 
 from kurabe.core.errors import KurabeError
 from kurabe.environments.base import worked_episode
-from kurabe.environments.webshop import Webshop, reward, type_match
-from kurabe.environments.webshop_catalogue import Goal, Product
+from kurabe.environments.webshop import Goal, Product, Webshop, reward, type_match
 from kurabe.reading.steps import Action, read_step
-from kurabe.strategies.worked import worked_examples
+from kurabe.strategies.react import worked_examples
 
 
 @pytest.fixture(autouse=True)

@@ -12,9 +12,8 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion
 from kurabe.strategies.asking import Cot, Few, Zero
 from kurabe.strategies.base import Strategy
+from kurabe.strategies.composite import Fallback, Vote
 from kurabe.strategies.expression import parse_strategies, validated
-from kurabe.strategies.routing import Fallback
-from kurabe.strategies.vote import Vote
 from kurabe.tasks.classify import Classify
 
 

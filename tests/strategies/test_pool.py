@@ -3,8 +3,7 @@ from collections import Counter
 import pytest
 
 from kurabe.core.case import Case
-from kurabe.strategies.base import Problem
-from kurabe.strategies.pool import Pool
+from kurabe.strategies.base import Pool, Problem
 from kurabe.tasks.classify import Classify
 from kurabe.tasks.prompt import Renderer
 

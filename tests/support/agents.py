@@ -12,9 +12,8 @@ from kurabe.environments.load import load_environments
 from kurabe.models.base import Capabilities, Model, ModelSettings
 from kurabe.reading.steps import read_step
 from kurabe.store.store import Store
-from kurabe.strategies.base import ArmSetup, Problem
+from kurabe.strategies.base import ArmSetup, Pool, Problem
 from kurabe.strategies.expression import parse_strategies
-from kurabe.strategies.pool import Pool
 from kurabe.tasks.prompt import Renderer
 from kurabe.tasks.qa import QA
 

@@ -28,10 +28,9 @@ from kurabe.models.function import FunctionModel, InstanceModel
 from kurabe.models.registry import build_model
 from kurabe.runner.arms import Arm, Setup
 from kurabe.scoring.base import Scorer
-from kurabe.strategies.base import Strategy
+from kurabe.strategies.base import Pool, Strategy
+from kurabe.strategies.composite import Using
 from kurabe.strategies.expression import parse_strategies, validated
-from kurabe.strategies.pool import Pool
-from kurabe.strategies.routing import Using
 from kurabe.tasks.base import Task
 from kurabe.tasks.prompt import Renderer, TemplateRenderer
 from kurabe.tasks.scorer import build_scorer

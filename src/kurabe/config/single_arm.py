@@ -24,9 +24,9 @@ from kurabe.data.source import Source
 from kurabe.data.tables import open_table
 from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.saved import read_arm
+from kurabe.strategies.asking import Logprob
 from kurabe.strategies.base import Strategy
-from kurabe.strategies.logprob import Logprob
-from kurabe.strategies.vote import Vote
+from kurabe.strategies.composite import Vote
 from kurabe.tasks import defaults
 from kurabe.tasks.registry import restore_task
 

@@ -234,12 +234,12 @@ def _load_tool(given: ToolSource, language: Language, number: int) -> list[Tool]
     if given == "calculator":
         return [Calculator(language)]
     if kind == "wikipedia":
-        from kurabe.environments.wikipedia import Wikipedia
+        from kurabe.environments.web import Wikipedia
 
         pages = Wikipedia(setting or language)
         return [Search(pages, language), Lookup(pages, language)]
     if kind == "serpapi":
-        from kurabe.environments.serpapi import WebSearch
+        from kurabe.environments.web import WebSearch
 
         return [WebSearch(setting, language)]
     if isinstance(given, str) and not (given.endswith(".py") or _is_reference(given)):

@@ -10,8 +10,14 @@ from msgspec import Struct
 from kurabe.core.text import fold, fold_width
 from kurabe.reading.cues import before_next_example
 from kurabe.reading.jsontext import JsonSpan, json_spans, strict_json
-from kurabe.reading.label_mentions import KEYS, Mention, Strength, choose_mention, find_mentions
-from kurabe.reading.labelset import LabelSet
+from kurabe.reading.label_mentions import (
+    KEYS,
+    LabelSet,
+    Mention,
+    Strength,
+    choose_mention,
+    find_mentions,
+)
 from kurabe.reading.reasoning import visible_text
 
 Form = Literal["json", "bare", "prose"]

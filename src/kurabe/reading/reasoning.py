@@ -36,12 +36,9 @@ def visible_text(reply: str) -> str:
         elif inside is None:
             if reply[tag.end() : tag.end() + 80].strip():
                 shown.clear()
-                start = tag.end()
             elif start:  # A stray second closing tag after the answer hides nothing.
                 shown.append(reply[start : tag.start()])
-                start = tag.end()
-            else:
-                start = tag.end()
+            start = tag.end()
         elif inside == kind:
             inside, start = None, tag.end()
     if inside is None:

@@ -14,8 +14,7 @@ from kurabe.core.run import ArmInfo
 from kurabe.core.text import seed_from
 from kurabe.data.noise import add_noise
 from kurabe.models.base import Model
-from kurabe.strategies.base import ArmSetup, Problem, Strategy
-from kurabe.strategies.pool import Pool
+from kurabe.strategies.base import ArmSetup, Pool, Problem, Strategy
 from kurabe.tasks.base import Task
 from kurabe.tasks.prompt import Renderer
 from kurabe.tasks.scorer import RunScorer

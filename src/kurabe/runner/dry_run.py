@@ -16,8 +16,7 @@ from kurabe.runner.evaluator import Evaluator
 from kurabe.runner.plan import Plan
 from kurabe.store.store import Store
 from kurabe.strategies.base import Strategy
-from kurabe.strategies.routing import Fallback, Using
-from kurabe.strategies.vote import Vote
+from kurabe.strategies.composite import Fallback, Using, Vote
 
 _SAMPLE = 50
 

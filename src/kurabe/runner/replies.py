@@ -18,8 +18,8 @@ from kurabe.runner.evaluator import Answer
 from kurabe.store.store import Store
 from kurabe.strategies.asking import Asking
 from kurabe.strategies.base import Strategy
+from kurabe.strategies.composite import Vote, count_votes
 from kurabe.strategies.expression import parse_strategies
-from kurabe.strategies.vote import Vote, count_votes
 from kurabe.tasks.base import Style, Task
 from kurabe.tasks.outcomes import read_completion
 from kurabe.tasks.prompt import Renderer

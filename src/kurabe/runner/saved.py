@@ -18,9 +18,8 @@ from kurabe.data.encoding import read_text
 from kurabe.runner.plugins import load_plugins
 from kurabe.runner.summary import with_descriptions
 from kurabe.store.store import Store
-from kurabe.strategies.base import PROVISIONAL
+from kurabe.strategies.base import PROVISIONAL, Pool
 from kurabe.strategies.expression import parse_strategies
-from kurabe.strategies.pool import Pool
 from kurabe.tasks.registry import restore_task
 
 SAVED_ARM_VERSION = 2

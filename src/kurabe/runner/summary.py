@@ -17,8 +17,8 @@ from kurabe.runner.plugins import load_plugins
 from kurabe.scoring.base import Scorer, ScoringContext, ScoringError
 from kurabe.scoring.metrics import Mean
 from kurabe.store.store import Store
+from kurabe.strategies.composite import Using
 from kurabe.strategies.expression import parse_strategies
-from kurabe.strategies.routing import Using
 from kurabe.tasks.base import Baseline, Task
 from kurabe.tasks.registry import TASKS, restore_task
 from kurabe.tasks.scorer import build_scorer

@@ -1,7 +1,8 @@
-"""The base class of `react`, `act` and `plan`, and how they describe tools to a model."""
+"""The base class of `react`, `act` and `plan`, their conversation, and their list of tools."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -10,12 +11,11 @@ from msgspec.structs import replace
 from kurabe.calls.context import Context
 from kurabe.core.case import Case, Language
 from kurabe.core.outcome import Outcome
-from kurabe.core.request import Completion, Request, ToolSpec
+from kurabe.core.request import Completion, Message, Request, ToolSpec
 from kurabe.core.text import as_text
 from kurabe.environments.base import Environment
 from kurabe.strategies.asking import Temperature
-from kurabe.strategies.base import Problem, Strategy, wording
-from kurabe.strategies.pool import Pool
+from kurabe.strategies.base import Pool, Problem, Strategy, wording
 from kurabe.tasks.base import Style
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
@@ -35,12 +35,6 @@ class Agent(Strategy, frozen=True, kw_only=True):
     def examples(self, pool: Pool) -> Sequence[Case]:
         return ()
 
-    async def ask(self, problem: Problem, context: Context, request: Request) -> Completion:
-        """Make one of an attempt's calls, with this agent's own settings."""
-        request = replace(request, max_tokens=self.max_tokens, temperature=self.temperature)
-        tokens = max(_STEP_TOKENS, problem.task.max_tokens(problem.fields, BARE))
-        return await context.ask(request, tokens=tokens)
-
     @asynccontextmanager
     async def opened(self, environment: Environment) -> AsyncIterator[str]:
         """Begin an episode and yield its first observation. It is closed on any exit."""
@@ -50,12 +44,55 @@ class Agent(Strategy, frozen=True, kw_only=True):
         finally:
             await environment.end()
 
-    def shown(self, observation: str, language: Language) -> str:
+
+@dataclass
+class Episode:
+    """One attempt's conversation, which only ever grows, so an engine can reuse its start."""
+
+    agent: Agent
+    problem: Problem
+    context: Context
+    environment: Environment
+    messages: list[Message]
+    shared: int
+    """How many of the first messages are the same for every case."""
+    last: str = ""
+    """The latest reply."""
+    well_formed: bool = True
+    """No step so far was malformed."""
+    cut: int = 0
+    """How many replies hit the token limit."""
+
+    async def ask(self, context: Context, **options: Any) -> Completion:
+        """Ask for the next turn, with the agent's settings and these options of `Request`."""
+        options |= {"max_tokens": self.agent.max_tokens, "temperature": self.agent.temperature}
+        request = Request(tuple(self.messages), shared=self.shared, **options)
+        tokens = max(_STEP_TOKENS, self.problem.task.max_tokens(self.problem.fields, BARE))
+        completion = await context.ask(request, tokens=tokens)
+        self.last = completion.text
+        return completion
+
+    def words(self, name: str, part: str = "words") -> str:
+        """A text from the strategies' prompts, in the task's language."""
+        return str(wording(self.problem.task.language)[part][name])
+
+    def shown(self, observation: str) -> str:
         """An observation cut to `observation_chars`, with a note of how much was left out."""
-        words = wording(language)["words"]
-        if (over := len(observation) - self.observation_chars) > 0:
-            return observation[:-over] + str(words["shortened"].format(count=over))
-        return observation if observation.strip() else str(words["empty"])
+        if (over := len(observation) - self.agent.observation_chars) > 0:
+            return observation[:-over] + self.words("shortened").format(count=over)
+        return observation if observation.strip() else self.words("empty")
+
+    def conclude(self, answer: str, output: str, reason: str = "") -> Outcome:
+        """Have the task read the agent's final answer."""
+        outcome = self.problem.read(Completion(answer), BARE)
+        formatted = self.well_formed and outcome.formatted is not False
+        return replace(outcome, output=output, reason=reason, formatted=formatted)
+
+    def unfinished(self, cause: str) -> Outcome:
+        """The outcome of an agent that reached its limit without an answer."""
+        if self.cut:
+            cause += f"; {self.cut} replies hit the token limit, which --max-tokens raises"
+        return Outcome("unfinished", None, self.last, cause=cause, formatted=self.well_formed)
 
 
 def list_actions(tools: Sequence[ToolSpec], finish: str, language: Language) -> str:
@@ -68,22 +105,6 @@ def answer_form(problem: Problem) -> str:
     """The task's instruction on the form of a final answer, or "" if it has none."""
     form = problem.task.reply_format(BARE)
     return form and str(wording(problem.task.language)["words"]["form"].format(form=form))
-
-
-def conclude(
-    problem: Problem, answer: str, output: str, reason: str, *, well_formed: bool
-) -> Outcome:
-    """Have the task read an agent's final answer. `well_formed`: no step was malformed."""
-    outcome = problem.read(Completion(answer), BARE)
-    formatted = well_formed and outcome.formatted is not False
-    return replace(outcome, output=output, reason=reason, formatted=formatted)
-
-
-def unfinished(cause: str, output: str, cut_replies: int, *, well_formed: bool) -> Outcome:
-    """The outcome of an agent that reached its limit without an answer."""
-    if cut_replies:
-        cause += f"; {cut_replies} replies hit the token limit, which --max-tokens raises"
-    return Outcome("unfinished", None, output, cause=cause, formatted=well_formed)
 
 
 def _parameters(tool: ToolSpec) -> str:

@@ -1,32 +1,35 @@
-"""The `Strategy` base class, and the problem that a strategy is given."""
+"""The `Strategy` base class, and what it is given: a problem and a pool of examples."""
 
 import re
 import tomllib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cache, cached_property
+from itertools import chain, islice, zip_longest
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 from msgspec import NODEFAULT, Struct
 from msgspec.structs import FieldInfo, astuple, fields, replace
 
 from kurabe.calls.context import MOST_CALLS, Context
-from kurabe.core.case import Case, Fields, Language
+from kurabe.core.case import Case, Fields, Language, input_text
 from kurabe.core.errors import KurabeError
 from kurabe.core.objects import object_name, state_hash
 from kurabe.core.outcome import Outcome
 from kurabe.core.request import Completion
 from kurabe.core.secrets import scrub
-from kurabe.core.text import as_text, encode_canonical, shorten
+from kurabe.core.text import as_text, digest, encode_canonical, normalise, shorten
 from kurabe.models.base import Model, PromptTooLong
-from kurabe.strategies.pool import Pool
 from kurabe.tasks.base import Style, Task
+from kurabe.tasks.options import listed
 from kurabe.tasks.outcomes import read_completion
 from kurabe.tasks.prompt import Renderer
 
 if TYPE_CHECKING:
     from kurabe.environments.base import Environment
+    from kurabe.strategies.similarity import SimilarityIndex
 
+Pick = Literal["balanced", "random", "rotate", "nearest"]
 PROVISIONAL = "provisional"
 """A key of what `fit` returns when some of its calls failed, so that a rerun fits again."""
 
@@ -36,7 +39,7 @@ class Problem(Struct, frozen=True):
 
     task: Task
     prompt: Renderer
-    pool: Pool
+    pool: "Pool"
     fields: Fields
     extra: Fields = {}
     position: int = 0
@@ -48,6 +51,107 @@ class Problem(Struct, frozen=True):
     def read(self, completion: Completion, style: Style) -> Outcome:
         """Have the task read a reply that was asked for in this style."""
         return read_completion(self.task, self.fields, completion, style)
+
+
+class Pool:
+    """Few-shot examples. A case is never its own example, however its copy is laid out.
+
+    Seeded draws rank each example by its own hash, so the same examples come out of any part of
+    the pool that holds them. That is how a saved arm needs only a few.
+    """
+
+    def __init__(self, task: Task, cases: Sequence[Case] = (), seed: int = 0) -> None:
+        self.cases = cases
+        self._task = task
+        self._seed = seed
+        self._groups: dict[tuple[Pick, int], list[list[int]]] = {}
+        self._drawn: dict[tuple[int, Pick, int], tuple[set[int], list[Case]]] = {}
+
+    def draw(self, k: int, pick: Pick, draw: int, problem: Problem) -> Sequence[Case]:
+        """`k` examples for a problem, in the order to show them."""
+        if not k:
+            return ()
+        keys = _duplicate_keys(problem.original or problem.fields)
+        own = {index for key in keys for index in self._by_key.get(key, ())}
+        if pick == "rotate":
+            size = len(self.cases)
+            order = ((k * problem.position + step) % size for step in range(size))
+        elif pick == "nearest":
+            order = (index for index in self._index.nearest(input_text(problem.fields)))
+        else:
+            return self._seeded(k, pick, draw, own)
+        chosen = [self.cases[i] for i in islice((i for i in order if i not in own), k)]
+        return chosen[::-1] if pick == "nearest" else chosen  # The nearest goes next to the input.
+
+    def reachable(self, k: int, pick: Pick, draw: int) -> Sequence[Case]:
+        """Every example that `draw` could give for any input."""
+        if k and pick in ("rotate", "nearest"):
+            return self.cases
+        groups = self._ranked(pick, draw) if k else []
+        return [self.cases[index] for index in _round_robin(groups, k + len(groups))]
+
+    def _seeded(self, k: int, pick: Pick, draw: int, own: set[int]) -> list[Case]:
+        usual = self._drawn.get((k, pick, draw))
+        if usual is None:
+            indices = _round_robin(self._ranked(pick, draw), k)
+            usual = set(indices), self._shuffled(indices, draw)
+            self._drawn[k, pick, draw] = usual
+        if own.isdisjoint(usual[0]):
+            return usual[1]
+        groups = [[i for i in g[: k + len(own)] if i not in own] for g in self._ranked(pick, draw)]
+        return self._shuffled(_round_robin(groups, k), draw)
+
+    def _ranked(self, pick: Pick, draw: int) -> list[list[int]]:
+        """The distinct examples in seeded order: one list for each label, or one for all."""
+        if (pick, draw) not in self._groups:
+            by_label = pick == "balanced" and bool(self._task.candidates(self.cases[0].fields))
+            first_of = {text: index for index, text in reversed(list(enumerate(self._texts)))}
+            groups: dict[Hashable, list[int]] = {}
+            for text in sorted(first_of, key=lambda text: digest(self._seed, draw, text)):
+                label = self._task.key(self.cases[first_of[text]].expected) if by_label else None
+                groups.setdefault(label, []).append(first_of[text])
+            labels = sorted(groups, key=lambda label: digest(self._seed, draw, str(label)))
+            self._groups[pick, draw] = [groups[label] for label in labels]
+        return self._groups[pick, draw]
+
+    def _shuffled(self, indices: list[int], draw: int) -> list[Case]:
+        # Labels that alternate would teach the model a pattern instead of the task.
+        indices.sort(key=lambda index: digest(self._seed, draw, "order", self._texts[index]))
+        return [self.cases[index] for index in indices]
+
+    @cached_property
+    def _texts(self) -> list[str]:
+        return [input_text(case.fields) for case in self.cases]
+
+    @cached_property
+    def _by_key(self) -> dict[Hashable, list[int]]:
+        indices: dict[Hashable, list[int]] = {}
+        for index, case in enumerate(self.cases):
+            for key in _duplicate_keys(case.fields):
+                indices.setdefault(key, []).append(index)
+        return indices
+
+    @cached_property
+    def _index(self) -> "SimilarityIndex":
+        from kurabe.strategies.similarity import SimilarityIndex
+
+        return SimilarityIndex(self._texts)
+
+
+def _duplicate_keys(fields: Fields) -> list[Hashable]:
+    """Two inputs are the same if they share a key: their columns and options may be reordered."""
+    if len(fields) < 2:
+        return [input_text(fields)]
+    options = listed(fields)
+    texts = {name: normalise(as_text(value)) for name, value in fields.items()}
+    if options:
+        texts["choices"] = "\n".join(sorted(map(normalise, options.texts)))
+    return [input_text(fields), frozenset(texts.items())]
+
+
+def _round_robin(groups: Sequence[Sequence[int]], count: int) -> list[int]:
+    merged = chain.from_iterable(zip_longest(*groups))
+    return list(islice((index for index in merged if index is not None), count))
 
 
 class ArmSetup(Struct, frozen=True):
@@ -75,7 +179,7 @@ class Strategy(Struct, frozen=True, dict=True):
     """
 
     name: ClassVar[str]
-    """Its name in expressions and reports; by default the class's."""
+    """Its name in expressions and reports; by default the class's, in lower case if built in."""
     positional: ClassVar[int] = 0
     """How many leading arguments print without their names."""
     always_shown: ClassVar[tuple[str, ...]] = ()
@@ -88,9 +192,9 @@ class Strategy(Struct, frozen=True, dict=True):
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
         # An inherited name would make the subclass print as its parent does.
-        own = cls.__module__.startswith("kurabe.") or "name" in vars(cls)
-        if not own and isinstance(getattr(cls, "name", ""), str):
-            cls.name = cls.__name__
+        if "name" not in vars(cls) and isinstance(getattr(cls, "name", ""), str):
+            built_in = cls.__module__.startswith("kurabe.")
+            cls.name = cls.__name__.lower() if built_in else cls.__name__
 
     async def solve(self, problem: Problem, context: Context) -> Outcome:
         """Make one attempt."""
@@ -176,6 +280,12 @@ def wording(language: Language) -> dict[str, Any]:
     """The strategies' own prompts and built-in worked examples, from prompts/LANGUAGE.toml."""
     file = Path(__file__).parent / "prompts" / f"{language}.toml"
     return tomllib.loads(file.read_text(encoding="utf-8"))
+
+
+def object_schema(**members: dict[str, Any]) -> dict[str, Any]:
+    """The JSON Schema of an object with exactly these members."""
+    schema = {"type": "object", "properties": members, "required": list(members)}
+    return schema | {"additionalProperties": False}
 
 
 def check_calls(strategy: Strategy) -> None:

@@ -7,7 +7,8 @@ import inspect
 import json
 import math
 import re
-from itertools import product
+from collections.abc import Iterator
+from itertools import count, product
 from typing import Any, get_args
 
 import msgspec
@@ -21,10 +22,10 @@ _BUILT_IN = {
     "zero": "kurabe.strategies.asking:Zero",
     "few": "kurabe.strategies.asking:Few",
     "cot": "kurabe.strategies.asking:Cot",
-    "logprob": "kurabe.strategies.logprob:Logprob",
-    "vote": "kurabe.strategies.vote:Vote",
-    "fallback": "kurabe.strategies.routing:Fallback",
-    "using": "kurabe.strategies.routing:Using",
+    "logprob": "kurabe.strategies.asking:Logprob",
+    "vote": "kurabe.strategies.composite:Vote",
+    "fallback": "kurabe.strategies.composite:Fallback",
+    "using": "kurabe.strategies.composite:Using",
     "act": "kurabe.strategies.react:Act",
     "react": "kurabe.strategies.react:React",
     "plan": "kurabe.strategies.plan:Plan",
@@ -70,59 +71,54 @@ def validated(strategy: Strategy) -> Strategy:
             f" kurabe.Strategy, not {type(strategy).__name__}."
         )
     try:
-        checked: Strategy = _Validator().value(strategy, Strategy, 0)
+        checked = _rebuilt(strategy, 0, count(1))
         check_calls(checked)
     except KurabeError as error:
         raise KurabeError(f"In the strategy {type(strategy).__name__}: {error}") from None
     return checked
 
 
-class _Validator:
-    """Rebuilds a tree of strategies. It counts the parts, as shared ones can make a tree huge."""
+def _checked(value: Any, annotation: Any, depth: int, parts: Iterator[int]) -> Any:
+    """An argument with its strategies rebuilt. `parts` counts them: shared ones multiply."""
+    if depth > MOST_DEPTH:
+        raise KurabeError(f"It is nested more than {MOST_DEPTH} deep.")
+    if isinstance(value, Strategy):
+        return _rebuilt(value, depth, parts)
+    if type(value) in (list, tuple):
+        return type(value)(_checked(item, annotation, depth + 1, parts) for item in value)
+    if type(value) is dict:
+        return {key: _checked(item, annotation, depth + 1, parts) for key, item in value.items()}
+    if value is None or not _takes_strategies(annotation):
+        return value
+    if not isinstance(value, str) or len(parsed := parse_strategies(value)) != 1:
+        raise KurabeError(f"{shorten(repr(value), 60)} is not one strategy.")
+    return parsed[0]
 
-    def __init__(self) -> None:
-        self._parts = 0
 
-    def value(self, value: Any, annotation: Any, depth: int) -> Any:
-        if depth > MOST_DEPTH:
-            raise KurabeError(f"It is nested more than {MOST_DEPTH} deep.")
-        if isinstance(value, Strategy):
-            return self._strategy(value, depth)
-        if type(value) in (list, tuple):
-            return type(value)(self.value(item, annotation, depth + 1) for item in value)
-        if type(value) is dict:
-            return {key: self.value(item, annotation, depth + 1) for key, item in value.items()}
-        if value is None or not _takes_strategies(annotation):
-            return value
-        if not isinstance(value, str) or len(parsed := parse_strategies(value)) != 1:
-            raise KurabeError(f"{shorten(repr(value), 60)} is not one strategy.")
-        return parsed[0]
-
-    def _strategy(self, strategy: Strategy, depth: int) -> Strategy:
-        kind = type(strategy)
-        self._parts += 1
-        if self._parts > MOST_PARTS:
-            raise KurabeError(f"It has more than {MOST_PARTS:,} parts.")
-        if kind.solve is Strategy.solve or not inspect.iscoroutinefunction(kind.solve):
-            raise KurabeError(f"{kind.__name__} needs `async def solve(self, problem, context)`.")
-        if not kind.__module__.startswith("kurabe.") and strategy.name in _BUILT_IN:
-            raise KurabeError(f"{strategy.name!r} is a built-in strategy; give yours another name.")
-        changes = {}
-        for field in _fields(kind):
-            if (value := getattr(strategy, field.name)) is not field.default:
-                value = self.value(value, field.type, depth + 1)
-                if value is None or not _takes_strategies(field.type):
-                    value = _convert(value, field, kind)
-                changes[field.name] = value
-        checked = msgspec.structs.replace(strategy, **changes)
-        try:
-            str(checked)
-        except (TypeError, ValueError) as error:
-            raise KurabeError(
-                f"The fields of {kind.__name__} name its arm, so each must be JSON data, a strategy"
-                f" or a function ({error}). Keep other objects outside it, or in a ClassVar."
-            ) from None
-        return checked
+def _rebuilt(strategy: Strategy, depth: int, parts: Iterator[int]) -> Strategy:
+    kind = type(strategy)
+    if next(parts) > MOST_PARTS:
+        raise KurabeError(f"It has more than {MOST_PARTS:,} parts.")
+    if kind.solve is Strategy.solve or not inspect.iscoroutinefunction(kind.solve):
+        raise KurabeError(f"{kind.__name__} needs `async def solve(self, problem, context)`.")
+    if not kind.__module__.startswith("kurabe.") and strategy.name in _BUILT_IN:
+        raise KurabeError(f"{strategy.name!r} is a built-in strategy; give yours another name.")
+    changes = {}
+    for field in _fields(kind):
+        if (value := getattr(strategy, field.name)) is not field.default:
+            value = _checked(value, field.type, depth + 1, parts)
+            if value is None or not _takes_strategies(field.type):
+                value = _convert(value, field, kind)
+            changes[field.name] = value
+    checked = msgspec.structs.replace(strategy, **changes)
+    try:
+        str(checked)
+    except (TypeError, ValueError) as error:
+        raise KurabeError(
+            f"The fields of {kind.__name__} name its arm, so each must be JSON data, a strategy"
+            f" or a function ({error}). Keep other objects outside it, or in a ClassVar."
+        ) from None
+    return checked
 
 
 class _Parser:

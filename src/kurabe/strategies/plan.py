@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import msgspec
@@ -11,15 +10,14 @@ from kurabe.calls.context import Context
 from kurabe.core.case import Language
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
-from kurabe.core.request import Message, Request, ToolSpec
+from kurabe.core.request import Message, ToolSpec
 from kurabe.core.text import as_text, fold, paragraphs
-from kurabe.environments.base import Environment
 from kurabe.environments.tool import Toolbox
 from kurabe.reading.jsontext import json_spans
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import read_step
-from kurabe.strategies.agent import Agent, Limit, answer_form, conclude, list_actions, unfinished
-from kurabe.strategies.base import ArmSetup, Problem, wording
+from kurabe.strategies.agent import Agent, Episode, Limit, answer_form, list_actions
+from kurabe.strategies.base import ArmSetup, Problem, object_schema, wording
 
 _MOST_STEPS = 10
 _TEXT = {"type": "string"}
@@ -34,7 +32,6 @@ class Plan(Agent, frozen=True):
     When none is left the responder answers, or says what is missing and another round begins.
     """
 
-    name: ClassVar[str] = "plan"
     vote_temperature: ClassVar[float] = 0.5
 
     rounds: Limit = 10
@@ -52,52 +49,36 @@ class Plan(Agent, frozen=True):
     async def solve(self, problem: Problem, context: Context) -> Outcome:
         tools = problem.environment() if problem.environment else Toolbox(problem.task.language)
         async with self.opened(tools):
-            roles = _Roles(self, problem, context, tools, _opening(problem, tools.tools))
+            messages = _opening(problem, tools.tools)
+            roles = _Roles(self, problem, context, tools, messages, len(messages))
             left, done = await roles.plan(), 0
             for _ in range(self.rounds):
                 if left := await roles.observe(left, done):
                     await roles.execute(left.pop(0))
                     done += 1
                 if not left and (answer := await roles.respond()) is not None:
-                    return conclude(problem, answer, roles.last, "", well_formed=roles.well_formed)
-        cause = f"there was no answer after {self.rounds} rounds"
-        return unfinished(cause, roles.last, roles.cut, well_formed=roles.well_formed)
+                    return roles.conclude(answer, roles.last)
+        return roles.unfinished(f"there was no answer after {self.rounds} rounds")
 
 
-@dataclass
-class _Roles:
-    """The roles take turns in one conversation.
-
-    So each sees the finished results, and an engine reads only what is new at each call.
-    """
+class _Roles(Episode):
+    """An episode in which the roles take turns, so that each sees the finished results."""
 
     agent: Plan
-    problem: Problem
-    context: Context
-    tools: Environment
-    messages: list[Message]
-    pending: str = ""
+    pending = ""
     """Text to put before the next role's prompt."""
-    last: str = ""
-    well_formed: bool = True
-    cut: int = 0
-
-    def __post_init__(self) -> None:
-        self._words: dict[str, str] = wording(self.problem.task.language)["plan"]
-        self._shared = len(self.messages)
 
     async def plan(self) -> list[str]:
-        prompt, problem = self.problem.prompt, self.problem
-        self.pending = prompt.input(problem.fields, problem.extra)
+        self.pending = self.problem.prompt.input(self.problem.fields, self.problem.extra)
         with self.context.within("planner") as role:
-            reply = await self._ask(role, self._words["planner"], steps=_STEPS | {"minItems": 1})
+            reply = await self._ask(role, self._prompt("planner"), steps=_STEPS | {"minItems": 1})
             steps = _steps(_value(reply)) or _LISTED.findall(reply)[:_MOST_STEPS]
             self._report(role, steps, ok=bool(steps), otherwise="the observer must write a plan")
         return steps
 
     async def observe(self, left: list[str], done: int) -> list[str]:
         """The steps still to do. Those that are done cannot be revised."""
-        asked = self._words["observer" if left else "stuck"].format(done=done, left=len(left))
+        asked = self._prompt("observer" if left else "stuck").format(done=done, left=len(left))
         with self.context.within("observer") as role:
             value = _value(await self._ask(role, asked, keep=_FLAG, steps=_STEPS))
             keep = _flag(value, "keep")
@@ -109,27 +90,27 @@ class _Roles:
         return left
 
     async def execute(self, step: str) -> None:
-        asked = self._words["executor"].format(step=step)
-        names = {"type": "string", "enum": [*(tool.name for tool in self.tools.tools), "finish"]}
+        asked = self._prompt("executor").format(step=step)
+        names = _TEXT | {"enum": [*(tool.name for tool in self.environment.tools), "finish"]}
         with self.context.within("executor") as role:
             role.step.input = step
             for _ in range(self.agent.steps):
                 taken = read_step(await self._ask(role, asked, action=names, input=_TEXT))
                 if taken is None:
                     self._report(role, "", ok=False, otherwise="it was told so")
-                    observation = self._words["malformed"]
+                    observation = self._prompt("malformed")
                 elif (result := taken.action.final) is not None:
                     role.step.output = result
                     return
                 else:
-                    observation = (await self.tools.perform(taken.action, role)).observation
-                asked = f"Observation: {self.agent.shown(observation, self.problem.task.language)}"
+                    observation = (await self.environment.perform(taken.action, role)).observation
+                asked = f"Observation: {self.shown(observation)}"
             role.step.status, self.pending = "unfinished", asked
 
     async def respond(self) -> str | None:
         """The answer, or None if the work is not finished."""
         with self.context.within("responder") as role:
-            reply = await self._ask(role, self._words["responder"], finished=_FLAG, answer=_TEXT)
+            reply = await self._ask(role, self._prompt("responder"), finished=_FLAG, answer=_TEXT)
             value = _value(reply)
             finished = _flag(value, "finished")
             answer = None
@@ -141,22 +122,22 @@ class _Roles:
             self._report(role, answer or "", ok=ok, otherwise="it counts as not finished")
         return answer
 
+    def _prompt(self, name: str) -> str:
+        return self.words(name, "plan")
+
     async def _ask(self, role: Context, asked: str, **members: dict[str, Any]) -> str:
         self.messages.append(Message("user", paragraphs(self.pending, asked)))
         self.pending = ""
-        schema = {"type": "object", "properties": members, "required": list(members)}
-        strict = schema | {"additionalProperties": False} if role.capabilities.schema else None
-        request = Request(tuple(self.messages), shared=self._shared, schema=strict)
-        completion = await self.agent.ask(self.problem, role, request)
-        self.last, said = completion.text, visible_text(completion.text)
+        schema = object_schema(**members) if role.capabilities.schema else None
+        completion = await self.ask(role, schema=schema)
+        said = visible_text(completion.text)
         if spans := json_spans(said):  # What follows the role's own reply is made up.
             said = said[: spans[0].end] if isinstance(spans[0].value, dict) else said
         if completion.finish == "length":
             self.cut += 1
             if not (spans and spans[0].strict):
                 said = ""  # Left in the conversation, a runaway reply is copied at every turn.
-        empty = wording(self.problem.task.language)["words"]["empty"]
-        self.messages.append(Message("assistant", said or empty))
+        self.messages.append(Message("assistant", said or self.words("empty")))
         return said
 
     def _report(self, role: Context, result: Any, *, ok: bool, otherwise: str) -> None:

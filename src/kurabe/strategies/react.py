@@ -1,25 +1,112 @@
 """ReAct (Yao et al. 2022): a thought, an action and an observation, until there is an answer."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
 from typing import ClassVar, Literal
+
+from msgspec import Struct
 
 from kurabe.calls.context import MOST_CALLS, Context
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
-from kurabe.core.request import Completion, Message, Request, ToolCall
-from kurabe.core.text import paragraphs
+from kurabe.core.request import Completion, Message, ToolCall
+from kurabe.core.text import fold, normalise, paragraphs
+from kurabe.data.encoding import read_text
+from kurabe.data.local import local_file
 from kurabe.environments.base import Environment
 from kurabe.environments.tool import Toolbox
 from kurabe.reading.jsontext import strict_json
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import Action, AgentStep, read_step, sections
-from kurabe.strategies.agent import Agent, Limit, answer_form, conclude, list_actions, unfinished
+from kurabe.strategies.agent import Agent, Episode, Limit, answer_form, list_actions
 from kurabe.strategies.base import ArmSetup, Problem, wording
-from kurabe.strategies.worked import Example, Thoughts, read_worked, worked_examples
 
+Thoughts = Literal["free", "monologue", "none"]
+
+# A rule; or the blank line after a final answer, as the ReAct paper's prompts are laid out.
+_BETWEEN = re.compile(
+    r"^-{3,}[ \t]*$|(^(?:Action ?\d*: *finish\[|Final Answer:).*\n)\s*\n(?!Observation)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_LABEL = re.compile(r"\A(?:\w{1,20}: ?)+(?=.)")
 MOST_CALLS_AT_ONCE = 8
 _STOP = ("\nObservation:", "\n観察:")
+
+
+class Example(Struct, frozen=True):
+    """One worked episode, which opens with the user's turn and ends with the model's."""
+
+    turns: tuple[Message, ...]
+    tools: frozenset[str]
+    """The names that its actions use."""
+
+    def gives_away(self, problem: Problem) -> bool:
+        """Whether it works out this very problem, and so would show the model its answer."""
+        if problem.task.interactive:  # In a world, equal openings can hide different goals.
+            return False
+        values = (problem.original or problem.fields).values()
+        texts = [value for value in values if isinstance(value, str) and value.strip()]
+        opening = _lines(self.turns[0].content)
+        return bool(texts) and all(_lines(text) in opening for text in texts)
+
+
+def _lines(text: str) -> str:
+    """A text's lines without labels such as "Question:", so that only whole lines match."""
+    lines = (_LABEL.sub("", normalise(line)) for line in text.splitlines() if line.strip())
+    return "\n".join(["", *lines, ""])
+
+
+def read_worked(file: str) -> str:
+    """The text of the user's file of examples."""
+    return _checked_text(file, local_file(file).version)
+
+
+@lru_cache(16)
+def _checked_text(file: str, version: tuple[int, int]) -> str:
+    text = read_text(Path(file))
+    try:
+        if not worked_examples(text, "free"):
+            raise KurabeError("it is empty")
+    except KurabeError as error:
+        raise KurabeError(f"{file}: {error}") from None
+    return text
+
+
+@lru_cache(64)
+def worked_examples(text: str, thoughts: Thoughts) -> tuple[Example, ...]:
+    """The episodes in a transcript, with the kind of thoughts asked for."""
+    parted = _BETWEEN.sub(lambda found: f"{found[1] or ''}\0", text)
+    episodes = [episode.strip() for episode in parted.split("\0") if episode.strip()]
+    return tuple(_example(episode, thoughts, n) for n, episode in enumerate(episodes, 1))
+
+
+def _example(text: str, thoughts: Thoughts, number: int) -> Example:
+    parts = [p for p in sections(text) if p.kind not in ("", "question", "answer", "input")]
+    ends = [*(part.label for part in parts), len(text)]
+    has_subgoals = any(part.kind == "subgoal" for part in parts)
+    wanted = {"free": "thought", "monologue": "subgoal" if has_subgoals else "thought"}
+    turns = [Message("user", text[: ends[0]].strip())]
+    names, lines = set(), []
+    for part, end in zip(parts, ends[1:], strict=True):
+        body = text[part.start : end].strip()
+        if part.kind == wanted.get(thoughts):
+            lines.append(f"Thought: {body}")
+        elif part.kind == "observation" and turns[-1].role == "assistant":
+            turns.append(Message("user", f"Observation: {body}"))
+        elif part.kind in ("action", "final"):
+            if (step := read_step(text[part.label : end])) is None or turns[-1].role != "user":
+                raise KurabeError(
+                    f"in example {number}, {text[part.label : end].strip()[:60]!r} is not a whole"
+                    " action, or the one before it has no Observation: line"
+                )
+            turns.append(Message("assistant", "\n".join([*lines, f"Action: {step.action.text}"])))
+            names |= {fold(step.action.name)} if step.action.final is None else set()
+            lines = []
+    if len(turns) < 2 or not turns[0].content:
+        raise KurabeError(f"example {number} needs its problem first, and then an Action: line")
+    return Example(tuple(turns if turns[-1].role == "assistant" else turns[:-1]), frozenset(names))
 
 
 class Acting(Agent, frozen=True):
@@ -35,7 +122,7 @@ class Acting(Agent, frozen=True):
     """Offer the tools as functions too, to a model that can call them."""
 
     def thinking(self) -> Thoughts:
-        raise NotImplementedError
+        return "none"
 
     def check(self, setting: ArmSetup) -> None:
         super().check(setting)
@@ -70,15 +157,12 @@ class Acting(Agent, frozen=True):
             if len(examples) < len(offered):
                 context.note(f"{self} left out a worked example where it was the case itself.")
             messages = self._opening(problem, environment, examples, first, native=native)
-            shared = len(messages) - 1
-            episode = _Episode(self, problem, context, environment, messages)
+            episode = _Steps(self, problem, context, environment, messages, len(messages) - 1)
             for _ in range(limit):
-                request = Request(tuple(messages), shared=shared, stop=_STOP, tools=tools)
-                completion = await self.ask(problem, context, request)
+                completion = await episode.ask(context, stop=_STOP, tools=tools)
                 if outcome := await episode.handle(completion):
                     return outcome
-        cause = f"the limit of {limit} steps was reached"
-        return unfinished(cause, completion.text, episode.cut, well_formed=episode.well_formed)
+        return episode.unfinished(f"the limit of {limit} steps was reached")
 
     def _built_in(self, environment: Environment) -> bool:
         """Whether it shows the built-in worked examples."""
@@ -132,8 +216,6 @@ class Acting(Agent, frozen=True):
 class React(Acting, frozen=True):
     """Think, then act. A `monologue` only splits the goal and names the current subgoal."""
 
-    name: ClassVar[str] = "react"
-
     thoughts: Literal["free", "monologue"] = "free"
 
     def thinking(self) -> Thoughts:
@@ -143,25 +225,12 @@ class React(Acting, frozen=True):
 class Act(Acting, frozen=True):
     """Act, with no thoughts."""
 
-    name: ClassVar[str] = "act"
 
-    def thinking(self) -> Thoughts:
-        return "none"
-
-
-@dataclass
-class _Episode:
-    """One attempt's conversation, which only ever grows, so an engine can reuse its start."""
+class _Steps(Episode):
+    """An episode in which each reply is a thought and an action, or native tool calls."""
 
     agent: Acting
-    problem: Problem
-    context: Context
-    environment: Environment
-    messages: list[Message]
-    well_formed: bool = True
-    """No step so far was malformed."""
-    cut: int = 0
-    over: bool = False
+    over = False
 
     async def handle(self, completion: Completion) -> Outcome | None:
         """Act on a reply, and return the outcome if that ends the attempt."""
@@ -177,10 +246,8 @@ class _Episode:
             return None
         action = step.action
         if action.final is not None and not self.problem.task.interactive:
-            return conclude(
-                self.problem, action.final, text, step.thought, well_formed=self.well_formed
-            )
-        observation = self._words("over")
+            return self.conclude(action.final, text, step.thought)
+        observation = self.words("over")
         if not self.over:
             observation, self.over, reward = await self.environment.perform(action, self.context)
             if self.over and self.problem.task.interactive:
@@ -208,29 +275,23 @@ class _Episode:
             self._report_malformed("\n".join([said, *written]).strip(), "broken")
             return None
         if (final := actions[0].final) is not None:
-            return conclude(
-                self.problem, final, actions[0].text, said, well_formed=self.well_formed
-            )
+            return self.conclude(final, actions[0].text, said)
         self.messages.append(Message("assistant", completion.text, calls, native=completion.native))
         for number, (call, action) in enumerate(zip(calls, actions, strict=True)):
-            observation = self._words("too_many").format(most=MOST_CALLS_AT_ONCE)
+            observation = self.words("too_many").format(most=MOST_CALLS_AT_ONCE)
             if number < MOST_CALLS_AT_ONCE:
                 observation = (await self.environment.perform(action, self.context)).observation
-            shown = self.agent.shown(observation, self.problem.task.language)
-            self.messages.append(Message("tool", shown, tool_call_id=call.id))
+            self.messages.append(Message("tool", self.shown(observation), tool_call_id=call.id))
         return None
 
     def _report_malformed(self, said: str, why: str) -> None:
         self.well_formed = False
-        hint = "" if self.problem.task.interactive else self._words("to_finish")
-        self._observe(said or self._words("empty"), self._words(why) + hint)
+        hint = "" if self.problem.task.interactive else self.words("to_finish")
+        self._observe(said or self.words("empty"), self.words(why) + hint)
 
     def _observe(self, said: str, observation: str) -> None:
-        shown = self.agent.shown(observation, self.problem.task.language)
+        shown = self.shown(observation)
         self.messages += Message("assistant", said), Message("user", f"Observation: {shown}")
-
-    def _words(self, name: str) -> str:
-        return str(wording(self.problem.task.language)["words"][name])
 
 
 def _native_action(call: ToolCall) -> Action | None:

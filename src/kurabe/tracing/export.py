@@ -1,14 +1,14 @@
 """Sending a stored run to an OTLP collector or to Langfuse, in batches."""
 
 from collections.abc import Callable, Iterator
+from contextlib import closing
 from functools import partial
 from typing import Any
 
 from kurabe.core.errors import KurabeError, missing_extra
 from kurabe.store.store import Store
 from kurabe.tracing.destinations import Destination, langfuse_destination, otlp_destination
-from kurabe.tracing.langfuse import langfuse_scores, langfuse_spans
-from kurabe.tracing.spans import Span, SpanMaker
+from kurabe.tracing.spans import Span, SpanMaker, langfuse_scores, langfuse_spans
 
 _BATCH_SPANS = 512
 _BATCH_BYTES = 1_000_000
@@ -55,7 +55,7 @@ def _export(store: Store, run_id: str, destination: Destination) -> Iterator[str
 
     what, sent, endpoint = "Traces", 0, destination.endpoint
     try:
-        with Client(destination) as client:
+        with closing(Client(destination)) as client:
             for spans, size, scores in _batches(store, run_id, destination.langfuse):
                 what, weight = "Traces", max(len(spans), _BATCH_SPANS * size // _BATCH_BYTES)
                 if not client.send_spans(spans, weight):

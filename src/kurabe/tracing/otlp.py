@@ -7,7 +7,7 @@ from contextlib import suppress
 from multiprocessing import TimeoutError as PoolTimeout
 from multiprocessing.pool import ThreadPool
 from time import monotonic
-from typing import Any, Self
+from typing import Any
 
 import requests
 from google.protobuf.message import DecodeError
@@ -25,12 +25,12 @@ from kurabe.core.secrets import scrub
 from kurabe.core.text import encodable, inert, shorten
 from kurabe.core.version import VERSION
 from kurabe.tracing.destinations import Destination
-from kurabe.tracing.langfuse import SCORES_ROUTE
 from kurabe.tracing.spans import Span
 
 MOST_CHARACTERS = 200_000
 _SECONDS_PER_ITEM = 0.01
 """Each span or score that is accepted extends the whole export's time limit by this much."""
+_SCORES_ROUTE = "/api/public/scores"
 _THREAD = "kurabe-traces"
 _SCORE_RETRIES = Retry(
     2,
@@ -62,15 +62,12 @@ class Client:
         self._destination = destination
         self._seconds_left = destination.timeout * 1.5
         self._session = _Session(destination)
-        self._scores_url, self._takes_lists = str(destination.endpoint.url(SCORES_ROUTE)), True
+        self._scores_url, self._takes_lists = str(destination.endpoint.url(_SCORES_ROUTE)), True
         self._session.mount(self._scores_url, HTTPAdapter(max_retries=_SCORE_RETRIES))
         self._resource = Resource({"service.name": "kurabe"}).merge(OTELResourceDetector().detect())
         self._threads = ThreadPool(8, lambda: setattr(threading.current_thread(), "name", _THREAD))
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         self._threads.terminate()
         self._session.close()
 

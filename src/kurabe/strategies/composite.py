@@ -1,4 +1,4 @@
-"""Self-consistency: sampling a strategy several times, and taking the majority answer."""
+"""The strategies that run other strategies: `fallback`, `using` and `vote`."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -18,16 +18,56 @@ from kurabe.models.base import PromptTooLong
 from kurabe.reading.jsontext import json_values
 from kurabe.reading.reasoning import visible_text
 from kurabe.stats.votes import is_confident, is_decided
-from kurabe.strategies.asking import Temperature
-from kurabe.strategies.base import ArmSetup, Problem, Strategy, wording
-from kurabe.strategies.logprob import Logprob
+from kurabe.strategies.asking import Logprob, Temperature
+from kurabe.strategies.base import ArmSetup, Problem, Strategy, object_schema, wording
 from kurabe.tasks.base import Task
+
+
+class Fallback(Strategy, frozen=True):
+    """Run `first`, then `second` if `first` has no answer or a confidence under `below`."""
+
+    positional: ClassVar[int] = 2
+
+    first: Strategy
+    second: Strategy
+    below: Annotated[float, Meta(ge=0, le=1)] | None = None
+
+    def calls(self) -> tuple[int, int]:
+        fewest, most = self.first.calls()
+        return fewest, most + self.second.calls()[1]
+
+    async def solve(self, problem: Problem, context: Context) -> Outcome:
+        first = await self.first(problem, context)
+        if first.status == "answered" and (first.confidence or 0.0) >= (self.below or 0.0):
+            return replace(first, children=(first,))
+        second = await self.second(problem, context)
+        # A doubtful answer is still better than none.
+        kept = first if first.status == "answered" and second.status != "answered" else second
+        return replace(kept, children=(first, second))
+
+
+class Using(Strategy, frozen=True):
+    """Run `inner` on another model."""
+
+    positional: ClassVar[int] = 2
+
+    model: Annotated[str, Meta(min_length=1)]
+    inner: Strategy
+
+    def check(self, setting: ArmSetup) -> None:
+        self.inner.check(replace(setting, model=setting.models[self.model]))
+
+    async def fit(self, sample: Sequence[tuple[Problem, Context]]) -> dict[str, Any]:
+        return await self.inner.fit([(p, context.using(self.model)) for p, context in sample])
+
+    async def solve(self, problem: Problem, context: Context) -> Outcome:
+        outcome = await self.inner(problem, context.using(self.model))
+        return replace(outcome, children=(outcome,))
 
 
 class Vote(Strategy, frozen=True):
     """The commonest answer of `n` samples. Its confidence is its share of all those drawn."""
 
-    name: ClassVar[str] = "vote"
     positional: ClassVar[int] = 1
     always_shown: ClassVar[tuple[str, ...]] = ("n",)
 
@@ -140,7 +180,9 @@ async def _merge_by_model(
         Message("system", wording(task.language)["vote"]["merger"]),
         Message("user", f"{problem.prompt.input(problem.fields, problem.extra)}\n\n{listing}"),
     )
-    schema = _majority_schema(len(answers)) if context.capabilities.schema else None
+    numbers = {"type": "integer", "enum": list(range(1, len(answers) + 1))}
+    majority = {"type": "array", "items": numbers, "maxItems": len(answers)}
+    schema = object_schema(majority=majority) if context.capabilities.schema else None
     with context.within("merger") as merger:
         try:
             request = Request(messages, shared=1, temperature=0.0, schema=schema)
@@ -165,13 +207,3 @@ def _majority_numbers(reply: str) -> list[int]:
         if isinstance(listed, list):
             return [int(text) for item in listed if (text := str(item)).isdecimal()]
     return []
-
-
-def _majority_schema(count: int) -> dict[str, Any]:
-    number = {"type": "integer", "enum": list(range(1, count + 1))}
-    return {
-        "type": "object",
-        "properties": {"majority": {"type": "array", "items": number, "maxItems": count}},
-        "required": ["majority"],
-        "additionalProperties": False,
-    }
