@@ -182,7 +182,7 @@ def test_the_commands_of_the_docs_page(kurabe):
                 continue
             scripted = ("-m", f"openai:m@{server.url}") if words[1] == "run" else ()
             codes.append(kurabe(*words[1:], *scripted)[0])
-    assert codes == [0, 0, 0, 1, 0, 0, 0, 1]
+    assert codes == [0, 0, 0, 1, 0, 0, 0, 0, 0]
 
 
 @pytest.mark.slow

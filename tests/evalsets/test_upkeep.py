@@ -244,3 +244,14 @@ def test_a_bare_list_of_promptfoo_tests(tmp_path):
     source.write_text("- vars: {q: a}\n  assert: [{type: is-refusal}]\n- vars: {q: b}\n")
     added = import_cases(tmp_path / "cases.jsonl", source)
     assert (len(added.cases), len(added.drafts)) == (1, 1)
+
+
+def test_a_promptfoo_test_left_with_nothing_to_require_is_a_draft(tmp_path):
+    source = tmp_path / "tests.yaml"
+    forbid, similar = "{type: not-contains, value: AI}", "{type: similar, value: four}"
+    source.write_text(
+        f"- {{description: lost, vars: {{q: a}}, assert: [{forbid}, {similar}]}}\n"
+        f"- {{description: whole, vars: {{q: b}}, assert: [{forbid}]}}\n"
+    )
+    added = import_cases(tmp_path / "cases.jsonl", source)
+    assert (added.cases, added.drafts) == (["whole"], ["lost"])

@@ -117,11 +117,31 @@ def test_a_pass_says_how_little_was_compared():
 def test_results_that_were_always_wrong_pass_no_gate():
     assert_no_pass(diffed({"a": 0, "b": 0}, {"a": 0, "b": 0}), 3)
     assert diffed({"a": 0, "b": 0}, {"a": 0, "b": 1}).code == 0
+    assert_no_pass(diffed({"a": 0}, {"a": 0}, "--min-score", "0.5"), 1)
+
+
+def test_an_edited_case_that_passes_shows_that_the_app_works():
+    assert gated([case("a", "no"), case("b")], [case("a", "no"), case("b", edit="!")]).code == 0
+
+
+@pytest.mark.parametrize(("cases", "passed"), [(10, 10), (10, 5), (100, 100), (100, 4)])
+@pytest.mark.parametrize("models", ["x", "xyz"])
+def test_one_more_failure_is_not_significant(cases, passed, models):
+    old = {f"c{n}": int(n < passed) for n in range(cases)}
+    sides = (dict.fromkeys(models, scores) for scores in (old, old | {"c0": 0}))
+    assert diffed(*sides, "--gate", "significant").code == 0
+
+
+def test_retagging_does_not_hide_a_tag_that_collapsed():
+    old = [case(f"c{n}", ["yes", "no"][n % 2]) | {"tags": {"odd": n % 2}} for n in range(20)]
+    new = [case(f"c{n}", ["no", "yes"][n % 2]) | {"tags": {"odd": n // 10}} for n in range(20)]
+    assert_no_pass(gated(old, new, "--gate", "significant"), 1)
 
 
 def test_a_fall_on_too_few_cases_to_be_significant_is_undecided():
     passing = dict.fromkeys("abcde", 1)
     assert_no_pass(diffed(passing, dict.fromkeys("abcde", 0), "--gate", "significant"), 3)
+    assert_no_pass(diffed(passing, dict.fromkeys("abcd", 0) | {"e": 1}, "--gate", "significant"), 3)
     assert diffed(passing, passing, "--gate", "significant").code == 0
 
 
@@ -134,7 +154,10 @@ def test_graded_scores_that_collapse_fail_the_default_gate():
 
 def test_a_renamed_arm_hides_nothing():
     good, bad = {"a": 1}, {"a": 0}
-    assert_no_pass(diffed({"x": good, "y": good}, {"x": good, "z": bad}), 3)
+    assert_no_pass(diffed({"x": good, "y": good}, {"x": good, "z": bad}), 1)
+    assert_no_pass(diffed({"x": good, "y": good}, {"x": good, "z": bad, "w": good}), 3)
+    renamed = diffed({"x": good, "y": good}, {"x": good, "z": good})
+    assert (renamed.code, "z was compared with y" in renamed.out) == (0, True)
     assert diffed({"x": good}, {"x": good, "z": bad}).code == 0
 
 
@@ -158,9 +181,17 @@ def test_a_failed_gate_does_not_pass_when_it_is_replayed():
     with ScriptedServer(by_model) as server:
         run = ("run", reviews("r.jsonl", 8), "-s", "zero", "--base-url", server.url, "-m")
         kurabe(*run, "openai:good")
-        assert_no_pass(kurabe(*run, "openai:good", "--baseline", "last", *REPORTS), 3)
+        assert kurabe(*run, "openai:good", "--baseline", "last").code == 0
         for _ in range(2):
             assert_no_pass(kurabe(*run, "openai:bad", "--baseline", "last", *REPORTS), 1)
+
+
+def test_a_replay_is_not_compared_with_an_unrelated_run():
+    with ScriptedServer(by_model) as server:
+        options = ("-s", "zero", "--base-url", server.url, "-m", "openai:good")
+        kurabe("run", write_jsonl("other.jsonl", [case("a")]), *options)
+        kurabe("run", reviews("r.jsonl", 8), *options)
+        assert kurabe("run", "r.jsonl", *options, "--baseline", "last").code == 0
 
 
 def test_arms_that_pair_with_nothing_still_give_reports():
@@ -176,7 +207,10 @@ def test_a_race_vouches_only_for_the_cases_that_it_ran():
         run = ("run", reviews("r.jsonl", 80), "-s", "zero", "--base-url", server.url, *REPORTS)
         run += ("-m", "openai:good", "-m", "openai:bad")
         kurabe(*run, "--out", "base.jsonl")
-        assert_no_pass(kurabe(*run, "--race", "--baseline", "base.jsonl"), 3)
+        assert (
+            "cases compared and the rest not"
+            in kurabe(*run, "--race", "--baseline", "base.jsonl").out
+        )
     assert "Gate passed, with" in kurabe("diff", "last", "base.jsonl").out
     alone = ("diff", "last", "last", "--arm", "0", "--gate", "none", "--min-score")
     assert [kurabe(*alone, minimum).code for minimum in (0.3, 0.99)] == [0, 3]

@@ -20,6 +20,8 @@ from kurabe.stats.scores import Sums
 
 Kind = Literal["broken", "worse", "fixed", "better", "error", "edited", "added", "removed"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
+_ArmPairs = list[tuple[ArmResults, ArmResults]]
+_Pairing = tuple[_ArmPairs, list[ArmResults], list[ArmResults]]
 _MOST_VALUES = 200
 _ROUNDING = 1e-9
 
@@ -126,7 +128,8 @@ class _Pair(NamedTuple):
 def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool = False) -> Diff:
     """What changed from `old` to `new`. `arms` chooses among several, as `--arm` does.
 
-    With `cautious`, each fall that an edit may have hidden is compared too, as a gate needs.
+    A gate needs `cautious`: it also compares each fall that an edit may have hidden, and counts a
+    case under its old tags.
     """
     paired, *unpaired = pair_arms(old, new, arms)
     notes = [
@@ -172,7 +175,7 @@ def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool
         failing=[*dict.fromkeys(failing)],
         renamed=renamed,
         not_run=sorted(not_run),
-        groups=_groups(shared, inference, notes),
+        groups=_groups(shared, inference, notes, old_tags=cautious),
         comparison=min((arm.comparison for arm in arm_diffs), key=_worst_first),
         arms=arm_diffs,
         changes=changes,
@@ -180,9 +183,7 @@ def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool
     )
 
 
-def pair_arms(
-    old: Results, new: Results, wanted: Sequence[str] = ()
-) -> tuple[list[tuple[ArmResults, ArmResults]], list[ArmResults], list[ArmResults]]:
+def pair_arms(old: Results, new: Results, wanted: Sequence[str] = ()) -> _Pairing:
     """The pairs of arms to compare, then the old and the new arms that have no partner.
 
     `wanted` is empty, one arm for both sides, or the old side's and then the new side's.
@@ -195,6 +196,16 @@ def pair_arms(
         either = len(wanted) == 2 or len(olds) == len(news) == 1
         olds = _chosen(old, wanted[0]) if either or len(olds) > 1 else olds
         news = _chosen(new, wanted[-1]) if either or len(news) > 1 else news
+    pairs, gone, added = _pair_by_name(olds, news)
+    if not pairs:
+        raise UnpairedArmsError(
+            f"No arm of {old.name} ({_listed(olds)}) has the name of one in {new.name} "
+            f"({_listed(news)}). Choose two with `kurabe diff OLD NEW --arm N --arm N`."
+        )
+    return pairs, gone, added
+
+
+def _pair_by_name(olds: list[ArmResults], news: list[ArmResults]) -> _Pairing:
     # What is the same throughout a side, such as a swapped model, is the change under test.
     varying = [
         part
@@ -203,12 +214,11 @@ def pair_arms(
     ]
     before, after = _keyed(olds, varying), _keyed(news, varying)
     pairs = [(before.pop(key), after.pop(key)) for key in list(after) if key in before]
-    if not pairs:
-        raise UnpairedArmsError(
-            f"No arm of {old.name} ({_listed(olds)}) has the name of one in {new.name} "
-            f"({_listed(news)}). Choose two with `kurabe diff OLD NEW --arm N --arm N`."
-        )
-    return pairs, [*before.values()], [*after.values()]
+    more: _ArmPairs = []
+    gone, added = [*before.values()], [*after.values()]
+    if pairs:  # The rest pair among themselves, as when one of several prompts was renamed.
+        more, gone, added = _pair_by_name(gone, added)
+    return pairs + more, gone, added
 
 
 def _chosen(side: Results, wanted: str) -> list[ArmResults]:
@@ -233,11 +243,12 @@ def _listed(arms: list[ArmResults]) -> str:
     return "; ".join(f"{arm.index}: {arm.name}" for arm in arms[:12]) + "; ..." * (len(arms) > 12)
 
 
-def _notes(
-    old: Results, new: Results, paired: list[tuple[ArmResults, ArmResults]]
-) -> Iterator[str]:
+def _notes(old: Results, new: Results, paired: _ArmPairs) -> Iterator[str]:
     if old.task and new.task and old.task != new.task:
         yield f"The old task is {old.task} and the new is {new.task}: scores may not match."
+    renamed = [(before, after) for before, after in paired if before.name != after.name]
+    if len(renamed) < len(paired):
+        yield from (f"{after.name} was compared with {before.name}." for before, after in renamed)
     if old.name == new.name and all(before == after for before, after in paired):
         yield f"Both sides are {old.name}, so nothing can differ."
     was, now = (max(case.repeats for case in arm.cases.values()) for arm in paired[0])
@@ -301,9 +312,7 @@ def _hidden_falls(apart: list[Change]) -> Iterator[_Pair]:
             yield _Pair(id_, removed.pop(), new)
 
 
-def _arm_diffs(
-    paired: list[tuple[ArmResults, ArmResults]], shared: list[list[_Pair]], inference: Inference
-) -> list[ArmDiff]:
+def _arm_diffs(paired: _ArmPairs, shared: list[list[_Pair]], inference: Inference) -> list[ArmDiff]:
     arms = list(zip(paired, shared, strict=True))
     tests = inference.judge([_compare(a.index, b.index, p, inference) for (a, b), p in arms])
     return [
@@ -314,11 +323,13 @@ def _arm_diffs(
     ]
 
 
-def _groups(shared: list[list[_Pair]], inference: Inference, notes: list[str]) -> list[Group]:
+def _groups(
+    shared: list[list[_Pair]], inference: Inference, notes: list[str], *, old_tags: bool
+) -> list[Group]:
     axes: dict[tuple[int, str], dict[str, list[_Pair]]] = {}
     for arm, pairs in enumerate(shared):
         for pair in pairs:
-            for axis, value in pair.new.tags.items():
+            for axis, value in (pair.new.tags | (pair.old.tags if old_tags else {})).items():
                 axes.setdefault((arm, axis), {}).setdefault(value, []).append(pair)
     crowded = {axis for (_, axis), values in axes.items() if len(values) > _MOST_VALUES}
     notes += [f"The tag {a!r} has too many values to compare by." for a in sorted(crowded)]

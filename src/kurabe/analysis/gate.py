@@ -11,11 +11,12 @@ from kurabe.analysis.diff import Diff, diff, pair_arms
 from kurabe.analysis.inference import Inference
 from kurabe.analysis.results import Results
 from kurabe.analysis.wording import counted, listing, percent, points
-from kurabe.stats.exact import ALPHA
 
 Rule = Literal["broken", "significant", "none"]
 _ACCEPT = "If that is meant, write the baseline again."
+_HIDDEN = ", counting the cases that were edited, replaced or retagged"
 _RACED = Inference(raced=True)
+_FEWEST_CASES = 6  # With fewer, no paired test can be significant at 5%.
 
 
 class GateResult(Struct, frozen=True):
@@ -50,23 +51,24 @@ def decide(
 ) -> GateResult:
     """Apply a rule to the change from `old`, if there is one, and a minimum to each arm's score."""
     changes = diff(old, new, arms) if old else None
+    judged = chosen_arms(new, changes, arms)
+    gaps = [side.gap for side in (old, new) if side and side.gap]
     reasons: list[str] = []
     failed: list[str] = []
-    gaps = [side.gap for side in (old, new) if side and side.gap]
+    undecided: list[str] = []
     if old and changes and rule != "none":
-        cautious = diff(old, new, arms, cautious=True) if changes.failing else changes
+        edits_matter = changes.failing or rule == "significant"
+        cautious = diff(old, new, arms, cautious=True) if edits_matter else changes
         if rule == "broken" and cautious.broken:
             reasons, failed = [*_broken(changes, cautious)], [*cautious.broken]
-        elif reasons := [*_significant_falls(cautious, cautious is not changes)]:
+        elif reasons := [*_significant_falls(changes)] or [*_significant_falls(cautious, _HIDDEN)]:
             failed = [*cautious.broken, *cautious.worse]
         gaps += _mismatches(old, new, arms)
-        if not (reasons or gaps):
-            gaps += _too_weak(old, new, arms, cautious, rule)
-    new = chosen_arms(new, changes, arms)
-    for arm in new.arms:
+        undecided = [*_untestable(judged, cautious, rule)]
+    for arm in judged.arms:
         if not (min_score and (scores := arm.scores)):
             continue
-        whose = f"The score of {arm.name}" if len(new.arms) > 1 else "The score"
+        whose = f"The score of {arm.name}" if len(judged.arms) > 1 else "The score"
         minimum, cut_short = percent(min_score), new.raced and len(arm.cases) < new.drawn
         if fmean(scores) < min_score * (1 - 1e-9):
             reasons.append(f"{whose} is {percent(fmean(scores))}, under the minimum of {minimum}.")
@@ -76,7 +78,8 @@ def decide(
                 f"{whose} is not shown to reach {minimum}: the race stopped it after "
                 f"{counted(len(arm.cases), 'case')}. Run without --race."
             )
-    gaps += _missing(new, changes, rule)
+    gaps += _missing(judged, changes, rule)
+    gaps = gaps if gaps or reasons else undecided
     gated = bool(min_score) or (changes is not None and rule != "none")
     passed, failed = not (reasons or gaps), [*dict.fromkeys(failed)]
     return GateResult(passed, bool(gaps), changes, reasons, gaps, gated, min_score, failed)
@@ -99,9 +102,8 @@ def _broken(changes: Diff, cautious: Diff) -> Iterator[str]:
         )
 
 
-def _significant_falls(changes: Diff, with_edited: bool) -> Iterator[str]:
+def _significant_falls(changes: Diff, counting: str = "") -> Iterator[str]:
     # Each family is tested two-sided at 5% and only falls count, so together they err at most 5%.
-    counting = ", counting the edited and new cases that fell" if with_edited else ""
     for arm in changes.arms:
         if (test := arm.comparison).verdict == "worse":
             whose = f"The score of {arm.new_name}" if len(changes.arms) > 1 else "The score"
@@ -126,49 +128,28 @@ def _mismatches(old: Results, new: Results, arms: Sequence[str]) -> Iterator[str
         )
 
 
-def _too_weak(
-    old: Results, new: Results, arms: Sequence[str], changes: Diff, rule: Rule
-) -> Iterator[str]:
-    """Why a rule that found no regression had no chance to."""
-    if all(arm.new == 0 == arm.old for arm in changes.arms):
-        yield "Every case that was compared scores 0, as in the baseline, so none could break."
-    fallen = [
-        index
-        for index, arm in enumerate(changes.arms)
-        if (arm.comparison.difference or 0) < -1e-9 and not (rule == "broken" and arm.old_passed)
-    ]
-    worst_case = diff(old, _all_wrong(new), arms, cautious=True).arms if fallen else []
-    for arm, worst in ((changes.arms[index], worst_case[index]) for index in fallen):
-        # Bonferroni's bound is what Holm's method asks of one arm that falls alone.
-        if worst.comparison.p * len(worst_case) >= ALPHA:
+def _untestable(new: Results, changes: Diff, rule: Rule) -> Iterator[str]:
+    """Why it would prove nothing if the rule found no regression."""
+    if not any(score for arm in new.arms for score in arm.scores):
+        yield "Every case scores 0, so nothing shows that it works."
+        return
+    for arm in changes.arms:
+        test, could_break = arm.comparison, rule == "broken" and arm.old_passed
+        powerless = test.cases < _FEWEST_CASES or arm.new == 0
+        if (test.difference or 0) < -1e-9 and powerless and not could_break:
             advice = "--min-score" if rule == "broken" else "--gate broken"
             yield (
-                f"The score of {arm.new_name} fell, and on {counted(arm.comparison.cases, 'case')} "
+                f"The score of {arm.new_name} fell, and on {counted(test.cases, 'case')} "
                 f"not even a fall to 0 would be significant. Add cases, or use {advice}."
             )
-
-
-def _all_wrong(results: Results) -> Results:
-    arms = [
-        replace(arm, cases={id_: replace(c, score=0.0, passes=0) for id_, c in arm.cases.items()})
-        for arm in results.arms
-    ]
-    return replace(results, arms=arms)
 
 
 def _missing(new: Results, changes: Diff | None, rule: Rule) -> Iterator[str]:
     """The results that the decision needs and does not have."""
     if errors := [*dict.fromkeys([*new.errors, *(changes.errors if changes else ())])]:
         yield f"{counted(len(errors), 'case')} had an error, and so no result: {listing(errors)}."
-    if errors or new.gap or not changes:
-        return
-    if not all(arm.comparison.cases for arm in changes.arms):
+    elif changes and not new.gap and not all(arm.comparison.cases for arm in changes.arms):
         if not changes.edited:
             yield f"No case is in both {changes.old} and {changes.new}, so nothing was compared."
         elif rule != "none":
             yield f"Every case of the baseline was edited or removed: none was compared. {_ACCEPT}"
-    elif changes.not_run and rule == "broken":
-        yield (
-            f"{counted(len(changes.not_run), 'case')} of the baseline did not run on every arm, "
-            "and may have broken. Run without --race, or use --gate significant."
-        )

@@ -73,6 +73,8 @@ class Results(Struct, frozen=True):
     """How many cases the run drew; 0 for a rows file, which does not say."""
     gap: str = ""
     """If the run did not reach its end, a sentence that says so."""
+    rejected: bool = False
+    """The run had a gate of its own, which it did not pass."""
 
     @property
     def ids(self) -> set[str]:

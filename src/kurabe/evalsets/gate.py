@@ -1,5 +1,6 @@
 """Loading results, checking them against a gate, and writing the gate's JUnit and Markdown."""
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -49,8 +50,9 @@ def check_run(
     if not any(store.count_records(run_id)):
         return check(None, Results(run_id, []), gate, gaps=[f"Run {run_id} has no results.", *gaps])
     new = load_results(run_id, store)
-    if baseline and baseline.name == new.name and gate.baseline == "last":
-        # A replayed or resumed run is not its own baseline: a failed gate would pass when rerun.
+    replayed = baseline and baseline.name == new.name and gate.baseline == "last"
+    if baseline and replayed and (baseline.rejected or baseline.gap or baseline.errors):
+        # As its own baseline, a run that failed its gate would pass when run again.
         earlier = next((info for info in store.runs() if info.id != run_id), None)
         if not (baseline := _stored(store, earlier) if earlier else None):
             gaps = [f"The baseline is this very run, {run_id}, and no run came before it.", *gaps]
@@ -108,4 +110,11 @@ def _stored(store: Store, info: RunInfo) -> Results:
     planned = info.cases * len(info.arms) * info.repeats
     stopped = info.state != "complete" and (bool(info.stopped) or made < planned)
     gap = f"Run {info.id} did not finish: it has {made:,} of its {planned:,} results."
-    return replace(results, raced=bool(info.race), drawn=info.cases, gap=gap if stopped else "")
+    rejected = not json.loads(store.gate(info.id) or "{}").get("passed", True)
+    return replace(
+        results,
+        raced=bool(info.race),
+        drawn=info.cases,
+        gap=gap if stopped else "",
+        rejected=rejected,
+    )

@@ -167,7 +167,8 @@ def _row(name: str, given: Fields, test: Row, default: Row, config: Row, notes: 
         id=slug,
         note="; ".join(filter(None, [name if slug else "", left])),
         tags={key: as_text(v) for key, v in metadata.items() if isinstance(v, str | int | float)},
-        draft=bool(doubts),
+        # What only forbids would pass nearly any reply, in place of the assertions that were lost.
+        draft=bool(doubts or (lost and all(name.startswith("must_not") for name in checks))),
     )
 
 
