@@ -9,9 +9,7 @@ from support.runs import LABELLED, labelled, scored, summary_of
 from kurabe.core.errors import KurabeError
 from kurabe.core.race import Checkpoint, Drop, RaceLog
 from kurabe.core.record import Spend
-from kurabe.report import drawing
-from kurabe.report.charts import charts_of
-from kurabe.report.drawing import draw, inline_chart, japanese_font, styled, write_chart
+from kurabe.report.charts import charts_of, draw, inline_chart, japanese_font, styled, write_chart
 
 
 def texts(path):
@@ -67,7 +65,7 @@ def test_japanese_is_drawn_with_no_missing_glyph(tmp_path):
 
 
 def test_japanese_without_a_font_is_refused_rather_than_drawn_as_boxes(tmp_path, monkeypatch):
-    monkeypatch.setattr(drawing, "_JAPANESE_FAMILIES", ())
+    monkeypatch.setattr("kurabe.report.charts._JAPANESE_FAMILIES", ())
     with pytest.raises(KurabeError, match="no Japanese font was found"):
         write_chart(in_japanese(), tmp_path / "chart.png")
     assert not list(tmp_path.iterdir())

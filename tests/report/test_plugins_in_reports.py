@@ -9,11 +9,10 @@ from support.cli import kurabe, write_jsonl
 from support.runs import record, summary_of, task_with
 
 from kurabe.core.record import Spend
-from kurabe.report.charts import charts_of
-from kurabe.report.drawing import write_chart
-from kurabe.report.html import notebook_html
+from kurabe.report.charts import charts_of, write_chart
+from kurabe.report.files import table_text
+from kurabe.report.pages import notebook_html
 from kurabe.report.terminal.summary import print_summary
-from kurabe.report.text import table_text
 from kurabe.scoring.metrics import Mean
 from kurabe.tasks.registry import TASKS
 

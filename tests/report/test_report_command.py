@@ -6,7 +6,7 @@ import pytest
 from support import reports
 from support.cli import kurabe
 
-from kurabe.report.html import grid
+from kurabe.report import grid
 
 
 @pytest.fixture(scope="module")

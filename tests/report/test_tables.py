@@ -7,8 +7,8 @@ from support.runs import scored, summary_of
 from kurabe.analysis.gate import GateResult
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Spend
-from kurabe.report.html import notebook_html
-from kurabe.report.text import table_text
+from kurabe.report.files import table_text
+from kurabe.report.pages import notebook_html
 
 ODD = "=a|b_$x$ <i>\\ 50% & {#}\n\x1b[0m"
 

@@ -18,7 +18,7 @@ from kurabe.tasks.base import Reply, Style, TaskOptions
 from kurabe.tasks.prompt import Renderer
 from kurabe.tasks.registry import restore_task
 from kurabe.tasks.tag import Tag
-from kurabe.tasks.tag.conllu import UPOS
+from kurabe.tasks.tag.display import UPOS
 
 TASK = Tag()
 CASE = sentence("この/DET 本/NOUN の/ADP 表紙/NOUN は/ADP 青い/ADJ 。/PUNCT")

@@ -4,7 +4,7 @@ from support.treebanks import sentence, words
 from kurabe.core.case import Case
 from kurabe.core.record import Record
 from kurabe.data.tables import open_table
-from kurabe.tasks.tag.conllu import write_conllu
+from kurabe.tasks.tag.display import write_conllu
 
 
 def export(tmp_path, *pairs):

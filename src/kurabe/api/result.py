@@ -121,12 +121,12 @@ class Result:
 
     def table(self, format: str = "md") -> str:
         """The table of arms as `md`, `csv` or `tex`."""
-        from kurabe.report.text import table_text
+        from kurabe.report.files import table_text
 
         return table_text(self.summary, format)
 
     def _repr_html_(self) -> str:
-        from kurabe.report.html import notebook_html
+        from kurabe.report.pages import notebook_html
 
         return notebook_html(self.summary, self.gate)
 

@@ -16,7 +16,7 @@ from kurabe.core.text import inert, shorten
 @flags.json_flag
 def runs(store: str | None, json: bool) -> None:
     """List the stored runs, the latest first."""
-    from kurabe.report.terminal.runs import print_runs, run_listing
+    from kurabe.report.terminal.summary import print_runs, run_listing
     from kurabe.store.store import Store
 
     runs = Store.runs_in(store)
@@ -119,7 +119,7 @@ def report(
     with Store(store, create=False) as opened:
         if baseline:
             from kurabe.core.files import write_text
-            from kurabe.viewer.compare import comparison_page
+            from kurabe.viewer.pages import comparison_page
 
             if chart or table or Path(out).suffix.lower() not in (".html", ".htm"):
                 raise KurabeError(f"{out}: --baseline writes a page. Name an .html file.")

@@ -61,7 +61,7 @@ def diff(
     result = check(load_results(old, store), load_results(new, store), Gate(old, **gate), arms)
     assert result.diff is not None
     if html:
-        from kurabe.report.html import write_diff_page
+        from kurabe.report.pages import write_diff_page
 
         write_diff_page(result.diff, html, store, result.gaps)
     if json:

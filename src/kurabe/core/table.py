@@ -53,6 +53,12 @@ class ReportTable(Struct, frozen=True):
     def label(self, row: ReportRow) -> str:
         return f" {self.joiner} ".join(map(str, row.names))
 
+    def text_rows(self) -> list[list[str]]:
+        """The header and then each row. If any row has a note, the notes are a last column."""
+        noted = any(row.note for row in self.rows)
+        rows = ([self.label(row), *row.cells, *[row.note] * noted] for row in self.rows)
+        return [[self.corner, *self.headers, *["note"] * noted], *rows]
+
 
 class ConfusionMatrix(Struct, frozen=True):
     """One arm's counts by expected label (rows) and answer (columns)."""

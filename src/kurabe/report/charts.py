@@ -1,18 +1,60 @@
-"""The charts that a summary calls for, as data. `drawing` draws them."""
+"""The charts that a summary calls for, drawn as files or as SVG in a page."""
 
+import io
+import re
+import threading
+import warnings
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Literal
+from xml.etree import ElementTree
 
+import matplotlib.style
+from markupsafe import Markup
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 from msgspec import Struct
-from msgspec.structs import replace
+from rich.console import Console
+from rich.text import Text
 
-from kurabe.analysis.summary import ConfidenceQuality, CurvePoint, Summary
+from kurabe.analysis.summary import CurvePoint, Summary
+from kurabe.core.errors import KurabeError
+from kurabe.core.files import replacing
 from kurabe.core.table import ConfusionMatrix, ReportTable, RowName
-from kurabe.report.formatting import VOTES_NOTE, metric_title
+from kurabe.core.text import is_japanese, shorten
+from kurabe.report.formatting import VOTES_NOTE, dollars, metric_title, one_line
 from kurabe.report.tables import matrices_of, tables_of
 
 Unit = Literal["percent", "count", "dollars", "seconds"]
 _TABLES_WORTH_PLOTTING = ("scores", "differences", "tags", "labels", "noise")
+COLOURS = ("#0072b2", "#c95500", "#008561", "#b04f85", "#9a6c00", "#187f95", "#6f5bb5", "#666a70")
+"""After Okabe and Ito's palette for colour-blind readers, darkened to stand on white."""
+_STYLE = matplotlib.rc_params_from_file(
+    Path(__file__).with_name("charts.mplstyle"), use_default_template=False
+)
+INK, FAINT, RULE = _STYLE["text.color"], _STYLE["axes.labelcolor"], _STYLE["grid.color"]
+_MARKERS = "os^Dv<>P"
+_MOST_MARKED_POINTS = 25
+_MOST_ROWS = 120
+_MOST_WRITTEN_CELLS = 30
+_JAPANESE_FAMILIES = (
+    *("Noto Sans CJK JP", "Noto Sans JP", "Source Han Sans JP", "Source Han Sans"),
+    *("Hiragino Sans", "Hiragino Kaku Gothic ProN", "Yu Gothic", "Meiryo", "MS Gothic"),
+    *("BIZ UDPGothic", "IPAexGothic", "IPAPGothic", "IPAGothic", "TakaoPGothic", "VL PGothic"),
+    *("Noto Serif CJK JP", "IPAexMincho", "Arial Unicode MS"),
+)
+_JAPANESE_FONT_FILE = re.compile("cjk|jp|han|ipa|takao|goth|meiryo|ヒラギノ|biz", re.IGNORECASE)
+_CSS_VARIABLES = {
+    **{colour: f"var(--arm-{index})" for index, colour in enumerate(COLOURS)},
+    INK: "var(--ink)",
+    FAINT: "var(--faint)",
+    RULE: "var(--rule)",
+}
+_KEPT_STYLES = re.compile("(fill|stroke)(-.+)?|opacity|text-anchor|font-weight")
+_settings_in_use = threading.Lock()
 
 
 class Point(Struct, frozen=True):
@@ -28,8 +70,10 @@ class Series(Struct, frozen=True):
     name: RowName
     look: int
     points: list[Point]
-    dotted: bool = False
-    """Set on an arm's second line, which has the same colour as its first."""
+
+    @property
+    def colour(self) -> str:
+        return COLOURS[self.look % len(COLOURS)]
 
 
 class Plot(Struct, frozen=True):
@@ -43,6 +87,10 @@ class Plot(Struct, frozen=True):
     note: str = ""
     guide: list[Point] = []
     """A dashed line for reference."""
+
+    def is_dotted(self, index: int) -> bool:
+        """Whether a series is an arm's second line, which has the same colour as its first."""
+        return any(each.look == self.series[index].look for each in self.series[:index])
 
 
 Chart = Plot | ReportTable | ConfusionMatrix
@@ -70,19 +118,9 @@ def plots_of(summary: Summary) -> dict[str, Plot]:
         "race": _race(summary),
         "learning": _learning(summary, metric),
         "votes": _votes(summary),
-        "reliability": _reliability(summary),
-        "coverage": _coverage(summary),
+        **_confidence_plots(summary),
     }
-    drawn = {name: plot for name, plot in every.items() if any(s.points for s in plot.series)}
-    return {name: _with_dotted_repeats(plot) for name, plot in drawn.items()}
-
-
-def _with_dotted_repeats(plot: Plot) -> Plot:
-    series = [
-        replace(each, dotted=any(each.look == earlier.look for earlier in plot.series[:index]))
-        for index, each in enumerate(plot.series)
-    ]
-    return replace(plot, series=series)
+    return {name: plot for name, plot in every.items() if any(s.points for s in plot.series)}
 
 
 def _series(summary: Summary, arm: int, points: list[Point], detail: str = "") -> Series:
@@ -150,28 +188,263 @@ def _votes(summary: Summary) -> Plot:
     return Plot("Score by number of votes", "samples", "count", "score", series, note)
 
 
-def _reliability(summary: Summary) -> Plot:
-    series = [
-        _series(summary, arm, [Point(b.confidence, b.accuracy) for b in quality.bins], source)
-        for arm, quality, source in _varied_confidences(summary)
-    ]
+def _confidence_plots(summary: Summary) -> dict[str, Plot]:
+    by_bin, by_share = [], []
+    for index, arm in enumerate(summary.arms):
+        for quality in (each for each in arm.confidence if not each.constant):
+            source = f"{quality.source} confidence"
+            bins = [Point(each.confidence, each.accuracy) for each in quality.bins]
+            curve = [Point(each.coverage, each.accuracy) for each in quality.curve]
+            by_bin.append(_series(summary, index, bins, source))
+            by_share.append(_series(summary, index, curve, source))
     note = (
         "Answers by tenths of confidence, so a point may rest on very few."
         " Below the dashed line, an arm is overconfident."
     )
     diagonal = [Point(0, 0), Point(1, 1)]
-    return Plot("Reliability", "confidence", "percent", "score", series, note, diagonal)
-
-
-def _coverage(summary: Summary) -> Plot:
-    series = [
-        _series(summary, arm, [Point(p.coverage, p.accuracy) for p in quality.curve], source)
-        for arm, quality, source in _varied_confidences(summary)
-    ]
+    reliability = Plot("Reliability", "confidence", "percent", "score", by_bin, note, diagonal)
     note = "The score when only the most confident answers are accepted."
-    return Plot("Score against coverage", "answers kept", "percent", "score", series, note)
+    coverage = Plot("Score against coverage", "answers kept", "percent", "score", by_share, note)
+    return {"reliability": reliability, "coverage": coverage}
 
 
-def _varied_confidences(summary: Summary) -> Iterator[tuple[int, ConfidenceQuality, str]]:
-    for index, arm in enumerate(summary.arms):
-        yield from ((index, q, f"{q.source} confidence") for q in arm.confidence if not q.constant)
+def write_chart(chart: Chart, path: Path) -> None:
+    """Write a chart in the format of its file's suffix."""
+    fonts = []
+    if any(map(is_japanese, set(repr(chart)))):
+        if (font := japanese_font()) is None:
+            raise KurabeError(
+                f"{path}: this chart has Japanese text, and no Japanese font was found. Install"
+                " one, such as Noto Sans CJK JP (on Debian and Ubuntu: apt-get install"
+                " fonts-noto-cjk). The HTML report needs none here: it uses its reader's fonts."
+            )
+        fonts.append(font)
+    kind = path.suffix.lower().lstrip(".")
+    with styled("kurabe", fonts), replacing(path) as scratch:
+        undated = {"Date": None} if kind == "svg" else None
+        draw(chart).savefig(
+            scratch, format=kind, dpi=200, bbox_inches="tight", pad_inches=0.15, metadata=undated
+        )
+
+
+def inline_chart(name: str, plot: Plot) -> Markup:
+    """A plot as an SVG element whose text is text, and whose colours are the page's."""
+    with styled(name):
+        draw_plot(plot).savefig(text := io.StringIO(), format="svg", transparent=True)
+    root = ElementTree.fromstring(text.getvalue())
+    for element in list(root.iter()):
+        element.tag = element.tag.rpartition("}")[2]
+        element.attrib = {key.rpartition("}")[2]: value for key, value in element.items()}
+        element[:] = [child for child in element if not child.tag.endswith(("metadata", "style"))]
+        if element.tag == "g":
+            element.attrib.pop("id", None)
+        # The page's policy forbids style attributes, so each becomes attributes of its own.
+        for key, value in re.findall(r"([\w-]+): *([^;]+)", element.attrib.pop("style", "")):
+            if _KEPT_STYLES.fullmatch(key):
+                element.set(key, _CSS_VARIABLES.get(value, value))
+    label = f"{plot.title}: {plot.y_title} by {plot.x_title}"
+    root.attrib = {"viewBox": root.attrib["viewBox"], "role": "img", "aria-label": label}
+    return Markup(ElementTree.tostring(root, encoding="unicode"))
+
+
+def japanese_font() -> str | None:
+    """The family name of an installed Japanese font."""
+    if not _known_family():
+        # matplotlib lists fonts once, and so misses those installed after its first use.
+        for file in font_manager.findSystemFonts():
+            if _JAPANESE_FONT_FILE.search(Path(file).name):
+                with suppress(OSError, RuntimeError, NotImplementedError):
+                    font_manager.fontManager.addfont(file)
+    return _known_family()
+
+
+def _known_family() -> str | None:
+    fonts = font_manager.fontManager.ttflist
+    known = {f.name for f in fonts if f.name in _JAPANESE_FAMILIES and Path(f.fname).exists()}
+    return next((family for family in _JAPANESE_FAMILIES if family in known), None)
+
+
+@contextmanager
+def styled(salt: str, fonts: Sequence[str] = ()) -> Iterator[None]:
+    """The settings under which to draw and save. `salt` keeps an SVG's ids apart from others'."""
+    own = {"svg.hashsalt": salt, "font.family": ["DejaVu Sans", *fonts, "sans-serif"]}
+    style = matplotlib.style.context(["default", {**_STYLE, **own}])
+    with _settings_in_use, style, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support .* natively")
+        yield
+
+
+def draw(chart: Chart) -> Figure:
+    """Draw a chart with its title and legend. Save it with a tight box."""
+    if isinstance(chart, ReportTable):
+        return _draw_intervals(chart)
+    if isinstance(chart, ConfusionMatrix):
+        return _draw_matrix(chart)
+    figure = draw_plot(chart)
+    axes = figure.axes[0]
+    axes.set_title(chart.title)
+    lines = [line for line in axes.lines if line.get_label() == "series"]
+    names = [_wrapped(str(series.name)) for series in chart.series]
+    axes.legend(lines, names, loc="upper left", bbox_to_anchor=(1.03, 1), borderaxespad=0)
+    return figure
+
+
+def draw_plot(plot: Plot) -> Figure:
+    """Draw a plot with no title or legend. Lines are labelled with their arms' numbers."""
+    figure = Figure(figsize=(4.6, 2.9))
+    axes = figure.add_axes((0.125, 0.16, 0.82, 0.8))
+    if len(plot.guide) > 1:
+        guide = [point.x for point in plot.guide], [point.y for point in plot.guide]
+        axes.plot(*guide, color=FAINT, linewidth=0.9, linestyle=(0, (4, 3)))
+    for index, series in enumerate(plot.series):
+        _draw_series(axes, series, ":" if plot.is_dotted(index) else "-")
+    axes.margins(0.06, 0.08)
+    low, high = axes.get_ylim()
+    axes.set_ylim(max(low, -0.03), min(high, 1.03))
+    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.yaxis.set_major_formatter(FuncFormatter(_percent))
+    axes.set_ylabel(_plain(plot.y_title))
+    axes.grid(axis="y")
+    _set_x_axis(axes, plot)
+    _label_line_ends(axes, plot.series)
+    return figure
+
+
+def _draw_series(axes: Axes, series: Series, line: str) -> None:
+    colour, points = series.colour, series.points
+    bounded = [(p.x, p.low, p.high) for p in points if p.low is not None and p.high is not None]
+    if len(bounded) == 1:
+        axes.vlines(*bounded[0], color=colour, linewidth=1.6, alpha=0.55)
+    elif bounded:
+        xs, lows, highs = zip(*bounded, strict=True)
+        axes.fill_between(xs, lows, highs, color=colour, alpha=0.13, linewidth=0)
+    axes.plot(
+        [point.x for point in points],
+        [point.y for point in points],
+        color=colour,
+        linewidth=1.5,
+        linestyle="" if len(points) == 1 else line,
+        marker=_MARKERS[(series.look + series.look // len(COLOURS)) % len(_MARKERS)],
+        markersize=4 if len(points) > 1 else 6,
+        markevery=None if len(points) <= _MOST_MARKED_POINTS else [len(points) - 1],
+        label="series",
+    )
+
+
+def _label_line_ends(axes: Axes, every: Sequence[Series]) -> None:
+    """Put each arm's number by its last point, moved up or down until it covers no other."""
+    axes.autoscale_view()
+    taken: list[tuple[float, float]] = []
+    for series in every:
+        if series.name.arm is None or not series.points:
+            continue
+        end = max(series.points, key=lambda point: point.x)
+        x, y = axes.transData.transform((end.x, end.y)) * 72 / axes.figure.dpi
+        shifts = (0, -9, 9, -18, -27, -36, -45)
+        free = (s for s in shifts if all(abs(x - a) > 9 or abs(y + s - b) > 8 for a, b in taken))
+        taken.append((x, y + (shift := next(free, 0))))
+        axes.annotate(
+            str(series.name.arm),
+            (end.x, end.y),
+            (6, shift),
+            textcoords="offset points",
+            va="center",
+            color=series.colour,
+            weight="bold",
+        )
+
+
+def _set_x_axis(axes: Axes, plot: Plot) -> None:
+    xs = sorted({point.x for series in plot.series for point in series.points})
+    title = plot.x_title
+    axes.xaxis.set_major_locator(
+        MaxNLocator(6, steps=[1, 2, 5, 10], integer=plot.x_unit == "count")
+    )
+    if plot.x_unit == "count" and len(xs) <= 8 and xs[-1] <= 40:
+        axes.set_xticks(xs)
+    elif plot.x_unit in ("dollars", "seconds") and 0 < xs[0] < xs[-1] / 20:
+        axes.set_xscale("log")
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 3) if xs[-1] < xs[0] * 500 else (1,)))
+        axes.xaxis.set_minor_locator(NullLocator())
+        title += " (log scale)"
+    elif plot.x_unit != "count":
+        axes.set_xlim(0, 1.05 if plot.x_unit == "percent" else xs[-1] * 1.1 or 1)
+    words = {
+        "percent": _percent,
+        "count": lambda value, _: f"{value:,.0f}",
+        "dollars": lambda value, _: dollars(value),
+        "seconds": lambda value, _: f"{value:g}s" if value >= 0.1 else f"{value * 1000:g}ms",
+    }
+    axes.xaxis.set_major_formatter(FuncFormatter(words[plot.x_unit]))
+    axes.set_xlabel(title)
+
+
+def _draw_intervals(table: ReportTable) -> Figure:
+    rows = table.rows[:_MOST_ROWS]
+    names = [_wrapped(table.label(row)) for row in rows]
+    height = 0.12 + 0.16 * max(name.count("\n") + 1 for name in names)
+    figure = Figure(figsize=(4, height * len(rows)))
+    axes = figure.add_axes((0, 0, 1, 1))
+    if table.signed:
+        axes.axvline(0, color=FAINT, linewidth=0.9)
+    for place, row in enumerate(rows):
+        arm = next((name.arm for name in row.names if name.arm is not None), None)
+        colour = FAINT if arm is None else COLOURS[arm % len(COLOURS)]
+        if (span := row.interval) is not None:
+            if span.low is not None and span.high is not None:
+                axes.hlines(place, span.low, span.high, color=colour, linewidth=2)
+            fill = "white" if row.tone == "undecided" else colour
+            axes.plot(span.value, place, "o", color=colour, markerfacecolor=fill)
+        said = row.cells[0] + (f"  ({row.cells[1]})" if row.cells[1] else "")
+        said += f"  {row.tone}" if table.signed else ""
+        axes.text(1.03, place, said, transform=axes.get_yaxis_transform(), va="center")
+    axes.set_yticks(range(len(rows)), names, color=INK)
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter(FuncFormatter(_points if table.signed else _percent))
+    unit = " in points" if table.signed else ""
+    axes.set_xlabel(_plain(f"{table.headers[0]}{unit}, with its {table.headers[1]}"))
+    part = f" (the first {len(rows)} of {len(table.rows):,})" if rows != table.rows else ""
+    axes.set_title(table.title + part)
+    axes.grid(axis="x")
+    return figure
+
+
+def _draw_matrix(matrix: ConfusionMatrix) -> Figure:
+    size = len(matrix.labels)
+    written = size <= _MOST_WRITTEN_CELLS
+    side = max(2.2 / size, 0.42 if written else 0.14)
+    figure = Figure(figsize=(side * (size + 1), side * size))
+    axes = figure.add_axes((0, 0, 1, 1))
+    shares = [[count / (sum(row) or 1) for count in row] for row in matrix.counts]
+    axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, interpolation="none")
+    for y, row in enumerate(matrix.counts if written else ()):
+        for x, count in enumerate(row):
+            colour = "white" if shares[y][x] > 0.55 else INK
+            axes.text(x, y, f"{count:,}" if count else "", ha="center", va="center", color=colour)
+    columns, rows = ([shorten(_plain(n), 30) for n in ns] for ns in (matrix.columns, matrix.labels))
+    axes.set_xticks(range(size + 1), columns, rotation=45, ha="right", rotation_mode="anchor")
+    axes.set_yticks(range(size), rows)
+    axes.set_xlabel(matrix.column_title)
+    axes.set_ylabel(matrix.row_title)
+    axes.set_title(_wrapped(str(matrix.name)))
+    return figure
+
+
+def _percent(value: float, _: object) -> str:
+    return f"{round(value * 100, 6):g}%" if -1e-9 <= value <= 1 + 1e-9 else ""
+
+
+def _points(value: float, _: object) -> str:
+    return f"{value * 100:+g}" if abs(value) > 1e-9 else "0"
+
+
+def _plain(text: str) -> str:
+    # XML cannot hold these two code points, even escaped.
+    return one_line(text.translate({0xFFFE: "", 0xFFFF: ""}))
+
+
+def _wrapped(text: str, width: int = 44) -> str:
+    """A name on a few lines, broken at spaces if it has any. A wide character counts double."""
+    lines = Text(shorten(_plain(text), 3 * width)).wrap(Console(), width)
+    return "\n".join(line.plain.strip() for line in lines)

@@ -1,23 +1,17 @@
 """A gate's decision for CI services: as JUnit XML, and as Markdown for a pull request."""
 
 import re
-from collections.abc import Iterator
-from statistics import fmean
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from kurabe.analysis.diff import Change, Diff
+from kurabe.analysis.diff import Change
 from kurabe.analysis.gate import GateResult
 from kurabe.analysis.results import ArmResults, CaseResult, Results
-from kurabe.analysis.wording import counted, percent
 from kurabe.core.text import shorten
 from kurabe.report import diff_text as words
-from kurabe.report.formatting import one_line, shown
-from kurabe.report.text import markdown_table
+from kurabe.report.formatting import shown
+from kurabe.report.rendering import render
 
 MOST_CHARS = 60_000  # GitHub refuses a comment of over 65,536.
-_MOST_ROWS = 30
-_CELL_CHARS = 300
-_TITLES = {0: "passed", 1: "failed", 3: "incomplete"}
 _REPLY_CHARS = 10_000
 _COUNTED = {"tests": ".//testcase", "failures": ".//failure", "errors": ".//error"}
 
@@ -73,65 +67,7 @@ def _xml_text(text: str) -> str:
 
 def pull_request_markdown(results: Results, gate: GateResult) -> str:
     """A comment with the decision, then regressions. Users' and models' text is in code spans."""
-    decided = gate.gated or gate.incomplete
-    lines = [f"## kurabe: {_TITLES[gate.exit_code] if decided else 'results'}", ""]
-    lines += [_code(words.gate_sentence(gate), 2000) or "No gate was applied.", ""]
-    lines += _changes(gate.diff) if gate.diff else _failures(results)
-    text = "\n".join(lines)
+    text = render("comment.md", results=results, gate=gate, words=words).removesuffix("\n")
     if len(text) > MOST_CHARS:
         text = text[:MOST_CHARS].rpartition("\n")[0] + "\n\nThe rest is too long for a comment.\n"
     return text
-
-
-def _changes(diff: Diff) -> Iterator[str]:
-    sentences = [*words.falls(diff), *words.totals(diff), *diff.notes]
-    yield from (f"- {_code(sentence, 2000)}" for sentence in sentences)
-    yield from (f"- Old: {_code(diff.old)}. New: {_code(diff.new)}.", "")
-    for kind, title in words.HEADINGS.items():
-        rows = [
-            [_cell(c.id + words.arm_suffix(diff, c.arm)), _reply(c.old), _reply(c.new)]
-            for c in diff.changes
-            if c.kind == kind
-        ]
-        yield from _table(title, ["Case", "Old", "New"], rows)
-    tags = words.tag_table(diff)
-    rows = [[_cell(tags.label(row)), *row.cells] for row in tags.rows]
-    yield from _table(tags.title, [tags.corner, *tags.headers], rows)
-
-
-def _failures(results: Results) -> Iterator[str]:
-    for arm in results.arms:
-        scores = arm.scores
-        passed = sum(case.passed for case in arm.cases.values())
-        score = f", scoring {percent(fmean(scores))}" if scores else ""
-        yield f"{_code(arm.name)} passed {passed:,} of {counted(len(scores), 'case')}{score}."
-        yield ""
-        rows = [[_cell(id_), _reply(case)] for id_, case in arm.cases.items() if not case.passed]
-        yield from _table("Not passed", ["Case", "Reply"], rows)
-
-
-def _table(title: str, headers: list[str], rows: list[list[str]]) -> Iterator[str]:
-    if rows:
-        yield from markdown_table(title, [headers, *rows[:_MOST_ROWS]], right=())
-    if len(rows) > _MOST_ROWS:
-        yield from (f"And {len(rows) - _MOST_ROWS:,} more.", "")
-
-
-def _reply(result: CaseResult | None) -> str:
-    if result is None:
-        return ""
-    parts = [f"{words.result_text(result)}: {_cell(result.output) or '(no reply)'}"]
-    return "<br>".join([*parts, *map(_cell, result.failures[:5])])
-
-
-def _cell(text: str) -> str:
-    # Renderers disagree on whether a backslash can escape the one that escapes a bar.
-    return _code(re.sub(r"\\(?=\|)", r"\\ ", text)).replace("|", r"\|")
-
-
-def _code(text: str, limit: int = _CELL_CHARS) -> str:
-    """A code span: unlike escaping, it also stops links, @mentions and #references."""
-    if not (text := shorten(one_line(text), limit)):
-        return ""
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
-    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"

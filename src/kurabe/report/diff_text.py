@@ -40,6 +40,19 @@ def gate_sentence(result: GateResult) -> str:
     return "Gate passed."
 
 
+def headline(diff: Diff) -> str:
+    """How many cases broke and how many were fixed."""
+    failing = f" {counted(len(diff.failing), 'edited or new case')} failed." * bool(diff.failing)
+    if not any(arm.comparison.cases for arm in diff.arms):
+        return f"No case could be compared.{failing}"
+    broken = counted(len(diff.broken), "case") if diff.broken else "No case"
+    fixed = f"{len(diff.fixed):,}" if diff.fixed else "none"
+    sentence = f"{broken} broke, and {fixed} {'were' if len(diff.fixed) > 1 else 'was'} fixed."
+    if apart := len({*diff.edited, *diff.errors}):
+        sentence += f" {counted(apart, 'case')} could not be compared."
+    return sentence + failing
+
+
 def falls(diff: Diff) -> list[str]:
     """A sentence for each tag that fell most surely, and one for new failures, with their ids."""
     fallen = [group for group in diff.groups if group.difference < 0]

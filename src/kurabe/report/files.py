@@ -1,18 +1,28 @@
-"""Writing a run's report in the format of a file's suffix."""
+"""Writing a run's report in the format of a file's suffix, and its tables as text."""
 
+import csv
+import io
 import os
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from kurabe.analysis.summary import Summary
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.files import refuse_to_overwrite, write_text
 from kurabe.core.run import RunInfo
-from kurabe.report.charts import charts_of
+from kurabe.core.table import ReportTable
+from kurabe.core.text import encodable
+from kurabe.data.cells import guard
+from kurabe.report.pages import report_page
+from kurabe.report.rendering import render
 from kurabe.report.tables import tables_of
-from kurabe.report.text import table_text
 from kurabe.store.store import Store
 
 _PAGES, _TABLES, _CHARTS = (".html", ".htm"), (".md", ".csv", ".tex"), (".svg", ".png")
+_FORMATS = {"md": "md", "markdown": "md", "csv": "csv", "tex": "tex", "latex": "tex"}
 
 
 def write_report(
@@ -26,6 +36,8 @@ def write_report(
     """Write a page, a table or a chart, or into a folder all of them. Returns the files."""
     target, suffix = Path(path), Path(path).suffix.lower()
     if target.is_dir() or str(path).endswith(("/", os.sep)) or not (suffix or target.exists()):
+        from kurabe.report.charts import charts_of  # matplotlib is slow to import.
+
         everything = not (chart or table)
         written = write_report(store, info, summary, target / "report.html") if everything else []
         for name in tables_of(summary) if everything else filter(None, [table]):
@@ -45,8 +57,6 @@ def write_report(
     if table and suffix not in _TABLES:
         raise KurabeError(f"{path}: a table is written as .md, .csv or .tex.")
     if suffix in _PAGES:
-        from kurabe.report.html.run_page import report_page
-
         write_text(target, report_page(store, info, summary))
     elif suffix in _TABLES:
         mark = "\ufeff" if suffix == ".csv" else ""  # Without it, Excel misreads Japanese.
@@ -57,7 +67,7 @@ def write_report(
 
 
 def _write_chart(summary: Summary, name: str, path: Path) -> None:
-    from kurabe.report.drawing import write_chart
+    from kurabe.report.charts import charts_of, write_chart
 
     if not (charts := charts_of(summary)):
         raise KurabeError(f"Run {summary.run} has no scored case, so there is nothing to draw.")
@@ -68,3 +78,42 @@ def _write_chart(summary: Summary, name: str, path: Path) -> None:
             f"Run {summary.run} has no chart {name!r}. {suggest(name, charts, most=20)}"
         )
     write_chart(charts[name], path)
+
+
+def table_text(summary: Summary, format: str, name: str | None = None) -> str:
+    """The named table as `md`, `csv` or `tex`; else the scores, and the differences if not CSV."""
+    if (kind := _FORMATS.get(format.lower().lstrip("."))) is None:
+        raise KurabeError(f"There is no table format {format!r}. Choose from: md, csv, tex.")
+    tables = tables_of(summary)
+    if name is not None and name not in tables:
+        raise KurabeError(f"Run {summary.run} has no table {name!r}. {suggest(name, tables)}")
+    if kind == "csv":
+        return _csv(tables[name or "scores"])
+    chosen = [
+        tables[key] for key in ([name] if name else ["scores", "differences"]) if key in tables
+    ]
+    return render(f"tables.{kind}", summary=summary, tables=chosen, whole=not name)
+
+
+def _csv(table: ReportTable) -> str:
+    """Unrounded fractions. What is unknown is an empty cell."""
+    rows = [dict(_flat(msgspec.to_builtins(row.values))) for row in table.rows]
+    columns = list(dict.fromkeys(key for row in rows for key in row))
+    # A figure that one row lacks is None under its own name; others spread it over columns.
+    empty = {key for key in columns if all(row.get(key) is None for row in rows)}
+    columns = [key for key in columns if not (key in empty and f"{key}_p" in columns)]
+    writer = csv.writer(text := io.StringIO())
+    lines: list[list[Any]] = [columns, *([row.get(key) for key in columns] for row in rows)]
+    for cells in lines:
+        writer.writerow(guard(encodable(c)) if isinstance(c, str) else c for c in cells)
+    return text.getvalue()
+
+
+def _flat(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Nested values by column: {"f1": {"value": 1, "low": 0}} gives `f1` and `f1_low`."""
+    for key, value in values.items():
+        name = prefix if prefix and key == "value" else "_".join(filter(None, (prefix, key)))
+        if isinstance(value, dict):
+            yield from _flat(value, name)
+        elif not isinstance(value, list | tuple):
+            yield name, value

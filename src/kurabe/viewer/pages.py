@@ -17,16 +17,16 @@ from kurabe.core.record import Record
 from kurabe.core.run import RunInfo
 from kurabe.core.text import digest, fold
 from kurabe.evalsets.casefile import editing
+from kurabe.evalsets.gate import Gate, check, load_results
 from kurabe.evalsets.upkeep import add_failure
 from kurabe.report.case import CaseSheet, case_sheet, searched_text, view_case
 from kurabe.report.formatting import shown
-from kurabe.report.html.grid import Grid
-from kurabe.report.html.rendering import render_page
-from kurabe.report.html.run_page import data_name, served_page
+from kurabe.report.grid import Grid
+from kurabe.report.pages import data_name, diff_page, served_page
+from kurabe.report.rendering import render_page
 from kurabe.runner.summary import stored_summary
 from kurabe.store import browse
 from kurabe.store.store import Store
-from kurabe.viewer.compare import comparison_page
 
 _MOST_SNAPSHOTS = 4
 
@@ -193,3 +193,18 @@ def _case_at(store: Store, info: RunInfo, position: int) -> Case:
     if not list(store.records(info.id, position)):
         raise KurabeError(f"Run {info.id} has no result for a case at {position}.")
     return store.case_at(info.data_hash, position)
+
+
+def comparison_page(
+    store: Store,
+    old: str,
+    new: str,
+    arms: Sequence[str] = (),
+    *,
+    start: int = 0,
+    address: str | None = None,
+) -> str:
+    """The page of changes from `old` to `new`, which are anything that `kurabe diff` takes."""
+    result = check(load_results(old, store), load_results(new, store), Gate(gate="none"), arms)
+    assert result.diff is not None
+    return diff_page(result.diff, store.folder, result.gaps, start=start, address=address)

@@ -5,6 +5,7 @@ import re
 import socket
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Annotated, Any
 
 import msgspec
@@ -25,13 +26,15 @@ _HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_RUN, _CASE = "/runs/{run}", r"/runs/{run}/cases/{position:[0-9]{1,15}}"
-_PAGES = web.AppKey("pages", Pages)
+_RUN, _CASES = "/runs/{run}", "/runs/{run}/cases"
+_CASE = _CASES + "/{position:[0-9]{1,15}}"
 
 
 class _Query(msgspec.Struct):
-    """The query parameters of all the routes."""
+    """The parameters of all the routes, from the path and from the query."""
 
+    run: str = ""
+    position: int = 0
     marks: str = ""
     search: str = ""
     start: Annotated[int, msgspec.Meta(ge=0)] = 0
@@ -39,6 +42,9 @@ class _Query(msgspec.Struct):
     old: str = "last"
     new: str = "last"
     eval_set: int = 0
+
+
+_Work = Callable[[_Query], Any]
 
 
 def serve(pages: Pages, port: int | None, path: str, announce: Callable[[str], None]) -> None:
@@ -55,27 +61,21 @@ def serve(pages: Pages, port: int | None, path: str, announce: Callable[[str], N
 
 
 def application(pages: Pages) -> web.Application:
+    def page(work: _Work) -> Handler:
+        return partial(_html_response, pages, work)
+
+    def data(work: _Work) -> Handler:
+        return partial(_json_response, work)
+
     app = web.Application(middlewares=[_guard])
-    app[_PAGES] = pages
-    app.add_routes(
-        [
-            web.get("/", _page(lambda _, __: pages.runs())),
-            web.get("/compare", _page(lambda _, q: pages.comparison(q.old, q.new, q.start))),
-            web.get(_RUN, _page(lambda at, _: pages.run(at["run"]))),
-            web.get(f"{_RUN}/revision", _data(lambda at, _: pages.revision(at["run"]))),
-            web.get(
-                f"{_RUN}/cases",
-                _data(
-                    lambda at, q: pages.rows(at["run"], q.marks.split(), q.search, q.start, q.count)
-                ),
-            ),
-            web.get(_CASE, _data(lambda at, _: pages.case(at["run"], int(at["position"])))),
-            web.post(
-                f"{_CASE}/add",
-                _data(lambda at, q: pages.add_case(at["run"], int(at["position"]), q.eval_set)),
-            ),
-        ]
-    )
+    get, post = app.router.add_get, app.router.add_post
+    get("/", page(lambda _: pages.runs()))
+    get("/compare", page(lambda q: pages.comparison(q.old, q.new, q.start)))
+    get(_RUN, page(lambda q: pages.run(q.run)))
+    get(f"{_RUN}/revision", data(lambda q: pages.revision(q.run)))
+    get(_CASES, data(lambda q: pages.rows(q.run, q.marks.split(), q.search, q.start, q.count)))
+    get(_CASE, data(lambda q: pages.case(q.run, q.position)))
+    post(f"{_CASE}/add", data(lambda q: pages.add_case(q.run, q.position, q.eval_set)))
     return app
 
 
@@ -104,46 +104,30 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
     return response
 
 
-_Work = Callable[[dict[str, str], _Query], Any]
-
-
 async def _do(work: _Work, request: web.Request) -> Any:
     try:
-        query = msgspec.convert(dict(request.query), _Query, strict=False)
+        query = msgspec.convert({**request.query, **request.match_info}, _Query, strict=False)
     except msgspec.ValidationError as error:
         raise KurabeError(f"The address is not one that the viewer made: {error}") from None
-    return await asyncio.to_thread(work, request.match_info, query)
+    return await asyncio.to_thread(work, query)
 
 
-def _page(work: _Work) -> Handler:
-    """A handler that returns HTML."""
-
-    async def handle(request: web.Request) -> web.Response:
-        try:
-            text, status = await _do(work, request), 200
-        except KurabeError as error:
-            text, status = await _problem_page(request.app[_PAGES], str(error)), 400
-        return web.Response(text=text, status=status, content_type="text/html")
-
-    return handle
-
-
-async def _problem_page(pages: Pages, problem: str) -> str:
+async def _html_response(pages: Pages, work: _Work, request: web.Request) -> web.Response:
+    """The page that `work` makes, or else the list of runs with the problem at its top."""
     try:
-        return await asyncio.to_thread(pages.runs, problem)
-    except KurabeError as error:  # The store itself has gone.
-        raise web.HTTPServiceUnavailable(text=shown(str(error))) from None
-
-
-def _data(work: _Work) -> Handler:
-    """A handler that returns JSON."""
-
-    async def handle(request: web.Request) -> web.Response:
+        text, status = await _do(work, request), 200
+    except KurabeError as problem:
         try:
-            body, status = await _do(work, request), 200
-        except KurabeError as error:
-            body, status = {"problem": shown(str(error))}, 400
-        encoded = msgspec.json.encode(body)
-        return web.Response(body=encoded, status=status, content_type="application/json")
+            text, status = await asyncio.to_thread(pages.runs, str(problem)), 400
+        except KurabeError as error:  # The store itself has gone.
+            raise web.HTTPServiceUnavailable(text=shown(str(error))) from None
+    return web.Response(text=text, status=status, content_type="text/html")
 
-    return handle
+
+async def _json_response(work: _Work, request: web.Request) -> web.Response:
+    try:
+        body, status = await _do(work, request), 200
+    except KurabeError as error:
+        body, status = {"problem": shown(str(error))}, 400
+    encoded = msgspec.json.encode(body)
+    return web.Response(body=encoded, status=status, content_type="application/json")

@@ -1,7 +1,9 @@
-"""A run's summary in the terminal: the verdict, and the details that `kurabe show` adds."""
+"""Runs in the terminal: a verdict, the details that `kurabe show` adds, and the list of runs."""
 
 from collections.abc import Sequence
-from typing import TypeVar
+from datetime import datetime
+from pathlib import Path
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 from rich.cells import cell_len
@@ -9,7 +11,9 @@ from rich.console import Console
 
 from kurabe.analysis.summary import ArmSummary, CurvePoint, Summary
 from kurabe.analysis.wording import counted, level, listing, percent
+from kurabe.core.run import RunInfo
 from kurabe.core.table import ConfusionMatrix, ReportRow, ReportTable, RowName, hundredths
+from kurabe.core.text import shorten
 from kurabe.report import formatting as fmt
 from kurabe.report.tables import (
     matrices_of,
@@ -227,3 +231,26 @@ def _sampled(points: Sequence[_Point]) -> Sequence[_Point]:
         return points
     spare, last = len(points) - _MOST_POINTS, _MOST_POINTS - 1
     return [points[step + round(spare * (step / last) ** 2)] for step in range(_MOST_POINTS)]
+
+
+def run_listing(info: RunInfo) -> dict[str, Any]:
+    """What `kurabe runs --json` says of a run."""
+    listed = ("created", "state", "task", "cases", "data", "arms", "command")
+    return {"run": info.id, **{name: getattr(info, name) for name in listed}}
+
+
+def print_runs(runs: Sequence[RunInfo], console: Console) -> None:
+    if not runs:
+        say(console, "There are no runs yet. `kurabe init` writes an experiment to start with.")
+        return
+    rows = [ReportRow([RowName(info.id)], _cells(info)) for info in runs]
+    headers = ["started", "task", "data", "cases", "arms", "state"]
+    print_table(console, ReportTable("", "run", headers, rows))
+
+
+def _cells(info: RunInfo) -> list[str]:
+    started = datetime.fromisoformat(info.created).astimezone().strftime("%Y-%m-%d %H:%M")
+    data = shorten(", ".join(Path(path).name for path in info.data), 18)
+    # A run that was killed could not say so, and looks the same as one still going.
+    state = "unfinished" if info.state == "running" else info.state
+    return [started, info.task, data, f"{info.cases:,}", str(len(info.arms)), state]

@@ -1,8 +1,9 @@
-"""How the `tag` task poses a sentence, reads the reply and scores it."""
+"""How the `tag` task poses a sentence, reads the reply and scores it, and its baseline."""
 
 import re
 import tomllib
-from collections.abc import Hashable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -14,7 +15,7 @@ from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError, suggest
-from kurabe.core.text import as_text, shorten
+from kurabe.core.text import as_text, fold, shorten
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.tagged import TaggedReader, Words, letters, spelling, write_tagged
 from kurabe.scoring.base import Score
@@ -22,18 +23,20 @@ from kurabe.scoring.metrics import Metric, Ratio
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
 from kurabe.tasks.display import Display
 from kurabe.tasks.tag.alignment import place, sentence_of, tagged_spans, vote_by_span
-from kurabe.tasks.tag.conllu import UPOS
-from kurabe.tasks.tag.display import TagDisplay
-from kurabe.tasks.tag.lexicon import SPACED_LETTER, Lexicon
+from kurabe.tasks.tag.display import UPOS, TagDisplay
 
 MOST_SENTENCE_CHARS = 5_000
 _MOST_ALIGNED_CHARS = 20_000
 _REASONING_TOKENS = 512
-_LIKELY_WORD = re.compile(rf"{SPACED_LETTER}+|\S")
 _SPECIAL = re.compile(r"[\\^$.|?*+()\[\]{}]")
 _WORDING: dict[str, dict[str, str]] = tomllib.loads(
     Path(__file__).with_name("wording.toml").read_text("utf-8")
 )
+_SPACED_LETTER = r"[^\W_\u0e00-\u109f\u1780-\u17ff\u3000-\u9fff\uff66-\uff9f]"
+"""A letter or digit of a script that puts spaces between words."""
+_LIKELY_WORD = re.compile(rf"{_SPACED_LETTER}+|\S")
+_RUN = re.compile(rf"{_SPACED_LETTER}+|[ァ-ヺーｦ-ﾟ]+|\S")
+_INSIDE_A_RUN = re.compile(rf"(?<={_SPACED_LETTER}){_SPACED_LETTER}")
 
 
 class Tag(Task, frozen=True, kw_only=True):
@@ -226,3 +229,36 @@ def _one_of(tags: tuple[str, ...]) -> str:
     if not branches or (len(branches) == 1 and tags[0]):
         return "".join(branches)
     return f"({'|'.join(branches)}){'' if tags[0] else '?'}"
+
+
+class Lexicon:
+    """Gives each known word its commonest tag, and others the commonest tag of rare words.
+
+    A match never ends between two letters of a spaced script. Where nothing matches, the word is
+    a run of such letters, a run of katakana, or one character.
+    """
+
+    def __init__(self, sentences: Iterable[Words]) -> None:
+        seen: dict[str, Counter[str]] = defaultdict(Counter)
+        for words in sentences:
+            for word, tag in words:
+                seen[fold(word)][tag] += 1
+        self._tags = {word: tags.most_common(1)[0][0] for word, tags in seen.items()}
+        fewest = min(tags.total() for tags in seen.values())
+        rare = Counter(self._tags[word] for word, tags in seen.items() if tags.total() == fewest)
+        self._unknown = rare.most_common(1)[0][0]
+        self._lengths = sorted({len(word) for word in seen}, reverse=True)
+
+    def tag(self, sentence: str) -> Words:
+        words = []
+        end = 0
+        while run := _RUN.search(sentence, end):
+            start = run.start()
+            ends = (start + size for size in self._lengths if start + size <= len(sentence))
+            end = next((end for end in ends if self._matches(sentence, start, end)), run.end())
+            word = sentence[start:end]
+            words.append([word, self._tags.get(fold(word), self._unknown)])
+        return words
+
+    def _matches(self, sentence: str, start: int, end: int) -> bool:
+        return fold(sentence[start:end]) in self._tags and not _INSIDE_A_RUN.match(sentence, end)

@@ -14,14 +14,14 @@ import msgspec
 from msgspec import Struct
 
 from kurabe.analysis.summary import Summary
-from kurabe.analysis.wording import counted, percent
+from kurabe.analysis.wording import percent
 from kurabe.core.case import Case
 from kurabe.core.record import Record
 from kurabe.core.run import RunInfo
 from kurabe.core.text import as_text, digest, normalise
 from kurabe.report.case import State, case_sheet, state_of, view_case
 from kurabe.report.formatting import brief, shown
-from kurabe.report.html.rendering import json_text
+from kurabe.report.rendering import json_text
 from kurabe.report.tables import matrices_of
 from kurabe.scoring.metrics import MEAN_SCORE
 from kurabe.store import browse
@@ -132,8 +132,9 @@ class PackedCases(Struct, frozen=True):
     entries: list[PackedRow]
     bundles: list[str]
     """Each is a JSON list of sheets, gzipped and in base 64."""
-    left_out: str
-    """What did not fit, in words."""
+    total: int
+    """The run's cases, with those that did not fit."""
+    failing: int
 
 
 def pack_cases(store: Store, info: RunInfo, summary: Summary) -> PackedCases:
@@ -153,7 +154,7 @@ def pack_cases(store: Store, info: RunInfo, summary: Summary) -> PackedCases:
         entries += more
         bundles.append(bundle)
     entries.sort(key=lambda entry: entry.row.position)
-    return PackedCases(entries, bundles, _left_out(len(entries), len(order), len(failing)))
+    return PackedCases(entries, bundles, len(order), len(failing))
 
 
 def _bundles(
@@ -171,20 +172,3 @@ def _bundles(
             packed = gzip.compress(b"[" + b",".join(sheets) + b"]", 6, mtime=0)
             yield entries, base64.b64encode(packed).decode()
             entries, sheets, size, number = [], [], 0, number + 1
-
-
-def _left_out(kept: int, total: int, failing: int) -> str:
-    if kept == total:
-        return ""
-    if kept < failing:
-        which = f"the first of the {failing:,} that some arm failed, and none that every arm passed"
-    elif failing:
-        which = (
-            f"all {failing:,} that some arm failed, and the first {kept - failing:,} of the rest"
-        )
-    else:
-        which = "the first ones"
-    return (
-        f"To stay small, this file holds {kept:,} of the run's {counted(total, 'case')}: {which}."
-        " The scores and charts above count every case. `kurabe view` shows them all."
-    )

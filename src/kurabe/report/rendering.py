@@ -1,11 +1,13 @@
-"""Filling the templates. Every value is escaped, and a page may load nothing but itself."""
+"""Filling the HTML, Markdown and LaTeX templates. Users' and models' text stays text in each."""
 
 import base64
 import hashlib
+import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib.resources import files
 from math import ceil, floor
+from statistics import fmean
 from typing import Any
 
 import jinja2
@@ -15,13 +17,20 @@ from msgspec import Struct
 
 from kurabe.analysis import wording
 from kurabe.core.table import Interval
-from kurabe.core.text import is_japanese
+from kurabe.core.text import as_text, is_japanese, shorten
 from kurabe.core.version import VERSION
-from kurabe.report.formatting import about, shown
+from kurabe.report.formatting import about, one_line, shown
 
 _STYLES = ("base.css", "figures.css", "cases.css")
 _STEPS = (1, 2, 5, 10, 20, 25, 50, 100)
 _MOST_STEPS = 5
+_LATEX = str.maketrans(
+    {char: f"\\{char}" for char in "&%$#_{}"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "–": "--"}
+    # After a line break, a bracket or a star would be read as its argument.
+    | {"[": "{[}", "]": "{]}", "*": "{*}"}
+)
 
 
 class Scale(Struct, frozen=True):
@@ -56,8 +65,56 @@ def json_text(value: Any) -> Markup:
     return Markup(msgspec.json.encode(value).decode().replace("<", "\\u003c"))
 
 
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$]", r"\\\g<0>", one_line(text))
+
+
+def _code_span(text: str, limit: int = 300) -> str:
+    """Markdown code. Unlike escaping, it also stops links, @mentions and #references."""
+    if not (text := shorten(one_line(text), limit)):
+        return ""
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
+
+
+def _code_cell(text: str) -> str:
+    # Renderers disagree on whether a backslash can escape the one that escapes a bar.
+    return _code_span(re.sub(r"\\(?=\|)", r"\\ ", text)).replace("|", r"\|")
+
+
+def _latex(text: str) -> str:
+    return re.sub(r"(?<!\S)-(?=\d)", "$-$", one_line(text).translate(_LATEX))
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.PackageLoader("kurabe.report"),
+    autoescape=jinja2.select_autoescape(),
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    finalize=lambda value: shown(value) if type(value) is str else value,
+)
+_ENVIRONMENT.globals |= {"version": VERSION, "scale_for": scale_for, "about": about}
+_ENVIRONMENT.filters |= {
+    "as_text": as_text,
+    "cell": _code_cell,
+    "code": _code_span,
+    "counted": wording.counted,
+    "json": json_text,
+    "language": lambda text: "ja" if is_japanese(text) else "en",
+    "latex": _latex,
+    "markdown": _markdown,
+    "mean": fmean,
+    "one_line": one_line,
+    "percent": wording.percent,
+    "shorten": shorten,
+    "thousands": "{:,}".format,
+}
+
+
 def render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+    """Fill a template. HTML is escaped by itself; the other kinds must use their filters."""
+    return _ENVIRONMENT.get_template(template).render(values)
 
 
 def render_page(template: str, scripts: Sequence[str], *, served: bool, **values: Any) -> str:
@@ -74,29 +131,9 @@ def render_page(template: str, scripts: Sequence[str], *, served: bool, **values
 
 @cache
 def _joined(names: tuple[str, ...]) -> str:
-    folder = files("kurabe.report.html") / "static"
+    folder = files("kurabe.report") / "static"
     return "\n".join((folder / name).read_text("utf-8") for name in names)
 
 
 def _hash(text: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-
-@cache
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("kurabe.report.html"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=lambda value: shown(value) if type(value) is str else value,
-    )
-    environment.globals |= {"version": VERSION, "scale_for": scale_for, "about": about}
-    environment.filters |= {
-        "counted": wording.counted,
-        "thousands": "{:,}".format,
-        "json": json_text,
-        "language": lambda text: "ja" if is_japanese(text) else "en",
-    }
-    return environment

@@ -1,0 +1,173 @@
+"""The HTML pages of a run and of a diff, as files or as the viewer serves them."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from pathlib import Path
+from typing import Any
+
+from kurabe.analysis.diff import Diff
+from kurabe.analysis.gate import GateResult
+from kurabe.analysis.summary import Summary
+from kurabe.analysis.wording import counted
+from kurabe.core.case import Fields
+from kurabe.core.files import write_text
+from kurabe.core.outcome import STATUSES
+from kurabe.core.run import RunInfo
+from kurabe.core.table import ConfusionMatrix
+from kurabe.report import diff_text as words
+from kurabe.report.case import state_of
+from kurabe.report.formatting import judge_spending, shown, spending
+from kurabe.report.grid import cell_mark, pack_cases, tag_mark
+from kurabe.report.rendering import render, render_page
+from kurabe.report.tables import matrices_of, pivot, tables_of
+from kurabe.store import browse
+from kurabe.store.store import Store
+
+_SCRIPTS = ("sources.js", "sheet.js", "grid.js", "run.js")
+_MOST_DRAWN_LABELS = 24
+_MOST_LISTED_CONFUSIONS = 30
+_MOST_CHANGES = 1000
+_MOST_CHARS = 4000
+_MOST_COMPARED_TOKENS = 400
+_LEAST_LIKENESS = 0.4
+_TOKEN = re.compile(r"[A-Za-z0-9À-ɏ]+ ?|.", re.DOTALL)
+
+Pieces = list[tuple[str, bool]]
+"""A reply in pieces, each with whether the other reply lacks it."""
+
+
+def notebook_html(summary: Summary, gate: GateResult | None = None) -> str:
+    """The gate's decision, the verdict and the main tables, with no script or colours."""
+    decision = words.gate_sentence(gate) if gate else ""
+    return render("notebook.html", summary=summary, tables=tables_of(summary), gate=decision)
+
+
+def report_page(store: Store, info: RunInfo, summary: Summary) -> str:
+    """A page that opens offline."""
+    return _page(info, summary, {}, packed=pack_cases(store, info, summary), served=False)
+
+
+def served_page(info: RunInfo, summary: Summary, revision: str, eval_sets: Sequence[Path]) -> str:
+    """A page that asks the viewer for its cases, and for news if the run is unfinished."""
+    settings = {
+        "address": f"/runs/{info.id}",
+        "revision": revision,
+        "following": info.state != "complete",
+        "evalSets": [shown(str(path)) for path in eval_sets],
+    }
+    return _page(info, summary, settings, packed=None, served=True)
+
+
+def data_name(info: RunInfo) -> str:
+    return ", ".join(name if name.startswith("hf:") else Path(name).name for name in info.data)
+
+
+def _page(info: RunInfo, summary: Summary, settings: dict[str, Any], **values: Any) -> str:
+    from kurabe.report.charts import inline_chart, plots_of  # matplotlib is slow to import.
+
+    tables, plots = tables_of(summary), plots_of(summary)
+    tags = pivot(tables["tags"], "axis", "value") if "tags" in tables else {}
+    spent = judge_spending(summary)
+    if summary.spent:
+        sent = spending(summary.spent) if summary.spent.calls else "no new call"
+        spent.append(f"The latest invocation really sent {sent}.")
+    return render_page(
+        "run.html",
+        _SCRIPTS,
+        info=info,
+        summary=summary,
+        data=data_name(info),
+        done=sum(sum(arm.counts.values()) for arm in summary.arms),
+        tables=tables,
+        plots={name: (plot, inline_chart(name, plot)) for name, plot in plots.items()},
+        matrices=list(_matrices(summary)),
+        cell_mark=cell_mark,
+        tags={tag_mark(*tag): rows for tag, rows in tags.items()},
+        statuses=STATUSES[1:],
+        spending=spent,
+        settings=settings
+        | {"arms": [shown(arm.name) for arm in summary.arms], "repeats": summary.repeats},
+        **values,
+    )
+
+
+def _matrices(summary: Summary) -> Iterator[tuple[ConfusionMatrix, list[tuple[int, int]]]]:
+    """The matrices to show. One too large to draw has its commonest mistakes, as (row, column)."""
+    for matrix in matrices_of(summary):
+        counts = {(y, x): n for y, row in enumerate(matrix.counts) for x, n in enumerate(row) if n}
+        if counts and len(matrix.labels) <= _MOST_DRAWN_LABELS:
+            yield matrix, []
+        elif mistakes := [(y, x) for (y, x), _ in Counter(counts).most_common() if x != y]:
+            yield matrix, mistakes[:_MOST_LISTED_CONFUSIONS]
+
+
+def write_diff_page(
+    diff: Diff, path: str | Path, store: str | Path | None = None, gaps: Sequence[str] = ()
+) -> None:
+    """Write a page that opens offline, with old and new replies side by side."""
+    write_text(Path(path), diff_page(diff, store, gaps))
+
+
+def diff_page(
+    diff: Diff,
+    store: str | Path | None,
+    gaps: Sequence[str],
+    *,
+    start: int = 0,
+    address: str | None = None,
+) -> str:
+    """The page. `gaps` are the gate's, and a page that is served has an `address`."""
+    changes = diff.changes[start : start + _MOST_CHANGES]
+    return render_page(
+        "diff.html",
+        ["diff.js"],
+        served=address is not None,
+        address=address,
+        diff=diff,
+        gaps=gaps,
+        changes=changes,
+        kinds=Counter(change.kind for change in changes),
+        inputs=_inputs(diff, store, {change.id for change in changes}),
+        start=start,
+        step=_MOST_CHANGES,
+        words=words,
+        state_of=state_of,
+        cut=_cut,
+        highlighted=_highlighted,
+    )
+
+
+def _inputs(diff: Diff, folder: str | Path | None, ids: set[str]) -> dict[str, Fields]:
+    """The cases' inputs, from whichever sides are runs in the store. A rows file has none."""
+    sides = [side for side in (diff.old, diff.new) if side.startswith("run ")]
+    runs = {f"run {info.id}": info for info in Store.runs_in(folder)} if sides else {}
+    inputs: dict[str, Fields] = {}
+    for info in filter(None, map(runs.get, sides)):
+        with Store(folder) as store:
+            inputs |= {c.id: c.fields for c in browse.cases_named(store, info.data_hash, ids)}
+    return inputs
+
+
+def _cut(text: str) -> str:
+    """Both ends of a long text: the answer is often last."""
+    if (more := len(text) - _MOST_CHARS) <= 0:
+        return text
+    half = _MOST_CHARS // 2
+    return f"{text[:half]}\n[{counted(more, 'character')} left out]\n{text[-half:]}"
+
+
+def _highlighted(old: str, new: str) -> tuple[Pieces, Pieces]:
+    """Two replies with their differences marked, unless they are too unlike for that to help."""
+    before, after = _TOKEN.findall(old), _TOKEN.findall(new)
+    matcher = SequenceMatcher(None, before, after, autojunk=False)
+    if max(len(before), len(after)) > _MOST_COMPARED_TOKENS or matcher.ratio() < _LEAST_LIKENESS:
+        return [(old, False)] if old else [], [(new, False)] if new else []
+
+    def pieces(tokens: list[str], side: int) -> Iterator[tuple[str, bool]]:
+        for kind, *bounds in matcher.get_opcodes():
+            if text := "".join(tokens[bounds[side] : bounds[side + 1]]):
+                yield text, kind != "equal"
+
+    return list(pieces(before, 0)), list(pieces(after, 2))
