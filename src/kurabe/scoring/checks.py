@@ -22,7 +22,7 @@ from kurabe.reading.reasoning import visible_text
 from kurabe.scoring.base import Score, Scorer, ScoringContext, ScoringError, as_fraction, said
 from kurabe.scoring.metrics import Metric, Rate
 from kurabe.scoring.rules import require_workable
-from kurabe.scoring.text import NO_REPLY, score_text
+from kurabe.scoring.text import NO_REPLY, is_model_answer, score_text
 
 FUNCTION_SECONDS = 60
 _FOLDER = "_cases_folder"
@@ -184,10 +184,12 @@ def place_of(case: Case) -> str:
 
 
 def given_to(case: Case) -> str | None:
-    """Which of a prepared case's own checks is given its expected answer, if any is."""
+    """Which of a prepared case's own checks stand in for its expected answer, if any do."""
     if "rubric" in case.checks:
         return "rubric"
-    return "function" if any("expected" in each.names for each in functions_of(case)) else None
+    if any("expected" in each.names for each in functions_of(case)):
+        return "function"
+    return "text" if is_model_answer(case) else None
 
 
 def with_functions_found(case: Case) -> Case:

@@ -18,8 +18,10 @@ from kurabe.scoring.checks import CaseChecks, given_to, place_of, with_functions
 from kurabe.scoring.rules import checked_all, meant_check
 from kurabe.tasks.base import Reading, Reply, Style, Task, TaskOptions
 
+_SCORER = CaseChecks()
 _USES_OF_EXPECTED = {
     None: "the reply must include it",
+    "text": "it is a model answer, of which the case's checks say what the reply must have",
     "function": "it is given to the case's function",
     "rubric": "the judge holds the reply to it as the reference",
 }
@@ -135,7 +137,7 @@ class Checks(Task, frozen=True, kw_only=True):
 
     def score(self, answer: Any, case: Case) -> Score:
         """Score on the text checks alone; the scorer adds functions and rubrics."""
-        return CaseChecks().score_text(answer, case)
+        return _SCORER.score_text(answer, case)
 
     def scorers(self) -> Sequence[Scorer]:
-        return (CaseChecks(),)
+        return (_SCORER,)
