@@ -49,7 +49,7 @@ class Environment:
     instruction: str = ""
     """The rules and the form of each action. It may be a property that reads `self.language`."""
     example: str = ""
-    """Worked episodes, parted by `---` lines: the opening, then `Thought:`, `Action:` and
+    """Worked episodes, separated by `---` lines: the opening, then `Thought:`, `Action:` and
     `Observation:` lines. `act` leaves out the thoughts, and `thoughts=monologue` shows `Subgoal:`
     lines in their place. It may be a property that picks by `self.case.tags["kind"]`."""
     steps: int = 30

@@ -54,7 +54,7 @@ def calculate(expression: str) -> str:
     if len(expression) > MOST_CHARS:
         raise ToolInputError(f"an expression may have at most {MOST_CHARS} characters.")
     text = " ".join(fold(expression).translate(_SIGNS).split()).rstrip("=? ")
-    if not _LISTING.search(text):  # There, a comma parts arguments.
+    if not _LISTING.search(text):  # There, a comma separates arguments.
         text = _GROUPED.sub(lambda found: found[0].replace(",", ""), text)
     text = re.sub(r"(?<=[\d)]) ?x ?(?=[\d(])", "*", text)
     text = re.sub(r"([\d.]+)%(?! ?[\d(.])(?: of\b)?", _percentage, text)

@@ -120,7 +120,7 @@ class Wikipedia(Service, PageSource):
             )
 
     async def page(self, title: str) -> Sequence[str] | None:
-        if len(title) > _LONGEST_TITLE or re.search(r"[|\x00-\x1f]", title):  # `|` parts titles.
+        if len(title) > _LONGEST_TITLE or re.search(r"[|\x00-\x1f]", title):  # `|` lists titles.
             return None
         if title in self._pages:
             return self._pages[title]

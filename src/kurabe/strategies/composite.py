@@ -192,7 +192,7 @@ async def _merge_by_model(
         chosen = {
             keys[number - 1] for number in _majority_numbers(reply) if 1 <= number <= len(answers)
         }
-        # Equal answers stand or fall together, so a group smaller than theirs is no majority.
+        # A group smaller than the largest group of equal answers cannot be the majority.
         group = [answer for answer, key in zip(answers, keys, strict=True) if key in chosen]
         if len(group) < max(map(keys.count, keys)):
             merger.step.note = "it named no majority, so equal answers were counted instead"

@@ -42,8 +42,8 @@ class Example(Struct, frozen=True):
     tools: frozenset[str]
     """The names that its actions use."""
 
-    def gives_away(self, problem: Problem) -> bool:
-        """Whether it works out this very problem, and so would show the model its answer."""
+    def solves(self, problem: Problem) -> bool:
+        """Whether it solves this same problem, and so would show the model its answer."""
         if problem.task.interactive:  # In a world, equal openings can hide different goals.
             return False
         values = (problem.original or problem.fields).values()
@@ -153,7 +153,7 @@ class Acting(Agent, frozen=True):
         limit = self.steps or environment.steps
         async with self.opened(environment) as first:
             offered = self._worked(problem, environment)
-            examples = [example for example in offered if not example.gives_away(problem)]
+            examples = [example for example in offered if not example.solves(problem)]
             if len(examples) < len(offered):
                 context.note(f"{self} left out a worked example where it was the case itself.")
             messages = self._opening(problem, environment, examples, first, native=native)
