@@ -21,8 +21,7 @@ if TYPE_CHECKING:
     from kurabe.environments.base import Environment
     from kurabe.evalsets.feedback import log_feedback
     from kurabe.models.base import CallError, Model, PromptTooLong, TransientError
-    from kurabe.scoring.base import Score, Scorer, ScoringContext, ScoringError
-    from kurabe.scoring.metrics import Metric
+    from kurabe.scoring.base import Metric, Score, Scorer, ScoringContext, ScoringError
     from kurabe.strategies.base import Problem, Strategy
     from kurabe.tasks.base import Reading, Reply, Style, Task
 
@@ -80,8 +79,7 @@ _HOMES = {
     "evalsets.feedback": ("log_feedback",),
     "models.base": ("CallError", "Model", "PromptTooLong", "TransientError"),
     "strategies.base": ("Problem", "Strategy"),
-    "scoring.base": ("Score", "Scorer", "ScoringContext", "ScoringError"),
-    "scoring.metrics": ("Metric",),
+    "scoring.base": ("Score", "Scorer", "ScoringContext", "ScoringError", "Metric"),
     "tasks.base": ("Reading", "Reply", "Style", "Task"),
 }
 

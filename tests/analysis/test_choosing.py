@@ -7,7 +7,7 @@ from support.simulation import right_or_wrong
 
 from kurabe.core.record import Spend
 from kurabe.core.run import ArmInfo
-from kurabe.scoring.metrics import Ratio
+from kurabe.scoring.base import Ratio
 from kurabe.stats.exact import wilson
 from kurabe.stats.race import Race
 

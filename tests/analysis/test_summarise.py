@@ -10,7 +10,7 @@ from support.runs import LABELLED, labelled, record, scored, summary_of, task_wi
 from kurabe.analysis.summary import Summary
 from kurabe.core.record import Spend
 from kurabe.core.run import ArmInfo
-from kurabe.scoring.metrics import Macro, Mean, Rate, Ratio
+from kurabe.scoring.base import Macro, Mean, Rate, Ratio
 from kurabe.stats.exact import mcnemar, wilson
 
 F1 = Ratio("f1", {"right": 2}, {"gold": 1, "system": 1})

@@ -13,7 +13,7 @@ from kurabe.report.charts import charts_of, write_chart
 from kurabe.report.files import table_text
 from kurabe.report.pages import notebook_html
 from kurabe.report.terminal.summary import print_summary
-from kurabe.scoring.metrics import Mean
+from kurabe.scoring.base import Mean
 from kurabe.tasks.registry import TASKS
 
 PLUGIN = """

@@ -12,7 +12,7 @@ from kurabe.core.record import Part, Spend
 from kurabe.core.run import ArmInfo
 from kurabe.report.formatting import p_value
 from kurabe.report.terminal.summary import print_summary
-from kurabe.scoring.metrics import Mean
+from kurabe.scoring.base import Mean
 
 LONG = 'fallback(vote(cot, n=21, temperature=0.7), using("openai:a-large-model", react), below=0.5)'
 

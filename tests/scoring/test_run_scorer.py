@@ -11,8 +11,7 @@ from support.runs import record, summary_of
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion
-from kurabe.scoring.base import Score, Scorer, ScoringContext, ScoringError
-from kurabe.scoring.metrics import Metric
+from kurabe.scoring.base import Metric, Score, Scorer, ScoringContext, ScoringError
 from kurabe.tasks.checks import Checks
 from kurabe.tasks.qa import QA
 from kurabe.tasks.scorer import build_scorer

@@ -5,7 +5,7 @@ import pytest
 from scipy import optimize, stats
 
 from kurabe.stats import exact
-from kurabe.stats.votes import is_confident, is_decided
+from kurabe.stats.exact import is_confident, is_decided
 
 
 @pytest.mark.parametrize(("right", "cases"), [(0, 30), (1, 1), (30, 30), (95, 100), (7, 10**6)])

@@ -7,7 +7,7 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.record import Record
 from kurabe.core.run import ArmInfo, RunInfo
 from kurabe.runner.arms import strategy_tree
-from kurabe.scoring.metrics import Macro, Rate
+from kurabe.scoring.base import Macro, Rate
 from kurabe.strategies.expression import parse_strategies
 from kurabe.tasks.base import Task
 

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
+from kurabe.analysis.confidence import learn_then_test
 from kurabe.analysis.inference import Inference
-from kurabe.stats.confidence import learn_then_test
 from kurabe.stats.race import Race
 from kurabe.stats.scores import Counted, Labelled, Sums
 

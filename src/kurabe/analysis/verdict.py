@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from kurabe.analysis.inference import Inference, reverse
-from kurabe.analysis.names import mentions
 from kurabe.analysis.summary import ArmSummary, Comparison, FrontierPoint, Recommendation, Summary
 from kurabe.analysis.tally import ArmTally
-from kurabe.analysis.wording import counted, listing, percent, points, signed
+from kurabe.analysis.wording import counted, listing, mentions, percent, points, signed
 from kurabe.core.run import RunInfo
 from kurabe.stats.exact import ALPHA, mcnemar
 from kurabe.stats.scores import Scores

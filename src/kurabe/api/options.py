@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypedDict, TypeVar
 from kurabe.config.experiment import ALIASES, OPTIONS, Experiment
 from kurabe.core.prompt import Prompt
 from kurabe.models.base import Model
-from kurabe.scoring.base import Scorer
-from kurabe.scoring.metrics import Metric
+from kurabe.scoring.base import Metric, Scorer
 from kurabe.strategies.base import Strategy
 from kurabe.tasks.base import Task
 

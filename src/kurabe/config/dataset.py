@@ -20,9 +20,8 @@ from kurabe.data.columns import column_key
 from kurabe.data.source import Source
 from kurabe.runner.plan import Dataset, rank
 from kurabe.tasks.base import Task, TaskOptions
-from kurabe.tasks.defaults import FOR_CHECKS, FOR_WORLDS
 from kurabe.tasks.infer import infer_task
-from kurabe.tasks.registry import TASKS
+from kurabe.tasks.registry import FOR_CHECKS, FOR_WORLDS, TASKS
 
 
 @dataclass

@@ -23,7 +23,7 @@ from kurabe.report.case import State, case_sheet, state_of, view_case
 from kurabe.report.formatting import brief, shown
 from kurabe.report.rendering import json_text
 from kurabe.report.tables import matrices_of
-from kurabe.scoring.metrics import MEAN_SCORE
+from kurabe.scoring.base import MEAN_SCORE
 from kurabe.store import browse
 from kurabe.store.store import Store
 from kurabe.tasks.registry import display_of

@@ -9,8 +9,7 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.usercode import import_named, load_module
 from kurabe.models.base import Model
 from kurabe.models.registry import SOURCES
-from kurabe.scoring.base import SCORERS, Scorer
-from kurabe.scoring.metrics import METRICS, Metric
+from kurabe.scoring.base import METRICS, SCORERS, Metric, Scorer
 from kurabe.strategies.base import Strategy
 from kurabe.strategies.expression import STRATEGIES
 from kurabe.tasks.base import Task

@@ -5,7 +5,7 @@ import time
 import warnings
 from typing import TYPE_CHECKING
 
-from kurabe.analysis.names import arm_names
+from kurabe.analysis.wording import arm_names
 from kurabe.core.run import RunInfo
 from kurabe.core.text import inert
 

@@ -20,8 +20,7 @@ from kurabe.strategies.asking import Asking
 from kurabe.strategies.base import Strategy
 from kurabe.strategies.composite import Vote, count_votes
 from kurabe.strategies.expression import parse_strategies
-from kurabe.tasks.base import Style, Task
-from kurabe.tasks.outcomes import read_completion
+from kurabe.tasks.base import Style, Task, read_completion
 from kurabe.tasks.prompt import Renderer
 
 # Nobody knows what these replies were asked for, so they are read as if they might reason first.

@@ -14,8 +14,7 @@ from kurabe.core.record import Record
 from kurabe.core.run import ArmInfo, RunInfo
 from kurabe.runner.arms import strategy_tree
 from kurabe.runner.plugins import load_plugins
-from kurabe.scoring.base import Scorer, ScoringContext, ScoringError
-from kurabe.scoring.metrics import Mean
+from kurabe.scoring.base import Mean, Scorer, ScoringContext, ScoringError
 from kurabe.store.store import Store
 from kurabe.strategies.composite import Using
 from kurabe.strategies.expression import parse_strategies

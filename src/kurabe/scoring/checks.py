@@ -19,8 +19,16 @@ from kurabe.core.text import as_text, fold, shorten
 from kurabe.data.columns import column_key
 from kurabe.reading.jsontext import json_spans
 from kurabe.reading.reasoning import visible_text
-from kurabe.scoring.base import Score, Scorer, ScoringContext, ScoringError, as_fraction, said
-from kurabe.scoring.metrics import Metric, Rate
+from kurabe.scoring.base import (
+    Metric,
+    Rate,
+    Score,
+    Scorer,
+    ScoringContext,
+    ScoringError,
+    as_fraction,
+    said,
+)
 from kurabe.scoring.rules import require_workable
 from kurabe.scoring.text import NO_REPLY, is_model_answer, score_text
 

@@ -1,7 +1,8 @@
-"""Intervals and tests for right-or-wrong scores, and planning how many cases to run."""
+"""Exact and closed-form methods: intervals and tests of rates, sample sizes, and stopping votes."""
 
 from collections.abc import Callable, Sequence
-from math import ceil, exp, floor, lgamma, log, log1p, log10, sqrt
+from heapq import nlargest
+from math import ceil, comb, exp, floor, lgamma, log, log1p, log10, sqrt
 from statistics import NormalDist
 
 ALPHA = 0.05
@@ -92,3 +93,24 @@ def bisect(holds: Callable[[float], bool], low: float, high: float) -> float:
         middle = (low + high) / 2
         low, high = (middle, high) if holds(middle) else (low, middle)
     return low
+
+
+def is_decided(counts: Sequence[int], remaining: int) -> bool:
+    """Whether no outcome of the remaining samples, a tie included, can change the winner."""
+    first, second = _top_two(counts)
+    return remaining <= 0 or first > second + remaining
+
+
+def is_confident(counts: Sequence[int], level: float = 0.95) -> bool:
+    """Whether the leading answer is likelier than the runner-up with probability `level`.
+
+    The probability is that of Beta(first + 1, second + 1) above one half.
+    """
+    first, second = _top_two(counts)
+    draws = first + second + 1
+    doubt = sum(comb(draws, wins) for wins in range(second + 1)) / (1 << draws)
+    return first > second and 1 - doubt >= level
+
+
+def _top_two(counts: Sequence[int]) -> list[int]:
+    return nlargest(2, (*counts, 0, 0))

@@ -20,9 +20,8 @@ from kurabe.core.request import Completion
 from kurabe.core.secrets import scrub
 from kurabe.core.text import as_text, digest, encode_canonical, normalise, shorten
 from kurabe.models.base import Model, PromptTooLong
-from kurabe.tasks.base import Style, Task
+from kurabe.tasks.base import Style, Task, read_completion
 from kurabe.tasks.options import listed
-from kurabe.tasks.outcomes import read_completion
 from kurabe.tasks.prompt import Renderer
 
 if TYPE_CHECKING:

@@ -17,7 +17,7 @@ from kurabe.core.text import as_text
 from kurabe.models.base import PromptTooLong
 from kurabe.reading.jsontext import json_values
 from kurabe.reading.reasoning import visible_text
-from kurabe.stats.votes import is_confident, is_decided
+from kurabe.stats.exact import is_confident, is_decided
 from kurabe.strategies.asking import Logprob, Temperature
 from kurabe.strategies.base import ArmSetup, Problem, Strategy, object_schema, wording
 from kurabe.tasks.base import Task

@@ -17,7 +17,7 @@ from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, normalise, shorten
 from kurabe.data.layout import own_check_advice
 from kurabe.reading.labels import LabelReader
-from kurabe.scoring.metrics import Macro, Metric, Rate
+from kurabe.scoring.base import Macro, Metric, Rate
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
 from kurabe.tasks.display import Display
 from kurabe.tasks.wording import wording

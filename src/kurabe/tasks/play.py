@@ -6,8 +6,7 @@ from typing import Any, ClassVar, Self
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.data.source import Columns
-from kurabe.scoring.base import Score
-from kurabe.scoring.metrics import Mean, Metric, Rate
+from kurabe.scoring.base import Mean, Metric, Rate, Score
 from kurabe.tasks.base import Reading, Reply, Task, TaskOptions
 from kurabe.tasks.display import Display
 

@@ -16,8 +16,7 @@ from kurabe.reading.jsontext import json_values
 from kurabe.reading.numbers import exact_number
 from kurabe.reading.short import read_short_answer
 from kurabe.reading.statements import Scanned
-from kurabe.scoring.base import Score
-from kurabe.scoring.metrics import Mean, Metric, Rate
+from kurabe.scoring.base import Mean, Metric, Rate, Score
 from kurabe.tasks.base import Reply, TaskOptions
 from kurabe.tasks.questions import Question, bad_expected, split_working
 

@@ -1,4 +1,4 @@
-"""Finding a task by name, and rebuilding a stored one."""
+"""Finding a task: by its name, by what other options imply, or from a stored run."""
 
 from typing import Any
 
@@ -21,6 +21,11 @@ TASKS = Registry(
         "play": "kurabe.tasks.play:Play",
     },
 )
+# The task to use when the user names none.
+FOR_WORLDS = "play"
+FOR_CHECKS = "checks"
+FOR_LABELS = "classify"
+FOR_A_QUESTION = "qa"
 
 
 def restore_task(name: str, settings: dict[str, Any]) -> Task:

@@ -12,18 +12,22 @@ from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.objects import object_name, state_hash
 from kurabe.core.record import Record
-from kurabe.scoring.base import SCORERS, Score, Scorer, ScoringContext, call_scorer
-from kurabe.scoring.checks import CaseChecks, CheckFunction, SetChecks
-from kurabe.scoring.metrics import (
+from kurabe.scoring.base import (
     FORMAT_RATE,
     MEAN_SCORE,
     METRICS,
+    SCORERS,
     Macro,
     Mean,
     Metric,
     Ratio,
+    Score,
+    Scorer,
+    ScoringContext,
+    call_scorer,
     is_mean_score,
 )
+from kurabe.scoring.checks import CaseChecks, CheckFunction, SetChecks
 from kurabe.scoring.rules import checked_all, require_workable
 from kurabe.tasks.base import Task
 

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from kurabe.analysis.names import arm_names
 from kurabe.analysis.summary import Summary
+from kurabe.analysis.wording import arm_names
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Record

@@ -18,8 +18,7 @@ from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, fold, shorten
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.tagged import TaggedReader, Words, letters, spelling, write_tagged
-from kurabe.scoring.base import Score
-from kurabe.scoring.metrics import Metric, Ratio
+from kurabe.scoring.base import Metric, Ratio, Score
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
 from kurabe.tasks.display import Display
 from kurabe.tasks.tag.alignment import place, sentence_of, tagged_spans, vote_by_span
