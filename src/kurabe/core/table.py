@@ -1,8 +1,11 @@
 """Report tables and confusion matrices as plain values, which tasks and reports both build."""
 
-from typing import Any, Literal
+from collections.abc import Container
+from itertools import compress
+from typing import Any, Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 
 class RowName(Struct, frozen=True):
@@ -52,6 +55,14 @@ class ReportTable(Struct, frozen=True):
 
     def label(self, row: ReportRow) -> str:
         return f" {self.joiner} ".join(map(str, row.names))
+
+    def empty_columns(self) -> set[int]:
+        return {i for i in range(len(self.headers)) if not any(row.cells[i] for row in self.rows)}
+
+    def without(self, columns: Container[int]) -> Self:
+        kept = [index not in columns for index in range(len(self.headers))]
+        rows = [replace(row, cells=list(compress(row.cells, kept))) for row in self.rows]
+        return replace(self, headers=list(compress(self.headers, kept)), rows=rows)
 
     def text_rows(self) -> list[list[str]]:
         """The header and then each row. If any row has a note, the notes are a last column."""

@@ -114,12 +114,6 @@ def case_sheet(view: CaseView, task: str) -> CaseSheet:
     )
 
 
-def searched_text(case: Case, records: Sequence[Record]) -> str:
-    """The text that the viewer searches. `fileSource` in sources.js must search the same."""
-    texts = [case.id, *case.fields.values(), *(record.output for record in records)]
-    return "\n".join(map(as_text, texts))
-
-
 def state_of(status: str, score: float | None) -> State:
     if score is None:
         return "error"

@@ -6,6 +6,7 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
@@ -15,7 +16,7 @@ from markupsafe import Markup
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
 from msgspec import Struct
 from rich.console import Console
 from rich.text import Text
@@ -25,27 +26,22 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.files import replacing
 from kurabe.core.table import ConfusionMatrix, ReportTable, RowName
 from kurabe.core.text import is_japanese, shorten
-from kurabe.report.formatting import VOTES_NOTE, dollars, metric_title, one_line
+from kurabe.report.formatting import dollars, metric_title, one_line
 from kurabe.report.tables import matrices_of, tables_of
 
 Unit = Literal["percent", "count", "dollars", "seconds"]
 _TABLES_WORTH_PLOTTING = ("scores", "differences", "tags", "labels", "noise")
 COLOURS = ("#0072b2", "#c95500", "#008561", "#b04f85", "#9a6c00", "#187f95", "#6f5bb5", "#666a70")
 """After Okabe and Ito's palette for colour-blind readers, darkened to stand on white."""
-_STYLE = matplotlib.rc_params_from_file(
-    Path(__file__).with_name("charts.mplstyle"), use_default_template=False
-)
+_STYLE_FILE = Path(__file__).with_name("charts.mplstyle")
+_STYLE = matplotlib.rc_params_from_file(_STYLE_FILE, use_default_template=False)
 INK, FAINT, RULE = _STYLE["text.color"], _STYLE["axes.labelcolor"], _STYLE["grid.color"]
 _MARKERS = "os^Dv<>P"
 _MOST_MARKED_POINTS = 25
 _MOST_ROWS = 120
 _MOST_WRITTEN_CELLS = 30
-_JAPANESE_FAMILIES = (
-    *("Noto Sans CJK JP", "Noto Sans JP", "Source Han Sans JP", "Source Han Sans"),
-    *("Hiragino Sans", "Hiragino Kaku Gothic ProN", "Yu Gothic", "Meiryo", "MS Gothic"),
-    *("BIZ UDPGothic", "IPAexGothic", "IPAPGothic", "IPAGothic", "TakaoPGothic", "VL PGothic"),
-    *("Noto Serif CJK JP", "IPAexMincho", "Arial Unicode MS"),
-)
+_JAPANESE_FAMILIES = Path(__file__).with_name("japanese_fonts.txt").read_text("utf-8").splitlines()
+"""In order of preference."""
 _JAPANESE_FONT_FILE = re.compile("cjk|jp|han|ipa|takao|goth|meiryo|ヒラギノ|biz", re.IGNORECASE)
 _CSS_VARIABLES = {
     **{colour: f"var(--arm-{index})" for index, colour in enumerate(COLOURS)},
@@ -54,6 +50,7 @@ _CSS_VARIABLES = {
     RULE: "var(--rule)",
 }
 _KEPT_STYLES = re.compile("(fill|stroke)(-.+)?|opacity|text-anchor|font-weight")
+_round_ticks = partial(MaxNLocator, 6, steps=[1, 2, 5, 10])
 _settings_in_use = threading.Lock()
 
 
@@ -77,14 +74,13 @@ class Series(Struct, frozen=True):
 
 
 class Plot(Struct, frozen=True):
-    """Scores against some other quantity."""
+    """Scores against some other quantity. Its caption in a page is in captions.html."""
 
     title: str
     x_title: str
     x_unit: Unit
     y_title: str
     series: list[Series]
-    note: str = ""
     guide: list[Point] = []
     """A dashed line for reference."""
 
@@ -113,12 +109,29 @@ def charts_of(summary: Summary) -> dict[str, Chart]:
 def plots_of(summary: Summary) -> dict[str, Plot]:
     """The line and scatter plots that have points, by name."""
     metric = metric_title(summary.metric)
+    learning = [
+        Series(RowName(curve.name), index, _curve(curve.points))
+        for index, curve in enumerate(summary.learning_curves)
+    ]
+    votes, bins, kept = [], [], []
+    for index, arm in enumerate(summary.arms):
+        for vote in arm.votes:
+            where = "" if vote.strategy == arm.strategy else f"where {vote.strategy} ran"
+            votes.append(_series(summary, index, _curve(vote.points), where))
+        for quality in (each for each in arm.confidence if not each.constant):
+            source = f"{quality.source} confidence"
+            points = [Point(each.confidence, each.accuracy) for each in quality.bins]
+            bins.append(_series(summary, index, points, source))
+            points = [Point(each.coverage, each.accuracy) for each in quality.curve]
+            kept.append(_series(summary, index, points, source))
+    diagonal = [Point(0, 0), Point(1, 1)]
     every = {
         "cost": _cost(summary, metric),
-        "race": _race(summary),
-        "learning": _learning(summary, metric),
-        "votes": _votes(summary),
-        **_confidence_plots(summary),
+        "race": Plot("The course of the race", "cases", "count", "mean score", [*_race(summary)]),
+        "learning": Plot("Learning curve", "examples", "count", metric, learning),
+        "votes": Plot("Score by number of votes", "samples", "count", "score", votes),
+        "reliability": Plot("Reliability", "confidence", "percent", "score", bins, diagonal),
+        "coverage": Plot("Score against coverage", "answers kept", "percent", "score", kept),
     }
     return {name: plot for name, plot in every.items() if any(s.points for s in plot.series)}
 
@@ -138,74 +151,18 @@ def _cost(summary: Summary, metric: str) -> Plot:
         score = summary.arms[point.arm].metrics[summary.metric]
         place = Point(point.cost, point.score, score.low, score.high)
         series.append(_series(summary, point.arm, [place]))
-    priced = summary.cost_unit == "dollars"
+    unit = summary.cost_unit or "seconds"
+    x_title = "cost of a case" if unit == "dollars" else "time for a case"
     frontier = [Point(each.cost, each.score) for each in summary.frontier if each.efficient]
-    note = "Up and to the left is better. Bars are 95% intervals."
-    if len(frontier) > 1:
-        note += " The dashed line joins the arms that no other beat on both counts."
-    if not priced:
-        note += " Not every arm has a known price, so cost is measured time."
-    return Plot(
-        "Cost against quality",
-        "cost of a case" if priced else "time for a case",
-        summary.cost_unit or "seconds",
-        metric,
-        series if len(series) > 1 else [],
-        note,
-        frontier,
-    )
+    compared = series if len(series) > 1 else []
+    return Plot("Cost against quality", x_title, unit, metric, compared, frontier)
 
 
-def _race(summary: Summary) -> Plot:
+def _race(summary: Summary) -> Iterator[Series]:
     course = summary.race.course if summary.race else ()
-    series = [
-        _series(
-            summary, arm, [Point(c.cases, s) for c in course if (s := c.scores[arm]) is not None]
-        )
-        for arm in range(len(summary.arms))
-    ]
-    note = "Each arm's mean score so far. A line ends where its arm was dropped."
-    return Plot("The course of the race", "cases", "count", "mean score", series, note)
-
-
-def _learning(summary: Summary, metric: str) -> Plot:
-    series = [
-        Series(RowName(curve.name), index, _curve(curve.points))
-        for index, curve in enumerate(summary.learning_curves)
-    ]
-    note = "Arms that differ only in their number of examples. Bands are 95% intervals."
-    return Plot("Learning curve", "examples", "count", metric, series, note)
-
-
-def _votes(summary: Summary) -> Plot:
-    series, note = [], f"{VOTES_NOTE} Bands are 95% intervals."
-    for index, arm in enumerate(summary.arms):
-        for vote in arm.votes:
-            where = "" if vote.strategy == arm.strategy else f"where {vote.strategy} ran"
-            series.append(_series(summary, index, _curve(vote.points), where))
-    if any(vote.stops_early for arm in summary.arms for vote in arm.votes):
-        note += " For a vote that stops early, each number of samples is an upper limit."
-    return Plot("Score by number of votes", "samples", "count", "score", series, note)
-
-
-def _confidence_plots(summary: Summary) -> dict[str, Plot]:
-    by_bin, by_share = [], []
-    for index, arm in enumerate(summary.arms):
-        for quality in (each for each in arm.confidence if not each.constant):
-            source = f"{quality.source} confidence"
-            bins = [Point(each.confidence, each.accuracy) for each in quality.bins]
-            curve = [Point(each.coverage, each.accuracy) for each in quality.curve]
-            by_bin.append(_series(summary, index, bins, source))
-            by_share.append(_series(summary, index, curve, source))
-    note = (
-        "Answers by tenths of confidence, so a point may rest on very few."
-        " Below the dashed line, an arm is overconfident."
-    )
-    diagonal = [Point(0, 0), Point(1, 1)]
-    reliability = Plot("Reliability", "confidence", "percent", "score", by_bin, note, diagonal)
-    note = "The score when only the most confident answers are accepted."
-    coverage = Plot("Score against coverage", "answers kept", "percent", "score", by_share, note)
-    return {"reliability": reliability, "coverage": coverage}
+    for arm in range(len(summary.arms)):
+        points = [Point(c.cases, score) for c in course if (score := c.scores[arm]) is not None]
+        yield _series(summary, arm, points)
 
 
 def write_chart(chart: Chart, path: Path) -> None:
@@ -268,7 +225,7 @@ def _known_family() -> str | None:
 def styled(salt: str, fonts: Sequence[str] = ()) -> Iterator[None]:
     """The settings under which to draw and save. `salt` keeps an SVG's ids apart from others'."""
     own = {"svg.hashsalt": salt, "font.family": ["DejaVu Sans", *fonts, "sans-serif"]}
-    style = matplotlib.style.context(["default", {**_STYLE, **own}])
+    style = matplotlib.style.context(["default", _STYLE_FILE, own])
     with _settings_in_use, style, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|.*does not support .* natively")
         yield
@@ -301,8 +258,8 @@ def draw_plot(plot: Plot) -> Figure:
     axes.margins(0.06, 0.08)
     low, high = axes.get_ylim()
     axes.set_ylim(max(low, -0.03), min(high, 1.03))
-    axes.yaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.yaxis.set_major_formatter(FuncFormatter(_percent))
+    axes.yaxis.set_major_locator(_round_ticks())
+    axes.yaxis.set_major_formatter(_percent)
     axes.set_ylabel(_plain(plot.y_title))
     axes.grid(axis="y")
     _set_x_axis(axes, plot)
@@ -357,9 +314,7 @@ def _label_line_ends(axes: Axes, every: Sequence[Series]) -> None:
 def _set_x_axis(axes: Axes, plot: Plot) -> None:
     xs = sorted({point.x for series in plot.series for point in series.points})
     title = plot.x_title
-    axes.xaxis.set_major_locator(
-        MaxNLocator(6, steps=[1, 2, 5, 10], integer=plot.x_unit == "count")
-    )
+    axes.xaxis.set_major_locator(_round_ticks(integer=plot.x_unit == "count"))
     if plot.x_unit == "count" and len(xs) <= 8 and xs[-1] <= 40:
         axes.set_xticks(xs)
     elif plot.x_unit in ("dollars", "seconds") and 0 < xs[0] < xs[-1] / 20:
@@ -375,7 +330,7 @@ def _set_x_axis(axes: Axes, plot: Plot) -> None:
         "dollars": lambda value, _: dollars(value),
         "seconds": lambda value, _: f"{value:g}s" if value >= 0.1 else f"{value * 1000:g}ms",
     }
-    axes.xaxis.set_major_formatter(FuncFormatter(words[plot.x_unit]))
+    axes.xaxis.set_major_formatter(words[plot.x_unit])
     axes.set_xlabel(title)
 
 
@@ -400,8 +355,8 @@ def _draw_intervals(table: ReportTable) -> Figure:
         axes.text(1.03, place, said, transform=axes.get_yaxis_transform(), va="center")
     axes.set_yticks(range(len(rows)), names, color=INK)
     axes.set_ylim(len(rows) - 0.5, -0.5)
-    axes.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axes.xaxis.set_major_formatter(FuncFormatter(_points if table.signed else _percent))
+    axes.xaxis.set_major_locator(_round_ticks())
+    axes.xaxis.set_major_formatter(_points if table.signed else _percent)
     unit = " in points" if table.signed else ""
     axes.set_xlabel(_plain(f"{table.headers[0]}{unit}, with its {table.headers[1]}"))
     part = f" (the first {len(rows)} of {len(table.rows):,})" if rows != table.rows else ""
@@ -425,9 +380,7 @@ def _draw_matrix(matrix: ConfusionMatrix) -> Figure:
     columns, rows = ([shorten(_plain(n), 30) for n in ns] for ns in (matrix.columns, matrix.labels))
     axes.set_xticks(range(size + 1), columns, rotation=45, ha="right", rotation_mode="anchor")
     axes.set_yticks(range(size), rows)
-    axes.set_xlabel(matrix.column_title)
-    axes.set_ylabel(matrix.row_title)
-    axes.set_title(_wrapped(str(matrix.name)))
+    axes.set(title=_wrapped(str(matrix.name)), xlabel=matrix.column_title, ylabel=matrix.row_title)
     return figure
 
 

@@ -6,7 +6,7 @@ here, so that the file and the viewer always agree.
 
 import base64
 import gzip
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 from statistics import fmean
 
@@ -123,12 +123,16 @@ def _by_arm(records: Sequence[Record]) -> dict[int, list[Record]]:
 
 
 class PackedRow(Struct, frozen=True):
+    """A row of the grid, with its marks and the number of the bundle that has its sheet."""
+
     row: GridRow
     marks: str
     bundle: int
 
 
 class PackedCases(Struct, frozen=True):
+    """The cases that a report file holds."""
+
     entries: list[PackedRow]
     bundles: list[str]
     """Each is a JSON list of sheets, gzipped and in base 64."""
@@ -145,30 +149,23 @@ def pack_cases(store: Store, info: RunInfo, summary: Summary) -> PackedCases:
     """
     failing = browse.failing_positions(store, info.id)
     order = sorted(browse.positions(store, info.id), key=lambda position: position not in failing)
-    entries: list[PackedRow] = []
-    bundles: list[str] = []
-    size = 0
-    for more, bundle in _bundles(store, info, summary, order):
-        if (size := size + len(bundle) + len(json_text(more).encode())) > MOST_BYTES:
-            break
-        entries += more
-        bundles.append(bundle)
-    entries.sort(key=lambda entry: entry.row.position)
-    return PackedCases(entries, bundles, len(order), len(failing))
-
-
-def _bundles(
-    store: Store, info: RunInfo, summary: Summary, order: Sequence[int]
-) -> Iterator[tuple[list[PackedRow], str]]:
     grid, arms = Grid(summary), range(len(info.arms))
-    entries, sheets, size, number = [], [], 0, 0
+    packed = PackedCases([], [], len(order), len(failing))
+    entries, sheets, waiting, size = [], [], 0, 0
     for position in order:
         view = view_case(store, info, store.case_at(info.data_hash, position), arms)
         records = [attempt.record for attempt in view.attempts]
         marks = " ".join(sorted(grid.marks(records)))
-        entries.append(PackedRow(grid.row(view.case, records), marks, number))
+        entries.append(PackedRow(grid.row(view.case, records), marks, len(packed.bundles)))
         sheets.append(msgspec.json.encode(case_sheet(view, info.task)))
-        if (size := size + len(sheets[-1])) >= _BUNDLE_BYTES or position == order[-1]:
-            packed = gzip.compress(b"[" + b",".join(sheets) + b"]", 6, mtime=0)
-            yield entries, base64.b64encode(packed).decode()
-            entries, sheets, size, number = [], [], 0, number + 1
+        waiting += len(sheets[-1])
+        if waiting >= _BUNDLE_BYTES or position == order[-1]:
+            bundle = base64.b64encode(gzip.compress(b"[" + b",".join(sheets) + b"]", 6, mtime=0))
+            size += len(bundle) + len(json_text(entries).encode())
+            if size > MOST_BYTES:
+                break
+            packed.entries.extend(entries)
+            packed.bundles.append(bundle.decode())
+            entries, sheets, waiting = [], [], 0
+    packed.entries.sort(key=lambda entry: entry.row.position)
+    return packed

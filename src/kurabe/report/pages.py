@@ -18,7 +18,7 @@ from kurabe.core.run import RunInfo
 from kurabe.core.table import ConfusionMatrix
 from kurabe.report import diff_text as words
 from kurabe.report.case import state_of
-from kurabe.report.formatting import judge_spending, shown, spending
+from kurabe.report.formatting import shown
 from kurabe.report.grid import cell_mark, pack_cases, tag_mark
 from kurabe.report.rendering import render, render_page
 from kurabe.report.tables import matrices_of, pivot, tables_of
@@ -46,7 +46,7 @@ def notebook_html(summary: Summary, gate: GateResult | None = None) -> str:
 
 def report_page(store: Store, info: RunInfo, summary: Summary) -> str:
     """A page that opens offline."""
-    return _page(info, summary, {}, packed=pack_cases(store, info, summary), served=False)
+    return _run_page(info, summary, {}, packed=pack_cases(store, info, summary), served=False)
 
 
 def served_page(info: RunInfo, summary: Summary, revision: str, eval_sets: Sequence[Path]) -> str:
@@ -57,22 +57,18 @@ def served_page(info: RunInfo, summary: Summary, revision: str, eval_sets: Seque
         "following": info.state != "complete",
         "evalSets": [shown(str(path)) for path in eval_sets],
     }
-    return _page(info, summary, settings, packed=None, served=True)
+    return _run_page(info, summary, settings, packed=None, served=True)
 
 
 def data_name(info: RunInfo) -> str:
     return ", ".join(name if name.startswith("hf:") else Path(name).name for name in info.data)
 
 
-def _page(info: RunInfo, summary: Summary, settings: dict[str, Any], **values: Any) -> str:
+def _run_page(info: RunInfo, summary: Summary, settings: dict[str, Any], **values: Any) -> str:
     from kurabe.report.charts import inline_chart, plots_of  # matplotlib is slow to import.
 
     tables, plots = tables_of(summary), plots_of(summary)
     tags = pivot(tables["tags"], "axis", "value") if "tags" in tables else {}
-    spent = judge_spending(summary)
-    if summary.spent:
-        sent = spending(summary.spent) if summary.spent.calls else "no new call"
-        spent.append(f"The latest invocation really sent {sent}.")
     return render_page(
         "run.html",
         _SCRIPTS,
@@ -86,7 +82,6 @@ def _page(info: RunInfo, summary: Summary, settings: dict[str, Any], **values: A
         cell_mark=cell_mark,
         tags={tag_mark(*tag): rows for tag, rows in tags.items()},
         statuses=STATUSES[1:],
-        spending=spent,
         settings=settings
         | {"arms": [shown(arm.name) for arm in summary.arms], "repeats": summary.repeats},
         **values,

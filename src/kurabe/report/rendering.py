@@ -13,13 +13,13 @@ from typing import Any
 import jinja2
 import msgspec
 from markupsafe import Markup
-from msgspec import Struct
 
 from kurabe.analysis import wording
 from kurabe.core.table import Interval
 from kurabe.core.text import as_text, is_japanese, shorten
 from kurabe.core.version import VERSION
-from kurabe.report.formatting import about, one_line, shown
+from kurabe.report import formatting
+from kurabe.report.formatting import one_line, shown
 
 _STYLES = ("base.css", "figures.css", "cases.css")
 _STEPS = (1, 2, 5, 10, 20, 25, 50, 100)
@@ -33,23 +33,8 @@ _LATEX = str.maketrans(
 )
 
 
-class Scale(Struct, frozen=True):
-    """The axis that a table's intervals share, in hundredths. It starts and ends on a tick."""
-
-    ticks: range
-    signed: bool
-
-    def at(self, fraction: float) -> str:
-        """Where a score lies, as an SVG length. The ends leave room for their labels."""
-        first, last = self.ticks[0], self.ticks[-1]
-        return f"{6 + 88 * (fraction * 100 - first) / (last - first):.1f}%"
-
-    def label(self, tick: int) -> str:
-        return f"{tick:+}" if self.signed and tick else str(tick)
-
-
-def scale_for(intervals: Iterable[Interval | None], signed: bool = False) -> Scale | None:
-    """The tightest round axis that holds every interval, and zero if they are differences."""
+def scale_for(intervals: Iterable[Interval | None], signed: bool = False) -> range | None:
+    """The ticks, out of 100, of the tightest round axis for the intervals, and zero if signed."""
     ends = [x * 100 for i in intervals if i for x in (i.value, i.low, i.high) if x is not None]
     if not ends:
         return None
@@ -57,7 +42,7 @@ def scale_for(intervals: Iterable[Interval | None], signed: bool = False) -> Sca
     if low == high:
         low, high = (low - 1, high) if high > 0 else (low, high + 1)
     step = next((s for s in _STEPS if ceil(high / s) - floor(low / s) <= _MOST_STEPS), _STEPS[-1])
-    return Scale(range(floor(low / step) * step, ceil(high / step) * step + 1, step), signed)
+    return range(floor(low / step) * step, ceil(high / step) * step + 1, step)
 
 
 def json_text(value: Any) -> Markup:
@@ -94,7 +79,7 @@ _ENVIRONMENT = jinja2.Environment(
     lstrip_blocks=True,
     finalize=lambda value: shown(value) if type(value) is str else value,
 )
-_ENVIRONMENT.globals |= {"version": VERSION, "scale_for": scale_for, "about": about}
+_ENVIRONMENT.globals |= {"version": VERSION, "scale_for": scale_for, "fmt": formatting}
 _ENVIRONMENT.filters |= {
     "as_text": as_text,
     "cell": _code_cell,

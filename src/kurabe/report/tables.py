@@ -1,9 +1,9 @@
 """A summary's tables, which the terminal, the HTML page, the text formats and the charts share."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from kurabe.analysis.summary import ArmSummary, Comparison, Estimate, Summary
 from kurabe.analysis.wording import counted, percent
@@ -30,7 +30,7 @@ def tables_of(summary: Summary) -> dict[str, ReportTable]:
     }
     # The first two columns always stay, because charts plot them.
     return {
-        name: without_columns(table, {index for index in empty_columns(table) if index > 1})
+        name: table.without(table.empty_columns() - {0, 1})
         for name, table in every.items()
         if table.rows
     }
@@ -53,18 +53,6 @@ def matrices_of(summary: Summary) -> list[ConfusionMatrix]:
         for name, arm, _ in _arms(summary)
         if arm.confusion
     ]
-
-
-def empty_columns(table: ReportTable) -> set[int]:
-    return {i for i in range(len(table.headers)) if not any(row.cells[i] for row in table.rows)}
-
-
-def without_columns(table: ReportTable, dropped: Container[int]) -> ReportTable:
-    def keep(cells: list[str]) -> list[str]:
-        return [cell for index, cell in enumerate(cells) if index not in dropped]
-
-    rows = [replace(row, cells=keep(row.cells)) for row in table.rows]
-    return replace(table, headers=keep(table.headers), rows=rows)
 
 
 def pivot(table: ReportTable, *keys: str) -> dict[tuple[str, ...], dict[int, ReportRow]]:

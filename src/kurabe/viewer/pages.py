@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Iterator, Sequence
-from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from pathlib import Path
@@ -15,11 +14,11 @@ from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Record
 from kurabe.core.run import RunInfo
-from kurabe.core.text import digest, fold
+from kurabe.core.text import as_text, digest, fold
 from kurabe.evalsets.casefile import editing
 from kurabe.evalsets.gate import Gate, check, load_results
 from kurabe.evalsets.upkeep import add_failure
-from kurabe.report.case import CaseSheet, case_sheet, searched_text, view_case
+from kurabe.report.case import CaseSheet, case_sheet, view_case
 from kurabe.report.formatting import shown
 from kurabe.report.grid import Grid
 from kurabe.report.pages import data_name, diff_page, served_page
@@ -38,13 +37,10 @@ class _Snapshot:
         self.info = info
         self.summary = summary
         self.revision = revision
+        self.grid = Grid(summary)
         self.page: str | None = None
         self._marks: dict[int, frozenset[str]] | None = None
         self._last_search: tuple[str, set[int]] = ("", set())
-
-    @cached_property
-    def grid(self) -> Grid:
-        return Grid(self.summary)
 
     def matching(self, store: Store, marks: frozenset[str], search: str) -> list[int]:
         """The positions of the cases that have every mark, and hold the text searched for."""
@@ -74,12 +70,13 @@ class _Snapshot:
     def _holding(self, store: Store, search: str) -> set[int]:
         last, found = self._last_search
         if search != last:
-            found = {
-                position
-                for position, records in self._by_case(store)
-                if search
-                in fold(searched_text(store.case_at(self.info.data_hash, position), records))
-            }
+            found = set()
+            for position, records in self._by_case(store):
+                case = store.case_at(self.info.data_hash, position)
+                # `fileSource` in sources.js must search the same texts.
+                texts = [case.id, *case.fields.values(), *(record.output for record in records)]
+                if search in fold("\n".join(map(as_text, texts))):
+                    found.add(position)
             self._last_search = search, found
         return found
 

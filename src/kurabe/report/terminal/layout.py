@@ -9,7 +9,6 @@ from rich.text import Text
 
 from kurabe.core.table import ReportRow, ReportTable
 from kurabe.core.text import inert
-from kurabe.report.tables import empty_columns, without_columns
 
 _STYLES = {"winner": "bold green", "faint": "dim", "worse": "red"}
 _ABBREVIATIONS = {
@@ -54,7 +53,7 @@ def print_table(console: Console, table: ReportTable | None) -> None:
         return
     if table.title:
         heading(console, table.title)
-    table = without_columns(table, empty_columns(table))
+    table = table.without(table.empty_columns())
     names, columns, widths = _measured(table, short=False)
     if _width(names) + sum(widths) + len(widths) > console.width:
         names, columns, widths = _measured(table, short=True)

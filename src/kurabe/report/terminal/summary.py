@@ -15,14 +15,7 @@ from kurabe.core.run import RunInfo
 from kurabe.core.table import ConfusionMatrix, ReportRow, ReportTable, RowName, hundredths
 from kurabe.core.text import shorten
 from kurabe.report import formatting as fmt
-from kurabe.report.tables import (
-    matrices_of,
-    pivot,
-    scores_table,
-    tables_of,
-    task_tables,
-    without_columns,
-)
+from kurabe.report.tables import matrices_of, pivot, scores_table, tables_of, task_tables
 from kurabe.report.terminal.layout import heading, print_table, say, section
 
 _MOST_TAGS = 12
@@ -46,7 +39,7 @@ def print_summary(summary: Summary, console: Console, *, details: bool = False) 
     if noise := tables.get("noise"):
         # To leave room for the names. The paired differences have each p.
         dropped = [index for index, name in enumerate(noise.headers) if name == "adjusted p"]
-        print_table(console, without_columns(noise, dropped))
+        print_table(console, noise.without(dropped))
     print_table(console, tables.get("fallbacks"))
     section(console, "Draws of examples", [spread.sentence for spread in summary.draws])
     if "tags" in tables:
@@ -243,12 +236,12 @@ def print_runs(runs: Sequence[RunInfo], console: Console) -> None:
     if not runs:
         say(console, "There are no runs yet. `kurabe init` writes an experiment to start with.")
         return
-    rows = [ReportRow([RowName(info.id)], _cells(info)) for info in runs]
+    rows = [ReportRow([RowName(info.id)], _run_cells(info)) for info in runs]
     headers = ["started", "task", "data", "cases", "arms", "state"]
     print_table(console, ReportTable("", "run", headers, rows))
 
 
-def _cells(info: RunInfo) -> list[str]:
+def _run_cells(info: RunInfo) -> list[str]:
     started = datetime.fromisoformat(info.created).astimezone().strftime("%Y-%m-%d %H:%M")
     data = shorten(", ".join(Path(path).name for path in info.data), 18)
     # A run that was killed could not say so, and looks the same as one still going.

@@ -181,10 +181,10 @@ def write_conllu(path: Path, pairs: Iterable[tuple[Case, Record]]) -> None:
     """
     with replacing(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
         for case, record in pairs:
-            file.writelines(f"{line}\n" for line in _lines(case, record))
+            file.writelines(f"{line}\n" for line in _conllu_lines(case, record))
 
 
-def _lines(case: Case, record: Record) -> Iterator[str]:
+def _conllu_lines(case: Case, record: Record) -> Iterator[str]:
     text = " ".join(sentence_of(case.fields).split())
     if not text:
         return
@@ -193,7 +193,7 @@ def _lines(case: Case, record: Record) -> Iterator[str]:
     yield f"# text = {text}"
     if record.status != "answered":
         yield f"# status = {record.status}"
-    for number, (start, end, tag) in enumerate(_words(text, record.answer or [], case), 1):
+    for number, (start, end, tag) in enumerate(_covering_words(text, record.answer or [], case), 1):
         notes = ["Missing=Yes"] if tag is None else []
         if text[end : end + 1].strip():
             notes.append("SpaceAfter=No")
@@ -204,7 +204,7 @@ def _lines(case: Case, record: Record) -> Iterator[str]:
     yield ""
 
 
-def _words(text: str, answer: Words, case: Case) -> Iterator[tuple[int, int, str | None]]:
+def _covering_words(text: str, answer: Words, case: Case) -> Iterator[tuple[int, int, str | None]]:
     """Offsets into `text`, with the tag given; None for a stretch that no word covers."""
     spans = place_in_gold(answer, case.expected) if case.expected else place(answer, letters(text))
     offsets = _offsets(text)
