@@ -12,9 +12,7 @@ from kurabe.data.yamlfile import load_yaml
 from kurabe.evalsets.casefile import CaseFile
 from kurabe.evalsets.feedback import log_feedback
 from kurabe.evalsets.importing import import_cases
-from kurabe.evalsets.reading import read_cases
-from kurabe.evalsets.twins import add_twins
-from kurabe.evalsets.upkeep import add_case, new_row, retire
+from kurabe.evalsets.upkeep import add_case, add_twins, new_row, read_cases, retire
 
 WRITTEN = """\
 # 大事なメモ
@@ -237,6 +235,12 @@ def test_promptfoo(tmp_path):
     for lost in ("javascript", "latency", "threshold", "similar", "generate.js"):
         assert lost in " ".join(added.notes)
     assert len(import_cases(path, config).duplicates) == 4
+
+
+def test_a_promptfoo_variable_that_becomes_the_expected_answer_is_named(tmp_path):
+    source = tmp_path / "tests.yaml"
+    source.write_text("- {vars: {q: a, expected: b}, assert: [{type: regex, value: c}]}\n")
+    assert "`expected` is now" in import_cases(tmp_path / "cases.yaml", source).notes[0]
 
 
 def test_a_bare_list_of_promptfoo_tests(tmp_path):

@@ -186,6 +186,12 @@ def test_a_failed_gate_does_not_pass_when_it_is_replayed():
             assert_no_pass(kurabe(*run, "openai:bad", "--baseline", "last", *REPORTS), 1)
 
 
+def test_a_baseline_that_failed_its_own_gate_is_named():
+    assert gated([case("a"), case("b")], [case("a"), case("b", "no")]).code == 1
+    again = scored([case("a"), case("b", "nope")], "--baseline", "last")
+    assert (again.code, "did not pass its own gate" in again.out) == (0, True)
+
+
 def test_a_replay_is_not_compared_with_an_unrelated_run():
     with ScriptedServer(by_model) as server:
         options = ("-s", "zero", "--base-url", server.url, "-m", "openai:good")

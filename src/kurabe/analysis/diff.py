@@ -151,9 +151,8 @@ def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool
         apart = list(_uncompared(arm, before, after, same, bool(old.gap), new_ids))
         pairs += _hidden_falls(apart) if cautious else ()
         shared.append(pairs)
-        changes += [
-            Change(p.id, kind, arm, p.old, p.new) for p in pairs if (kind := p.kind)
-        ] + apart
+        changes += [Change(p.id, kind, arm, p.old, p.new) for p in pairs if (kind := p.kind)]
+        changes += apart
         renamed |= {id_: was for id_, was in same.items() if id_ != was}
         not_run |= (before.cases.keys() & new_ids) - {*after.cases, *same.values()}
     changes.sort(key=lambda c: (KINDS.index(c.kind), not (c.new and c.new.failed)))
@@ -249,6 +248,8 @@ def _notes(old: Results, new: Results, paired: _ArmPairs) -> Iterator[str]:
     renamed = [(before, after) for before, after in paired if before.name != after.name]
     if len(renamed) < len(paired):
         yield from (f"{after.name} was compared with {before.name}." for before, after in renamed)
+    if old.rejected and old.name != new.name:
+        yield f"The old side, {old.name}, did not pass its own gate: what it broke is not new here."
     if old.name == new.name and all(before == after for before, after in paired):
         yield f"Both sides are {old.name}, so nothing can differ."
     was, now = (max(case.repeats for case in arm.cases.values()) for arm in paired[0])

@@ -48,11 +48,15 @@ def decide(
     rule: Rule = "broken",
     min_score: float | None = None,
     arms: Sequence[str] = (),
+    gaps: Sequence[str] = (),
 ) -> GateResult:
-    """Apply a rule to the change from `old`, if there is one, and a minimum to each arm's score."""
+    """Apply a rule to the change from `old`, if there is one, and a minimum to each arm's score.
+
+    `gaps` are the caller's own reasons, as sentences, why the results are not enough to pass.
+    """
     changes = diff(old, new, arms) if old else None
     judged = chosen_arms(new, changes, arms)
-    gaps = [side.gap for side in (old, new) if side and side.gap]
+    gaps = [*gaps, *(side.gap for side in (old, new) if side and side.gap)]
     reasons: list[str] = []
     failed: list[str] = []
     undecided: list[str] = []

@@ -14,6 +14,7 @@ from kurabe.core.outcome import Status
 from kurabe.core.text import as_text
 
 ARM_PARTS = ("model", "prompt", "strategy", "noise")
+_TEXTS = ("id", "case_hash", "output", "cause")  # A spreadsheet may have made numbers of these.
 _HINT = "A rows file is written by `kurabe run --out FILE` or `kurabe export`."
 
 
@@ -87,25 +88,31 @@ class Results(Struct, frozen=True):
         return [id_ for arm in self.arms for id_, case in arm.cases.items() if case.score is None]
 
 
+class _RowKey(Struct):
+    """The columns of a row that say whose result it is, and in which format."""
+
+    id: str
+    arm: Annotated[int, Meta(ge=0)] = 0
+    repeat: Annotated[int, Meta(ge=0)] = 0
+    version: int = 0
+
+
 def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
     """Validate some rows, and group them by arm and case."""
     attempts: dict[int, dict[str, dict[int, CaseResult]]] = {}
     parts: dict[int, tuple[str, ...]] = {}
     task = ""
     for number, row in enumerate(rows, 1):
-        try:
-            arm, repeat = _index(row, "arm"), _index(row, "repeat")
-            result = _attempt(row)
-        except ValueError as error:
-            raise KurabeError(f"{name}, row {number}: {error}") from None
+        place = f"{name}, row {number}"
+        key, result = _read_row(row, place)
         named = tuple([as_text(row.get(part) or "") for part in ARM_PARTS])
-        repeats = attempts.setdefault(arm, {}).setdefault(_text(row, "id"), {})
-        if parts.setdefault(arm, named) != named or repeat in repeats:
+        repeats = attempts.setdefault(key.arm, {}).setdefault(key.id, {})
+        if parts.setdefault(key.arm, named) != named or key.repeat in repeats:
             raise KurabeError(
-                f"{name}, row {number}: case {row['id']!r} of arm {arm} clashes with an earlier "
-                "row. A rows file must hold one run."
+                f"{place}: case {key.id!r} of arm {key.arm} clashes with an earlier row. "
+                "A rows file must hold one run."
             )
-        repeats[repeat], task = result, _text(row, "task") or task
+        repeats[key.repeat], task = result, as_text(row.get("task") or task)
     if not attempts:
         raise KurabeError(f"{name}: it holds no results. {_HINT}")
     arms = [
@@ -115,46 +122,28 @@ def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
     return Results(name, arms, task)
 
 
-def _text(row: dict[str, Any], column: str) -> str:
-    return "" if (value := row.get(column)) is None else as_text(value)
-
-
-def _index(row: dict[str, Any], column: str) -> int:
-    """A column's whole number, which a spreadsheet may have written as 1.0. It is 0 if absent."""
-    if type(value := row.get(column)) is int and value >= 0:
-        return value
-    if not (text := _text(row, column).removesuffix(".0") or "0").isdecimal():
-        raise ValueError(f"this is not a row of results: its {column} is {text[:40]!r}. {_HINT}")
-    return int(text)
-
-
-def _attempt(row: dict[str, Any]) -> CaseResult:
-    """The result of one row. A row that is not one raises `ValueError`."""
-    if (version := _index(row, "version")) > ROWS_VERSION:
-        raise ValueError(
-            f"it is in version {version} of the rows format, and this kurabe reads up to "
-            f"{ROWS_VERSION}. Upgrade kurabe."
-        )
-    if row.get("id") is None or row.get("status") is None:
-        raise ValueError(f"this is not a row of results: it needs an id and a status. {_HINT}")
-    values = row | {
-        "score": row.get("score"),
-        "output": _text(row, "output"),
-        "case_hash": _text(row, "case_hash"),
-        "failures": row.get("failures") or [],
-        "tags": row.get("tags") or {},
-        "repeats": 1,
-    }
+def _read_row(row: dict[str, Any], place: str) -> tuple[_RowKey, CaseResult]:
+    empty = {name for name, value in row.items() if value in (None, "")} - {"answer", "expected"}
+    values = {name: value for name, value in row.items() if name not in empty}
+    values |= {name: as_text(values[name]) for name in _TEXTS if name in values}
     try:
-        result = msgspec.convert(values, CaseResult, strict=False)
+        key = msgspec.convert(values, _RowKey, strict=False)
+        if key.version > ROWS_VERSION:
+            raise KurabeError(
+                f"{place}: it is in version {key.version} of the rows format, and this kurabe "
+                f"reads up to {ROWS_VERSION}. Upgrade kurabe."
+            )
+        result = msgspec.convert(
+            {"score": None} | values | {"repeats": 1}, CaseResult, strict=False
+        )
     except msgspec.ValidationError as error:
-        raise ValueError(f"this is not a row of results: {error}. {_HINT}") from None
+        raise KurabeError(f"{place}: this is not a row of results: {error}. {_HINT}") from None
     if result.score is None and result.status != "error":
-        raise ValueError(f"its status is {result.status!r}, but it has no score.")
+        raise KurabeError(f"{place}: its status is {result.status!r}, but it has no score.")
     score = None if result.status == "error" else result.score
-    failures = [] if score == 1 else _reasons(result, _text(row, "cause"))
+    failures = [] if score == 1 else _reasons(result, values.get("cause", ""))
     tags = {axis: as_text(value) for axis, value in result.tags.items()}
-    return replace(result, score=score, failures=failures, passes=int(score == 1), tags=tags)
+    return key, replace(result, score=score, failures=failures, passes=int(score == 1), tags=tags)
 
 
 def _reasons(result: CaseResult, cause: str) -> list[str]:

@@ -198,7 +198,7 @@ def import_(file: Path, source: Path, inputs: tuple[str, ...]) -> None:
 @click.argument("ids", metavar="[ID]...", nargs=-1)
 def twin(file: Path, ids: tuple[str, ...]) -> None:
     """Draft unanswerable twins of these cases, or of all, by removing the answer."""
-    from kurabe.evalsets.twins import add_twins
+    from kurabe.evalsets.upkeep import add_twins
 
     _report(add_twins(file, ids), file)
 

@@ -69,13 +69,8 @@ def check(
     arms: Sequence[str] = (),
     gaps: Sequence[str] = (),
 ) -> GateResult:
-    """Check some results against a gate, and write the files that the gate names.
-
-    `gaps` are the caller's own reasons, as sentences, why the results are not enough to pass.
-    """
-    result = decide(old, new, gate.gate, gate.min_score, arms)
-    if gaps:
-        result = replace(result, passed=False, incomplete=True, gaps=[*gaps, *result.gaps])
+    """Check some results against a gate, as `decide` does, and write the files that it names."""
+    result = decide(old, new, gate.gate, gate.min_score, arms, gaps)
     if gate.junit or gate.markdown:
         from kurabe.report.ci import junit_xml, pull_request_markdown
 

@@ -16,7 +16,7 @@ from kurabe.core.text import as_text, fold
 from kurabe.data.columns import INPUTS, find
 from kurabe.evalsets.casefile import input_key
 from kurabe.evalsets.history import too_easy
-from kurabe.evalsets.reading import TASK, read_cases
+from kurabe.evalsets.upkeep import TASK, read_cases
 from kurabe.reading.matching import comparable, contains, search
 from kurabe.scoring.text import REQUIRING, expectation
 from kurabe.store.store import Store

@@ -1,11 +1,11 @@
 """Writing the starter eval set."""
 
-from importlib.resources import files
 from pathlib import Path
 
 from kurabe.core.errors import KurabeError
 from kurabe.core.files import write_text
 
+_FOLDER = Path(__file__).with_name("starter_files")
 _NAMES = ("experiment.yaml", "cases.yaml", "prompt.txt")
 
 
@@ -18,7 +18,5 @@ def write_starter(folder: Path) -> list[Path]:
             "Name a new folder: kurabe init DIR"
         )
     for path in paths:
-        write_text(
-            path, (files("kurabe.evalsets") / "starter_files" / path.name).read_text("utf-8")
-        )
+        write_text(path, (_FOLDER / path.name).read_text("utf-8"))
     return paths

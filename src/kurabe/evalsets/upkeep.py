@@ -1,32 +1,54 @@
-"""Adding cases to an eval set, and retiring them."""
+"""Reading an eval set, adding cases to it, and retiring them."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from datetime import date
+from itertools import chain, count, pairwise
 from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.record import Record
-from kurabe.core.text import as_text, digest, shorten
+from kurabe.core.text import as_text, digest, fold, shorten
 from kurabe.data.cases import CHECK_KEYS
 from kurabe.data.cells import is_set, plain_text
-from kurabe.data.columns import ANSWERS, IDS, REPLIES, find
+from kurabe.data.columns import ANSWERS, IDS, QUESTIONS, REPLIES, column_key, find
 from kurabe.data.reader import SourceReader
 from kurabe.data.source import Columns, Source
-from kurabe.evalsets.casefile import CaseFile, editing, fields_of, input_key, is_input
+from kurabe.data.yamlfile import load_yaml
+from kurabe.evalsets.casefile import CaseFile, editing, fields_of, input_key, is_input, not_a_list
 from kurabe.evalsets.history import task_of
-from kurabe.evalsets.reading import TASK
 from kurabe.evalsets.splice import Row
-from kurabe.reading.matching import comparable, contains
+from kurabe.reading.matching import comparable, contains, search
 from kurabe.scoring.base import ScoringError
+from kurabe.scoring.text import expectation
 from kurabe.store.store import Store
 from kurabe.tasks.base import Task
+from kurabe.tasks.checks import Checks
 
+TASK = Checks(has_judge=True)
+"""Upkeep calls no model, so a rubric needs no judge here."""
+_COLUMNS = Columns(checks=True)
 _NOTE_CHARS = 300
+_NOT_ABBREVIATION = "".join(
+    rf"(?<!\b{word}\.)" for word in ("Mr", "Ms", "Mrs", "Dr", "St", "No", r"\.\w")
+)
+_SENTENCE_END = re.compile(
+    rf"""[.!?]{_NOT_ABBREVIATION}["')”’]*\s+(?=[^a-z\s])|[。！？][」』）]*\s*|\n\s*"""
+)
+
+
+def read_cases(path: Path) -> tuple[list[Case], Counter[str]]:
+    """The cases that count, unprepared, and how many are retired or drafts."""
+    if path.suffix.lower() in (".yaml", ".yml") and isinstance(load_yaml(path), dict):
+        raise not_a_list(path)
+    reader = SourceReader(Source(str(path)), _COLUMNS, labelled=True, needs_input=True)
+    return [case for case, _ in reader.cases(0)], reader.left_out
 
 
 class Added(Struct):
@@ -91,17 +113,11 @@ def add_failure(
     records = [r for r in store.records(info.id, case.position) if arm in (None, r.arm)]
     if not records:
         raise KurabeError(f"Run {info.id} has no result for {case_id!r} on that arm.")
-    merged, flaws = _checks_from_run(task_of(info), case, records, checks or {})
+    case = replace(case, tags=case.tags | dict(tags or {}))
+    row, flaws = _row_from_run(task_of(info), case, records, dict(checks or {}), draft)
     if flaws and checks and not draft:
         raise KurabeError(f"Nothing was added. {flaws[0]} Change the checks, or add --draft.")
-    row = new_row(
-        case.fields,
-        merged,
-        id=id or case.id,
-        note=note or _note(case, records),
-        tags=case.tags | dict(tags or {}),
-        draft=draft or bool(flaws),
-    )
+    row |= {"id": id or case.id, "note": note or row["note"]}
     with editing(cases_file) as file:
         return _refuse_duplicate(add_rows(file, [row], flaws), cases_file)
 
@@ -118,11 +134,8 @@ def add_failures(cases_file: Path, store: Store, run_id: str, arm: int | None = 
     task, rows, notes = task_of(info), [], []
     for case in store.cases(info.data_hash):
         if records := failed.get(case.position):
-            checks, flaws = _checks_from_run(task, case, records, {})
-            note, draft = _note(case, records), bool(flaws)
-            rows.append(
-                new_row(case.fields, checks, id=case.id, note=note, tags=case.tags, draft=draft)
-            )
+            row, flaws = _row_from_run(task, case, records, {})
+            rows.append(row)
             notes += flaws
     with editing(cases_file) as file:
         return add_rows(file, rows, notes)
@@ -146,6 +159,7 @@ def add_rows(
             added.duplicates.append(known[same])
             continue
         known[same] = id_ = _unused_id(id_of(row) or f"case-{same[:6]}", taken)
+        taken.add(id_)
         if checks := {name: row[name] for name in CHECK_KEYS if name in row}:
             TASK.prepare(Case(id_, fields_of(row), checks=checks, place=f"{file.path}, new"))
         (added.drafts if row.get("draft") else added.cases).append(id_)
@@ -164,8 +178,7 @@ def retire(cases_file: Path, ids: Sequence[str], reason: str) -> None:
             if known.count(id_) > 1:
                 raise KurabeError(f"{cases_file} has more than one case {id_!r}. Rename one first.")
             if id_ not in known:
-                hint = suggest(id_, filter(None, known), most=5) if any(known) else "It is empty."
-                raise KurabeError(f"{cases_file} has no case {id_!r}. {hint}")
+                raise _no_such_case(cases_file, id_, known)
             if is_set(file.rows[known.index(id_)].get("retired")):
                 raise KurabeError(f"{cases_file}: {id_!r} is already retired.")
             mark = {"reason": reason.strip(), "date": date.today().isoformat()}
@@ -182,20 +195,19 @@ def _ids(file: CaseFile) -> list[str]:
     ids = list(map(id_of, file.rows))
     if all(ids):
         return ids
-    reader = SourceReader(
-        Source(str(file.path)), Columns(checks=True), labelled=False, needs_input=False
-    )
+    reader = SourceReader(Source(str(file.path)), _COLUMNS, labelled=False, needs_input=False)
     made = {case.place: case.id for case, _ in reader.cases(0)}
     return [id_ or made.get(row.place, "") for id_, row in zip(ids, reader.table, strict=True)]
 
 
+def _no_such_case(cases_file: Path, id_: str, known: Collection[str]) -> KurabeError:
+    hint = suggest(id_, filter(None, known), most=5) if any(known) else "It is empty."
+    return KurabeError(f"{cases_file} has no case {id_!r}. {hint}")
+
+
 def _unused_id(wanted: str, taken: set[str]) -> str:
-    id_, number = wanted, 1
-    while id_ in taken:
-        number += 1
-        id_ = f"{wanted}-{number}"
-    taken.add(id_)
-    return id_
+    numbered = (f"{wanted}-{number}" for number in count(2))
+    return next(id_ for id_ in chain([wanted], numbered) if id_ not in taken)
 
 
 def _refuse_duplicate(added: Added, cases_file: Path) -> Added:
@@ -216,10 +228,10 @@ def _refuse_other_data(file: CaseFile) -> None:
         )
 
 
-def _checks_from_run(
-    task: Task | None, case: Case, records: Sequence[Record], given: Mapping[str, Any]
-) -> tuple[dict[str, Any], list[str]]:
-    """The checks for a run's case, with those `given`, and a sentence if they misjudge a reply."""
+def _row_from_run(
+    task: Task | None, case: Case, records: list[Record], given: Row, draft: bool = False
+) -> tuple[Row, list[str]]:
+    """A run's case with the checks `given` too, and a sentence if its checks misjudge a reply."""
     failed = [record for record in records if _is_wrong(record)]
     wrong = [as_text(record.answer) for record in failed if record.status == "answered"]
     checks, right = dict(case.checks), list[str]()
@@ -235,14 +247,14 @@ def _checks_from_run(
         extends = isinstance(value, list) and name != "must_include"
         checks[name] = [*checks.get(name, ()), *value] if extends else value
     flaw = flaw_in(checks, case.fields, wrong, right, case.place)
-    return checks, [f"The checks of {case.id} {flaw}."] if flaw else []
-
-
-def _note(case: Case, records: Sequence[Record]) -> str:
     worst = min(records, key=lambda record: 2 if record.score is None else record.score)
-    reply = _excerpt(worst.output, _NOTE_CHARS)
+    reply = excerpt(worst.output, _NOTE_CHARS)
     said = f"once replied: {reply}" if reply else "once gave no reply"
-    return f"{case.note}; {said}" if case.note else said
+    note = f"{case.note}; {said}" if case.note else said
+    row = new_row(
+        case.fields, checks, id=case.id, note=note, tags=case.tags, draft=draft or bool(flaw)
+    )
+    return row, [f"The checks of {case.id} {flaw}."] if flaw else []
 
 
 def _is_wrong(record: Record) -> bool:
@@ -288,10 +300,10 @@ def flaw_in(
     try:
         for reply in right:
             if not TASK.score(reply, case).value:
-                return f"would fail the expected reply {_excerpt(reply)!r}"
+                return f"would fail the expected reply {excerpt(reply)!r}"
         for reply in wrong if checks.keys().isdisjoint({"function", "rubric"}) else ():
             if TASK.score(reply, case).value:
-                return f"would pass the wrong reply {_excerpt(reply)!r}"
+                return f"would pass the wrong reply {excerpt(reply)!r}"
     except ScoringError as error:
         return f"could not be tried: {error}"
     return ""
@@ -302,5 +314,72 @@ def literal(text: str) -> str:
     return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
 
 
-def _excerpt(reply: str, limit: int = 80) -> str:
-    return shorten(" ".join(reply.split()), limit)
+def excerpt(text: str, limit: int = 80) -> str:
+    """The start of a text, on one line."""
+    return shorten(" ".join(text.split()), limit)
+
+
+def add_twins(cases_file: Path, ids: Sequence[str] = ()) -> Added:
+    """Add a draft twin of each of these cases, or of every case that allows one."""
+    with editing(cases_file, create=False) as file:
+        cases = {case.id: case for case in read_cases(cases_file)[0]}
+        rows = []
+        for id_ in ids or cases:
+            if id_ not in cases:
+                raise _no_such_case(cases_file, id_, cases)
+            if row := _twin_of(TASK.prepare(cases[id_])):
+                rows.append(row)
+            elif ids:
+                raise KurabeError(
+                    f"{cases[id_].place}: {id_!r} has no twin. That takes a case that expects an "
+                    "answer, and a document with that answer in some sentences but not all."
+                )
+        return add_rows(file, rows)
+
+
+def _twin_of(case: Case) -> Row | None:
+    """A draft of a prepared case with its answer removed, which expects an abstention."""
+    phrases = [*case.checks.get("must_include", ()), *case.checks.get("must_include_all", ())]
+    patterns = case.checks.get("must_match", ())
+    if expectation(case) not in ("answer", None) or len(case.fields) < 2:
+        return None
+
+    def holds_answer(sentence: str) -> bool:
+        text = comparable(sentence)
+        return any(contains(text, phrase) for phrase in phrases) or any(
+            search(sentence, pattern) for pattern in patterns
+        )
+
+    questions = [name for name in case.fields if column_key(name) in QUESTIONS]
+    longest = max(case.fields, key=lambda name: len(as_text(case.fields[name])))
+    documents = [name for name in case.fields if name not in questions] if questions else [longest]
+    try:
+        cut = {name: _without(case.fields[name], holds_answer) for name in documents}
+    except TimeoutError:
+        return None
+    if not any(left and left != case.fields[name] for name, left in cut.items()):
+        return None
+    fields = case.fields | cut
+    # An abstention may well repeat words of the question.
+    remaining = comparable(" ".join(map(as_text, fields.values())))
+    checks: dict[str, Any] = {"expect": "abstain"}
+    if forbidden := [phrase for phrase in phrases if not contains(remaining, phrase)]:
+        checks["must_not_include"] = forbidden
+    if "max_chars" in case.checks:
+        checks["max_chars"] = case.checks["max_chars"]
+    tags = {axis: "abstain" if fold(tag) == "answer" else tag for axis, tag in case.tags.items()}
+    note = f"{case.id} without its answer; check that nothing left gives the answer away"
+    return new_row(fields, checks, id=f"{case.id}-unanswerable", note=note, tags=tags, draft=True)
+
+
+def _without(value: Any, unwanted: Callable[[str], bool]) -> Any:
+    if isinstance(value, dict):
+        return {key: _without(item, unwanted) for key, item in value.items()}
+    if isinstance(value, list):
+        return [left for item in value if (left := _without(item, unwanted)) != ""]
+    if not isinstance(value, str):
+        return value
+    ends = [0, *(found.end() for found in _SENTENCE_END.finditer(value)), len(value)]
+    sentences = [value[start:end] for start, end in pairwise(ends)]
+    kept = [sentence for sentence in sentences if not unwanted(sentence)]
+    return value if kept == sentences else "".join(kept).strip()
