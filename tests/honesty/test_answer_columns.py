@@ -1,5 +1,6 @@
 """The expected answer reaches scorers only, and no column is ignored without a word."""
 
+import shlex
 from random import Random
 
 import pytest
@@ -16,6 +17,7 @@ CLEAR = [
 ]
 DOUBTFUL = ["reference", "canonical_solution", "tool_calls", "answer", "target", "gold_sql"]
 DOUBTFUL += ["expected_tool_calls", "solution", "reference_contexts", "label", "answer_text"]
+DOUBTFUL += ["standard_answer", "actual_answer", "oracle", "標準答案"]
 
 
 def eval_set(**more):
@@ -33,7 +35,7 @@ def test_a_clear_name_is_the_expected_reply(here, name):
 def test_a_doubtful_name_is_asked_about_and_each_flag_settles_it(here, name):
     rows = eval_set(**{name: "SECRET"})
     ran, sent = run(rows)
-    assert f"--expected {name}" in refusal(ran) and "--input question" in said(ran)
+    assert f"--expected {shlex.quote(name)}" in refusal(ran) and "--input question" in said(ran)
     assert sent == "[]"
     ran, sent = run(rows, "--input", "question")
     assert ran.code == 0 and "SECRET" not in sent and name in ran.err
@@ -175,3 +177,18 @@ def test_a_template_shows_an_answer_column_only_if_it_is_named_as_input(here, te
     assert "--input" in refusal(run(rows, "--prompt", "p.txt")[0])
     flags = ("--input", "question", "--input", "answer_text")
     assert "SECRET" in run(rows, "--prompt", "p.txt", *flags)[1]
+
+
+def test_inputs_that_share_a_word_with_an_answers_name(here):
+    names = ["reference_id", "desired_tone", "ideal_customer", "sample_text", "canonical_url"]
+    names += ["customer_response", "solution_type", "is_gold", "target_id", "model_code", "期待度"]
+    ran, sent = run(eval_set(**{name: f"my {name}" for name in names}))
+    assert ran.code == 0 and all(f"my {name}" in sent for name in names)
+
+
+def test_a_second_spelling_of_the_labels_or_the_text_needs_no_flag(here):
+    rows = [
+        {"text": f"Well, {n}!", "content": f"well {n}", "label": n % 2, "target": "ny"[n % 2]}
+        for n in range(4)
+    ]
+    assert accuracy(score(rows, "0101")) == 1 and run(rows)[0].code == 0

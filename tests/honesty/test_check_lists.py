@@ -142,3 +142,35 @@ def test_several_functions_in_a_cell(here):
     (here / "app.py").write_text("def answer(question): return 'By card.'\n")
     (here / "a.csv").write_text('question,function\nHow?,"own.py:yes, own.py:no"\n')
     assert kurabe("run", "a.csv", "-m", "python:app.py:answer", "--min-score", "1").code == 1
+
+
+@pytest.mark.parametrize("form", ["csv", "yaml"])
+@pytest.mark.parametrize("check", ["must_include", "must_not_include", "must_not_match"])
+def test_a_sentence_is_read_without_a_word(here, form, check):
+    for value in ["Sorry, I can't help", "Monday, March 3", "はい、承知しました"]:
+        ran = score(form, check, value, f"So: {value}")
+        assert ran.code == ("_not_" in check) and "two ways" not in ran.err, value
+
+
+@pytest.mark.parametrize(
+    ("value", "form", "check", "code", "mentioned"),
+    [
+        ("Paris, France", "yaml", "must_include", 0, False),
+        ("Paris, France", "jsonl", "must_match", 0, False),
+        ("Paris, France", "csv", "must_include", 0, True),
+        ("Paris, France", "yaml", "must_not_include", 1, True),
+        ("Paris, France", "csv", "must_not_include", 2, True),
+        ("[citation needed]", "csv", "must_include", 0, True),
+        ("cash, card", "yaml", "must_include", 0, True),
+        ("cash, card", "csv", "must_include", 2, True),
+    ],
+)
+def test_a_doubtful_text_is_trusted_where_a_misreading_would_show(
+    here, value, form, check, code, mentioned
+):
+    ran = score(form, check, value, f"So: {value}")
+    assert (ran.code, "two ways" in " ".join(ran.err.split())) == (code, mentioned)
+
+
+def test_the_lines_of_a_required_address_are_not_alternatives(here):
+    assert score("yaml", "must_include", "Acme Ltd\n12 High Street", "Ask Acme Ltd.").code == 1

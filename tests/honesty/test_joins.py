@@ -86,3 +86,18 @@ def test_keys_with_different_names(here):
     assert "--id" in refusal(score(rows, given))
     assert accuracy(score(rows, given, "--id", "question_id", "--pred-id", "custom_id")) == 1
     assert "--id" in refusal(score(rows, given, "--pred-id", "custom_id"))
+
+
+@pytest.mark.parametrize(
+    "trace",
+    [
+        lambda n, row: {"prompt": f"Solve this.\n{row['question']}"},
+        lambda n, row: {"messages": [{"role": "user", "content": row["question"]}]},
+        lambda n, row: {"custom_id": f"request-{n + 1:02}"},
+    ],
+)
+def test_any_trace_of_another_order_is_asked_about(here, trace):
+    rows = cases()
+    given = [reply | trace(n, rows[n]) for n, reply in enumerate(replies(rows)[::-1])]
+    assert accuracy(score(rows, given)) == 1
+    assert "another order" in refusal(score(rows, [given[1], given[0], *given[2:]]))

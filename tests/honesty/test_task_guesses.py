@@ -190,3 +190,14 @@ def test_a_pool_keeps_its_own_names_for_integers(here):
     (here / "b.parquet").write_bytes(hub_parquet(["great"], [0], ("pos", "neg")))
     sent = run("a.parquet", "--train", "b.parquet", "-s", "few(1)")[1]
     assert '{\\"label\\": \\"pos\\"}' in sent and '{\\"label\\": \\"neg\\"}' not in sent
+
+
+@pytest.mark.parametrize("odd", ["m/s", "E = mc^2", "print()"])
+def test_one_odd_answer_among_words_is_still_qa(here, odd):
+    answers = [odd, "Oslo", "Rome"]
+    assert accuracy(score(questions(*answers), answers)) == 1
+
+
+def test_labels_of_two_levels_are_not_lists(here):
+    labels = [f"{a}, {b}" for a in ("billing", "shipping") for b in ("delay", "refund")]
+    assert accuracy(score(texts(*labels), labels)) == 1

@@ -94,3 +94,8 @@ def test_another_input_that_is_left_out_is_pointed_out(here):
     ran, _ = prompted(here, "{{ question }}")
     assert ran.code == 0 and "p.txt leaves out the input context" in said(ran)
     assert "leaves out" not in said(prompted(here, "{context} {question}")[0])
+
+
+def test_latex_and_types_are_not_placeholders(here):
+    ran, sent = prompted(here, "{{ input }} \\text{input} {question:string}")
+    assert ran.code == 0 and "text{input} {question:string}" in sent

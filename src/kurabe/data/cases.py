@@ -8,12 +8,12 @@ from random import Random
 
 from msgspec.structs import replace
 
-from kurabe.core.case import Case, Fields, Language, Profile, input_text
-from kurabe.core.errors import KurabeError, suggest
+from kurabe.core.case import Case, Fields, Profile, input_text
+from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, is_japanese, normalise
 from kurabe.data.columns import CHECK_KEYS, locate
 from kurabe.data.parallel import labels_like
-from kurabe.data.reader import SourceReader
+from kurabe.data.reader import SourceReader, counted
 from kurabe.data.source import Columns, Source, source_names
 from kurabe.data.tables import open_table
 
@@ -33,18 +33,11 @@ class _Survey:
         self.inputs = array("q")
         self.answers = array("q")
         self.values_by_source: dict[str, dict[str, int]] = {}
-        self._values: dict[str, int] = {}
         self.sample: list[Case] = []
         self._random = Random(0).random
 
-    def start_source(self, name: str) -> None:
-        self._values = self.values_by_source[name] = {}
-
-    def values(self) -> dict[str, int]:
-        """How often each expected value occurs in all the sources."""
-        return dict(sum(map(Counter, self.values_by_source.values()), Counter[str]()))
-
-    def add(self, case: Case, id_given: bool) -> None:
+    def add(self, case: Case, id_given: bool, values: dict[str, int]) -> None:
+        """Take in a case, counting its expected answer among its source's `values`."""
         self.ids.append(hash(case.id))
         self.given.append(id_given)
         text = input_text(case.fields)
@@ -54,8 +47,8 @@ class _Survey:
         else:
             value = as_text(case.expected)
             self.answers.append(hash(normalise(value)))
-            if value in self._values or len(self._values) < _DISTINCT_VALUES:
-                self._values[value] = self._values.get(value, 0) + 1
+            if value in values or len(values) < _DISTINCT_VALUES:
+                values[value] = values.get(value, 0) + 1
         if case.position < _SAMPLE:
             self.sample.append(case)
         elif (slot := int(self._random() * (case.position + 1))) < _SAMPLE:
@@ -82,70 +75,44 @@ def _repeats(hashes: "array[int]") -> Iterator[tuple[int, int, int]]:
 class CaseSet:
     """Validated cases. Iterating reads them from their files again, in order."""
 
-    profile: Profile
-    warnings: list[str]
-    ids_given: bool
-    """Whether every case has an id of the user's own."""
-
     def __init__(self, readers: Sequence[SourceReader]) -> None:
-        self._readers = readers
+        self.readers = readers
         survey = _Survey()
         for reader in readers:
             before = len(survey.ids)
-            survey.start_source(reader.name or reader.table.name)
+            values = survey.values_by_source[reader.name or reader.table.name] = {}
             for case, given in reader.cases(before):
-                survey.add(case, given)
+                survey.add(case, given, values)
                 if reader.layout.open_ended and reader.needs_input:
                     reader.refuse_answers_in_input(case)
             if len(survey.ids) == before:
                 rest = " that are not retired or drafts" if reader.left_out else ""
                 raise KurabeError(f"{reader.table.name}: it holds no cases{rest}.")
         self.ids_given = all(survey.given)
+        """Whether every case has an id of the user's own."""
+        self.columns = tuple(dict.fromkeys(name for r in readers for name in r.table.columns))
+        """The files' own columns."""
         self._occurrences = array("I", [0]) * len(survey.ids)
         self._number_repeated_ids(survey)
         self.profile = self._profile(survey)
-        self.warnings = [*self._reading_notes(), *self._map_notes(), *self._duplicate_notes(survey)]
+        self.warnings = [note for reader in readers for note in reader.notes(self.profile.values)]
+        self.warnings += self._duplicate_notes(survey)
 
     def __len__(self) -> int:
         return len(self._occurrences)
 
     def __iter__(self) -> Iterator[Case]:
         position = 0
-        for reader in self._readers:
+        for reader in self.readers:
             for case, _ in reader.cases(position):
                 if position == len(self._occurrences):
                     raise KurabeError(f"{case.place}: the file grew while it was being read.")
                 yield self._numbered(case) if self._occurrences[position] else case
                 position += 1
 
-    @property
-    def left_out_ids(self) -> set[str]:
-        """The ids of retired and draft rows."""
-        return {id for reader in self._readers for id in reader.left_out_ids}
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The files' own columns."""
-        return tuple(dict.fromkeys(name for r in self._readers for name in r.table.columns))
-
-    @property
-    def id_column(self) -> str | None:
-        """The column that the first source's ids come from."""
-        return self._readers[0].layout.id
-
-    @property
-    def encoding(self) -> str | None:
-        """The encoding that the user named for the first source."""
-        return self._readers[0].source.encoding
-
-    @property
-    def input_columns(self) -> list[str]:
-        """The columns that the first source's input comes from."""
-        return [path[0] for path in self._readers[0].layout.inputs.values()]
-
     def with_rows(self) -> Iterator[tuple[Case, Fields]]:
         """Each case beside the values of the row that it was made from."""
-        rows = (row for reader in self._readers for row in reader.table)
+        rows = (row for reader in self.readers for row in reader.table)
         for case in self:
             yield case, next(row.values for row in rows if row.place == case.place)
 
@@ -174,39 +141,24 @@ class CaseSet:
 
     def _profile(self, survey: _Survey) -> Profile:
         sample = sorted(map(self._numbered, survey.sample), key=lambda case: case.position)
-        first = self._readers[0]
-        layouts = [reader.layout for reader in self._readers]
+        first = self.readers[0]
+        layouts = [reader.layout for reader in self.readers]
         inputs = [name for layout in layouts for name in layout.inputs]
         if any(layout.open_ended for layout in layouts) and len(sample) == len(self):
             inputs = [name for case in sample for name in case.fields]  # Not a retired row's.
+        japanese = sum(is_japanese(input_text(case.fields)[:2000]) for case in sample)
         return Profile(
             count=len(self),
             inputs=tuple(dict.fromkeys(inputs)),
             expected=first.expected,
-            values=survey.values(),
+            values=dict(sum(map(Counter, survey.values_by_source.values()), Counter[str]())),
             values_by_source=survey.values_by_source,
             sample=tuple(sample),
-            language=_language(sample),
+            language="ja" if japanese * 2 > len(sample) else "en",
             format=first.table.format,
             label_names=first.label_names,
             has_checks=any(layout.open_ended for layout in layouts),
         )
-
-    def _reading_notes(self) -> Iterator[str]:
-        for reader in self._readers:
-            yield from reader.table.notes
-            yield from reader.layout.notes
-            if reader.left_out:
-                kinds = (_count(n, f"{flag} case") for flag, n in sorted(reader.left_out.items()))
-                yield f"{reader.table.name}: left out {' and '.join(kinds)}."
-
-    def _map_notes(self) -> Iterator[str]:
-        """Point out an unused key of the label map that looks like a misspelling of a value."""
-        for reader in self._readers:
-            left = [str(value) for value in self.profile.values if value not in reader.map_labels]
-            for key in reader.unused_map_keys.values():
-                if (hint := suggest(key, left)).endswith("?"):
-                    yield f"{reader.table.name}: the label map's {key!r} matches no value. {hint}"
 
     def _duplicate_notes(self, survey: _Survey) -> Iterator[str]:
         counts = {False: 0, True: 0}
@@ -221,7 +173,7 @@ class CaseSet:
             kind = "Conflicting labels" if conflict else "Duplicates"
             how = " but with another expected answer" if conflict else ""
             yield (
-                f"{kind}: {_count(counts[conflict], 'case')} with an earlier one's input{how}; "
+                f"{kind}: {counted(counts[conflict], 'case')} with an earlier one's input{how}; "
                 f"the first is {again.place} (as {original.place})."
             )
 
@@ -266,14 +218,11 @@ def pool_source(source: Source, train: Source | str | None) -> Source | None:
     `train` is a path, or a `Source` of rows in memory. With none, the pool is a Hub dataset's own
     train split, unless that is the one under test.
     """
-    if isinstance(train, str) and train.startswith("hf:"):
-        from kurabe.data.hub import with_split
+    path = train or (source.path if source.table is None else None)
+    if isinstance(path, str) and path.startswith("hf:"):
+        from kurabe.data.hub import training_split, with_split
 
-        train = with_split(train, "train")
-    elif not train and source.table is None and source.path.startswith("hf:"):
-        from kurabe.data.hub import training_split
-
-        train = training_split(source.path)
+        train = with_split(path, "train") if train else training_split(path)
     if not train:
         return None
     pool = Source(train) if isinstance(train, str) else train
@@ -308,15 +257,6 @@ def overlap_warning(cases: Iterable[Case], pool: Sequence[Case]) -> str | None:
     if not count:
         return None
     return (
-        f"Overlap: {_count(count, 'case')} also in the pool of examples; the first is {first}. "
+        f"Overlap: {counted(count, 'case')} also in the pool of examples; the first is {first}. "
         "A case is never shown as its own example."
     )
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _language(sample: Sequence[Case]) -> Language:
-    japanese = sum(is_japanese(input_text(case.fields)[:2000]) for case in sample)
-    return "ja" if japanese * 2 > len(sample) else "en"

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from kurabe.core.errors import KurabeError
-from kurabe.core.text import as_text, fold, fold_width
+from kurabe.core.text import as_text, fold
 from kurabe.data import limits
 from kurabe.data.columns import MISSING
 
@@ -76,12 +76,6 @@ def read_tags(value: Any, place: str) -> dict[str, str]:
 def tag_value(value: Any) -> str:
     """A tag as text; a list's items are joined with commas."""
     return ", ".join(map(plain_text, value)) if isinstance(value, list) else plain_text(value)
-
-
-def whole_number(value: Any) -> Any:
-    """The integer that some text spells, or else the value."""
-    digits = isinstance(value, str) and re.fullmatch(r"([0-9]{1,9})(\.0)?", fold_width(value))
-    return int(digits[1]) if digits else value
 
 
 def guard(text: str) -> str:

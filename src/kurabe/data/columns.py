@@ -63,20 +63,24 @@ USUAL = frozenset().union(
 )
 MISSING: Any = object()
 _OPTION = re.compile(r"(?:choice|option|ending|選択肢)_?([a-j0-9])|([a-j])")
-_CORRECT = "expected|gold|golden|ground_?truths?|gt|ideal|correct|canonical"
+_CORRECT = "expected|gold|goldens?|ground_?truths?|gt|correct"
+_EXEMPLARY = "ideal|canonical|desired|true|ref|reference"
 _ANSWER = "(?:answer|output|response|reply|result|completion|label)s?"
 _EXPECTED_NAME = re.compile(
-    rf"expected|gold|ground_?truths?|ideal|(?:{_CORRECT}|reference|ref|true|desired)_?{_ANSWER}"
+    rf"expected|gold|ground_?truths?|ideal|(?:{_CORRECT}|{_EXEMPLARY})_?{_ANSWER}"
     r"|正解(?:ラベル)?|(?:正解|模範|想定|期待(?:する|される)?)の?(?:[回解]答|答え|出力|結果)|期待値"
 )
 _ANSWER_NAME = re.compile(
-    rf"(?:\w+_)?(?:{_CORRECT}|truth|desired|solutions?|(?:tool|function)_?calls?)(?:_\w+|\d+)?"
-    r"|(?:ref(?:erence)?|target|answer|label|rationale|explanation|expectation)s?_?\d*"
-    r"|(?:answer|label|target)_?(?:key|text|name|str|idx|index|id|letter|number|value|aliases)s?"
-    r"|(?:ref(?:erence)?|target|model|sample|example|best|final|right|true|accepted|official"
-    r"|long|short|human|teacher|expert)"
-    rf"_(?:{_ANSWER}|texts?|summary|translation|sql|code|contexts?|trajectory|steps|tools)(?:_\w+)?"
-    r"|.*(?:正解|正答|模範|期待|解答|解説).*|答え|回答例?|ラベル"
+    rf"(?!is_)(?:\w+_)?(?:{_CORRECT}|(?:tool|function)_?calls?)(?:_\w+|\d+)?"
+    r"|(?:(?:\w+_)?(?:solution|truth)|ref|reference|target|answer|label|rationale|explanation"
+    r"|expectation|oracle|canonical|desired)s?_?\d*"
+    r"|(?:answer|label|target|solution)_?"
+    r"(?:key|text|name|str|idx|index|letter|number|value|aliases|code|sql|step|ref|reference)s?"
+    r"|(?:answer|label)_?ids?|(?:best|final|right|accepted|official|standard|std|actual|oracle"
+    rf"|model|sample|example|long|short|human|teacher|expert)_{_ANSWER}(?:_\w+)?"
+    rf"|(?:{_EXEMPLARY}|target)_(?:{_ANSWER}|texts?|summary|translation|sql|query|code|form"
+    r"|contexts?|trajectory|steps|tools|behaviou?r)(?:_\w+)?"
+    r"|.*(?:正解|正答|模範|期待(?!度)|解答|答案|解説).*|答え|回答例?|ラベル"
 )
 _KEY_NAME = re.compile(
     r"(?:\w*_)?(?:id|idx|index|key|uu?id|guid|no|num|number)|qid|#|unnamed:_0|.*番号"
@@ -142,10 +146,10 @@ def require(columns: Sequence[str], wanted: str, file: str) -> tuple[str, ...]:
     raise KurabeError(f"{file} has no column {wanted!r}. {suggest(wanted, columns)}")
 
 
-def listing(columns: Sequence[str]) -> str:
-    """A file's columns, for a message."""
-    shown = [repr(shorten(column, 40)) for column in columns[:20]]
-    return ", ".join(shown + ["..."] * (len(columns) > 20))
+def listing(names: Sequence[str], most: int = 20) -> str:
+    """Some columns or ids, for a message."""
+    shown = [repr(shorten(name, 40)) for name in names[:most]]
+    return ", ".join(shown + ["..."] * (len(names) > most))
 
 
 def pick(values: dict[str, Any], path: tuple[str, ...]) -> Any:

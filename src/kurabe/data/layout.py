@@ -56,8 +56,8 @@ class Layout(Struct, kw_only=True):
     axes: dict[str, Path] = {}
     checks: dict[str, str] = {}
     """Each column that holds a check, with the check's name."""
-    flags: dict[str, str] = {}
-    """Likewise for `retired` and `draft`."""
+    flags: tuple[str, ...] = ()
+    """The columns `retired` and `draft`."""
     open_ended: bool = False
     """A case's input is whichever of the input fields its row has."""
     doubtful: tuple[str, ...] = ()
@@ -72,21 +72,20 @@ def find_layout(
 ) -> Layout:
     """Give each column its role: as the user said, else by its name."""
     layout = _as_named(table, source)
-    free = _unused(table, layout)
+    used = [path[0] for path in layout.inputs.values() if len(path) == 1]
+    free = [c for c in table.columns if c not in (*used, *(layout.expected or ())[:1])]
     _take_bookkeeping(layout, table, free, source.id)
     checks = _check_columns(table, free, bool(source.expected))
     layout.open_ended = task.checks if task else bool(checks)
     if layout.open_ended or table.format == "yaml":
-        layout.flags = _take_all(free, _FLAGS)
+        layout.flags = tuple(_take_all(free, _FLAGS))
     if layout.open_ended:
         _take_checks(layout, table, free)
     else:
         _refuse_checks(layout, table, checks, labelled)
         _take_problem(layout, table, free, labelled)
-        if layout.inputs and (task is None or task.options):
-            _take_choices(layout, free, lettered=task is not None or not source.input)
-        elif layout.inputs and not source.input:
-            _take_choices(layout, free, lettered=False)
+        if layout.inputs and (task is None or task.options or not source.input):
+            _take_choices(layout, free, lettered=task.options if task else not source.input)
     if needs_input and not layout.inputs:
         raise _no_column(table, "input", "--input", names.INPUTS)
     if labelled and not (layout.expected or layout.open_ended or (task and not task.expected)):
@@ -142,12 +141,6 @@ def _values(table: Table, column: str) -> list[Any]:
 
 def _texts(table: Table, column: str) -> list[str]:
     return ["" if is_empty(value) else as_text(value) for value in _values(table, column)]
-
-
-def _unused(table: Table, layout: Layout) -> list[str]:
-    used = {path[0] for path in layout.inputs.values() if len(path) == 1}
-    used.update((layout.expected or ())[:1])
-    return [column for column in table.columns if column not in used]
 
 
 def _take(free: list[str], usual: Sequence[str]) -> str | None:
@@ -242,7 +235,9 @@ def _compare_rival(layout: Layout, table: Table, chosen: str, rival: str) -> Non
     ours, theirs = (list(map(normalise, _texts(table, column))) for column in (chosen, rival))
     if ours == theirs:
         return
-    if _rank(rival) <= _rank(chosen) and any(theirs):
+    pairs = len(set(zip(ours, theirs, strict=True)))
+    renamed = pairs == len(set(ours)) == len(set(theirs)) <= len(ours) / 2  # 0 and 1; no and yes.
+    if _rank(rival) <= _rank(chosen) and any(theirs) and not renamed:
         raise KurabeError(
             f"{table.name}: either {chosen!r} or {rival!r} may hold the expected answers. "
             f"Say which, as in `--expected {shlex.quote(chosen)}`."
@@ -343,15 +338,21 @@ def _refuse_left_out_input(layout: Layout, table: Table, free: list[str], expect
 
 def _adds_text(table: Table, column: str, inputs: list[str]) -> bool:
     """Whether a column mostly holds words that vary, and that the inputs do not also hold."""
-    shown = [_texts(table, name) for name in inputs]
+    shown = [list(map(_words, _texts(table, name))) for name in inputs]
     new = set()
     for row, value in enumerate(values := _values(table, column)):
         parts = value if isinstance(value, list) else [value]
         text = " ".join(parts).strip() if all(isinstance(part, str) for part in parts) else ""
-        copied = any(each[row] and (each[row] in text or text in each[row]) for each in shown)
+        words = _words(text)
+        copied = any(each[row] and (each[row] in words or words in each[row]) for each in shown)
         if not copied and (" " in text or not text.isascii() or (text and not inputs)):
             new.add(text)
     return len(new) * (10 if inputs else 2) > len(values)
+
+
+def _words(text: str) -> str:
+    """A text without case or punctuation, in which it equals its cleaned copy."""
+    return re.sub(r"\W+", "", text.casefold())
 
 
 def _no_column(table: Table, what: str, flag: str, usual: Sequence[str]) -> KurabeError:

@@ -3,15 +3,15 @@
 import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from kurabe.core.case import Case, Fields
-from kurabe.core.errors import KurabeError
+from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, digest, normalise
 from kurabe.data import cells
 from kurabe.data.cells import is_empty, plain_text
-from kurabe.data.check_cells import read_check, refuse_unsplit, unsplit_yaml_items
+from kurabe.data.check_cells import CheckReader
 from kurabe.data.columns import MISSING, column_key, is_expected, pick
 from kurabe.data.encoding import text_file
 from kurabe.data.formats.base import Row
@@ -44,14 +44,13 @@ class SourceReader:
         self.source = source
         self._keeps_padding = layout.open_ended and not source.expected
         self._id_holds_expected = self._keeps_padding and not source.input
-        self._spreadsheet = self.table.is_spreadsheet
         self._label_map = {normalise(key): label for key, label in source.label_map.items()}
-        self.unused_map_keys = {normalise(key): key for key in source.label_map}
-        self.map_labels = set(source.label_map.values())
-        self._lists = self._spreadsheet and column_key(self.expected or "") == "answers"
-        self._unsplit: set[str] = set()
+        self._unused_map_keys = {normalise(key): key for key in source.label_map}
+        self._lists = self.table.is_spreadsheet and column_key(self.expected or "") == "answers"
+        yaml_text = ""
         if layout.checks and self.table.format == "yaml" and is_file(source.path):
-            self._unsplit = unsplit_yaml_items(_whole_text(source))
+            yaml_text = text_file(local_file(source.path), source.encoding).head(-1)
+        self._check_reader = CheckReader(spreadsheet=self.table.is_spreadsheet, yaml_text=yaml_text)
         if self._label_map:
             self.use_label_names()
 
@@ -74,8 +73,9 @@ class SourceReader:
         for row in self.table:
             values = row.values
             given = self._text(values, layout.id) if layout.id else ""
-            if layout.flags and (flag := self._flag(values)):
-                left_out[flag] += 1
+            flags = layout.flags and [c for c in layout.flags if cells.is_set(values.get(c))]
+            if flags:
+                left_out[column_key(flags[0])] += 1
                 self.left_out_ids.add(prefix + given)
                 continue
             fields = self._open_fields(row) if layout.open_ended else self._fields(row)
@@ -83,20 +83,29 @@ class SourceReader:
                 prefix + (given or self._made_id(fields, values)),
                 fields,
                 self._expected(row) if layout.expected else None,
-                {key: values[key] for key in layout.extra if key in values} if layout.extra else {},
+                _part(values, layout.extra) if layout.extra else {},
                 self._checks(row) if layout.checks else {},
                 self._text(values, layout.solution) if layout.solution else "",
                 self._text(values, layout.note) if layout.note else "",
                 self._tags(row) if layout.tags or layout.axes or prefix else {},
                 position,
                 row.place,
-                {key: values[key] for key in layout.withheld if key in values}
-                if layout.withheld
-                else {},
+                _part(values, layout.withheld) if layout.withheld else {},
             )
             yield case, bool(given)
             position += 1
         self.left_out = left_out
+
+    def notes(self, values: Iterable[str]) -> Iterator[str]:
+        """Warnings on how the source was read, given the expected values that were found."""
+        yield from filter(None, [*self.table.notes, *self.layout.notes, self._check_reader.warning])
+        if self.left_out:
+            kinds = (counted(n, f"{flag} case") for flag, n in sorted(self.left_out.items()))
+            yield f"{self.table.name}: left out {' and '.join(kinds)}."
+        unmapped = [value for value in values if value not in self.source.label_map.values()]
+        for key in self._unused_map_keys.values():
+            if (hint := suggest(key, unmapped)).endswith("?"):
+                yield f"{self.table.name}: the label map's {key!r} matches no value. {hint}"
 
     def refuse_answers_in_input(self, case: Case) -> None:
         """Ask about a field of an eval set's case, or a key in one, that may hold the answer."""
@@ -128,10 +137,6 @@ class SourceReader:
         if type(value) is str:
             return value.strip()
         return "" if is_empty(value) else plain_text(value)
-
-    def _flag(self, values: dict[str, Any]) -> str | None:
-        flags = self.layout.flags.items()
-        return next((flag for column, flag in flags if cells.is_set(values.get(column))), None)
 
     def _fields(self, row: Row) -> Fields:
         layout = self.layout
@@ -175,19 +180,16 @@ class SourceReader:
         """The label that a value stands for under the label map, or else the value."""
         key = normalise(plain_text(value))
         key = key if key in self._label_map else key.removesuffix(".0")
-        self.unused_map_keys.pop(key, None)
+        self._unused_map_keys.pop(key, None)
         return self._label_map.get(key, value)
 
     def _checks(self, row: Row) -> dict[str, Any]:
-        checks = {}
-        for column, name in self.layout.checks.items():
-            value = row.values.get(column)
-            if value is not None and (value or not self._spreadsheet):
-                value = read_check(name, value, row.place, spreadsheet=self._spreadsheet)
-                checks[name] = cells.whole_number(value) if name.endswith("_chars") else value
-        if self._unsplit:
-            refuse_unsplit(checks, self._unsplit, row.place)
-        return checks
+        blank = (None, "") if self.table.is_spreadsheet else (None,)
+        return {
+            name: self._check_reader.read(name, row.values[column], row.place)
+            for column, name in self.layout.checks.items()
+            if row.values.get(column) not in blank
+        }
 
     def _tags(self, row: Row) -> dict[str, str]:
         tags: dict[str, str] = {}
@@ -201,15 +203,18 @@ class SourceReader:
         return tags
 
 
-def _whole_text(source: Source) -> str:
-    with text_file(local_file(source.path), source.encoding).open() as stream:
-        return stream.read()
+def _part(values: Fields, columns: Iterable[str]) -> Fields:
+    return {column: values[column] for column in columns if column in values}
+
+
+def counted(number: int, noun: str) -> str:
+    """A number with its noun, as in "2 cases"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _lacks(row: Row, what: str, path: tuple[str, ...]) -> KurabeError:
-    state = "missing" if pick(row.values, path) is MISSING else "empty or unlabelled"
-    if what == "input":
-        state = state.removesuffix(" or unlabelled")
+    empty = "empty" if what == "input" else "empty or unlabelled"
+    state = "missing" if pick(row.values, path) is MISSING else empty
     return KurabeError(
         f"{row.place}: the {what} ({'.'.join(path)!r}) is {state}. Fill it in, or remove the row."
     )

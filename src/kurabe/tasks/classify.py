@@ -287,14 +287,20 @@ def _refuse_doubtful_order(profile: Profile, labels: tuple[str, ...]) -> None:
 
 def _refuse_doubtful_labels(profile: Profile, labels: tuple[str, ...]) -> None:
     """Refuse labels from the data that are lists of labels, or one label spelt in two ways."""
-    keys = Counter(part for label in labels for part in {*_LIST_SEPARATOR.split(_key(label))})
+    lists = [_LIST_SEPARATOR.split(_key(label)) for label in labels]
+    uses = Counter(part for parts in lists for part in set(parts))
+    # In labels such as "billing, refunds", each part keeps to its own place.
+    mixed = {parts[0] for parts in lists} & {parts[-1] for parts in lists}
     spellings: dict[str, str] = {}
-    for label in labels:
-        parts = _LIST_SEPARATOR.split(_key(label))
+    for label, parts in zip(labels, lists, strict=True):
         if (
             label.startswith(("['", '["', '{"'))
             or re.fullmatch(r"\[[\d, ]*\]", label)
-            or (len(parts) > 1 and all(keys[part] > 1 for part in parts))
+            or (
+                len(parts) > 1
+                and mixed.intersection(parts)
+                and all(uses[part] > 1 for part in parts)
+            )
         ):
             raise KurabeError(
                 f"The column {profile.expected!r} holds several labels for a case, such as "

@@ -165,7 +165,8 @@ def _refuse_symbolic(profile: Profile) -> None:
             worded += 1
             if kind := _symbolic_kind(answer):
                 found.append((case, kind, answer))
-    if len(found) > _MOST_SYMBOLIC * worded:
+    # One odd answer among words, such as "m/s", says little about the data.
+    if len(found) > _MOST_SYMBOLIC * worded and (len(found) > 1 or worded <= 2):
         case, kind, answer = found[0]
         raise KurabeError(
             f"{case.place}: expected answers such as {shorten(answer, 40)!r} are {kind}, which qa "

@@ -21,7 +21,10 @@ MOST_CHARS = 20_000_000
 """Characters and list items made along the way."""
 MOST_BITS = 10_000
 _PLACEHOLDER = re.compile(r"(?<!\{)\{(\w+)\}")
-_NEAR_PLACEHOLDER = re.compile(r"\{ *(\w[\w -]{0,60}?)(?:[.\[!:][^{}\s\"]{1,30})? *\}")
+_NEAR_PLACEHOLDER = re.compile(
+    r"(?<!\\boxed)(?<!\\text)\{ *(\w[\w -]{0,60}?)(?:(?:[.\[!]|:[<>^.\d])[^{}\s\"]{0,30})? *\}"
+)
+"""Such as `{ text }` or `{text!r}`, but not LaTeX's, or a type such as `{text:string}`."""
 _BUDGET = "kurabe budget"  # No template can spell this name.
 _TAKE_A_SIZE = ("center", "indent", "ljust", "rjust", "zfill", "expandtabs", "batch", "slice")
 _WRITES = (nodes.Template, nodes.Output, nodes.TemplateData, nodes.Name, nodes.Const)
