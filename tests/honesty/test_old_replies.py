@@ -1,5 +1,6 @@
 """A reply from code or a model that may have changed never passes for a new one."""
 
+import importlib
 import os
 import random
 import shutil
@@ -141,18 +142,49 @@ def test_an_edit_takes_effect_within_one_process(app, file):
     assert not library.run("cases.jsonl", **options).passed
 
 
-def test_two_versions_of_an_application_each_get_their_own_modules(app):
+@pytest.fixture(params=["", "src"])
+def versions(request, app):
+    """A sound and a broken application, with their modules beside them or in a subfolder."""
     Path("raises").unlink()
+    module = f"versioned{request.param}"
     for folder, logic in (("old", LOGIC), ("new", BROKEN_LOGIC)):
-        Path(folder).mkdir()
-        shutil.copy("app.py", folder)
-        Path(folder, "shop_logic.py").write_text(logic)
-    models = ["python:old/app.py:answer", "python:new/app.py:answer"]
-    arms = library.run("cases.jsonl", models=models).summary.arms
+        Path(folder, request.param).mkdir(parents=True)
+        Path(folder, request.param, f"{module}.py").write_text(logic)
+        Path(folder, "app.py").write_text(
+            f"import sys\nsys.path.append({str(Path(folder, request.param).resolve())!r})\n"
+            f"import {module}\ndef top(question): return {module}.reply()\n"
+            f"def late(question): return __import__({module!r}).reply()\n"
+        )
+
+
+def test_two_versions_side_by_side_never_get_each_others_modules(versions):
+    top, late = ([f"python:{v}/app.py:{name}" for v in ("old", "new")] for name in ("top", "late"))
+    arms = library.run("cases.jsonl", models=top).summary.arms
     assert [arm.metrics["accuracy"].value for arm in arms] == [1, 0]
-    Path("new/app.py").write_text("def answer(question):\n    import shop_logic\n")
-    with pytest.raises(library.KurabeError, match="one application could get the other's"):
-        library.run("cases.jsonl", models=models)
+    rows = list(library.run("cases.jsonl", models=late).rows())
+    assert all("each application has its own versioned" in row["cause"] for row in rows)
+
+
+def test_two_versions_in_turn_never_get_each_others_modules(versions):
+    models = [f"python:{version}/app.py:late" for version in ("new", "old", "new", "old")]
+    passed = [library.run("cases.jsonl", model=model, min_score=1).passed for model in models]
+    assert passed == [False, True, False, True]
+
+
+def test_a_module_that_a_notebook_imported_first_is_reloaded_in_place(app, monkeypatch):
+    Path("raises").unlink()
+    Path("app.py").write_text("from early import reply\ndef answer(question): return reply()\n")
+    Path("early.py").write_text("def reply(): return 'a refund'\n")
+    monkeypatch.syspath_prepend(Path.cwd())
+    early = importlib.import_module("early")
+    Path("early.py").write_text("def reply(): return 'no idea'\n")
+    assert not library.run("cases.jsonl", model="python:app.py:answer", min_score=1).passed
+    assert importlib.reload(early).reply() == "no idea"
+
+
+def test_a_prompt_that_cannot_reach_a_function_is_said_not_to(app):
+    Path("prompt.txt").write_text("Never answer.")
+    assert "gets the case's fields alone" in kurabe(*COMMAND, "--prompt", "prompt.txt").err
 
 
 def test_a_plugins_model_is_called_again_for_a_gate(app):

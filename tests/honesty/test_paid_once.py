@@ -25,7 +25,8 @@ def command(server, *flags):
     return ("run", "cases.jsonl", "-m", f"openai:x@{server.url}", "-s", "zero", *flags)
 
 
-def test_the_same_command_twice_at_once_pays_once(server):
+@pytest.mark.parametrize("flags", [("--json",), ("--json", "--fresh")])
+def test_the_same_command_twice_at_once_pays_once(server, flags):
     going = asyncio.Event()
 
     async def held(body):
@@ -33,10 +34,10 @@ def test_the_same_command_twice_at_once_pays_once(server):
         return truthful(body)
 
     server.script = held
-    first = start(*command(server, "--json"))
+    first = start(*command(server, *flags))
     while not server.received and first.poll() is None:
         os.sched_yield()
-    second = start(*command(server, "--json"))
+    second = start(*command(server, *flags))
     for line in second.stderr:
         if "Waiting" in line or "Resuming" in line:
             break

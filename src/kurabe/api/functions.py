@@ -1,5 +1,7 @@
 """The functions that programs call. Options have the command line's long names."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -32,7 +34,9 @@ T = TypeVar("T")
 def run(source: Data, /, *, progress: bool = False, **options: Unpack[RunOptions]) -> Result:
     """Run each model with each prompt and strategy on the same cases, and compare them.
 
-    Wherever a name is taken, so is an object, and wherever a file is taken, so are rows.
+    Wherever a name is taken, so is an object: `models`, `judge`, `tools` and `checks` take
+    functions, and each option an instance of its class (`Model`, `Strategy`, `Prompt`, `Task`,
+    `Scorer`, `Metric`). Wherever a file of data is taken, so are rows.
 
     Args:
         source: The cases (a file, an `hf:` data set, a list of rows, a data frame or a Hugging
@@ -100,7 +104,7 @@ def diff(
     *,
     arms: Sequence[int | str] = (),
     store: File | None = None,
-) -> "Diff":
+) -> Diff:
     """What changed between two runs, as `kurabe diff` says.
 
     Args:

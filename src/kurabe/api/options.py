@@ -1,5 +1,7 @@
 """What each option takes in Python, for editors, type checkers and `help`."""
 
+from __future__ import annotations
+
 import inspect
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -56,7 +58,7 @@ class FileOptions(TypedDict, total=False):
 
 class TaskOptions(TypedDict, total=False):
     task: str | Task | type[Task]
-    train: Data
+    train: Data | None
     labels: Some[str] | Mapping[str, str]
     describe: Mapping[str, str]
     language: Literal["en", "ja"]
@@ -81,7 +83,7 @@ class AskOptions(TaskOptions, CallOptions, total=False):
 
 class VerdictOptions(TaskOptions, FileOptions, StoreOptions, total=False):
     expected: File
-    limit: int
+    limit: int | None
     label_map: Mapping[Any, str]
     tags: Some[str]
     id: str
@@ -90,9 +92,9 @@ class VerdictOptions(TaskOptions, FileOptions, StoreOptions, total=False):
     metric: str | Metric
     margin: float
     target_error: float
-    baseline: "Result | Data"
+    baseline: Result | Data | None
     gate: Literal["broken", "significant", "none"]
-    min_score: float
+    min_score: float | None
     out: File
     junit: File
     markdown: File
@@ -107,7 +109,7 @@ class RunOptions(AskOptions, VerdictOptions, total=False):
 
 
 class ScoreOptions(VerdictOptions, total=False):
-    pred: "Some[Result | Data]"
+    pred: Some[Result | Data]
     pred_id: str
 
 
@@ -124,7 +126,7 @@ def documented(options: Any) -> Callable[[F], F]:
         names = [name for name in OPTIONS if name in options.__annotations__]
         for name in [*names, *(alias for alias, name in ALIASES.items() if name in names)]:
             default, kind = getattr(defaults, name, None), inspect.Parameter.KEYWORD_ONLY
-            hint = options.__annotations__[ALIASES.get(name, name)]
+            hint = options.__annotations__[ALIASES.get(name, name)].__forward_arg__
             parameters.append(inspect.Parameter(name, kind, default=default, annotation=hint))
         listed = "\n".join(f"{name}: {OPTIONS[name].help}" for name in names)
         function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]

@@ -117,7 +117,7 @@ def _shape(key: str, value: Any) -> Any:
         entries = (e if isinstance(e, Mapping) else {"path": e} for e in shapes.texts(value))
         return [_shaped(entry, Source.__struct_fields__, SOURCE_ALIASES) for entry in entries]
     if key == "models":
-        return _model_entries(shapes.texts(value))
+        return _model_entries(shapes.items(value))
     if key == "pred":
         return _tables(value, "pred") if not isinstance(value, list) or value else []
     return OPTIONS[key].shape(value) if key in OPTIONS else shapes.as_given(value)
@@ -127,6 +127,8 @@ def _model_entries(models: list[Any]) -> list[Options]:
     """Each model's settings. An object is named after itself, and numbered if others are alike."""
     entries: list[Options] = []
     for model in models:
+        if model is None:
+            raise KurabeError("One of the models is None.")
         entry = dict(model) if isinstance(model, Mapping) else {"model": model}
         given = None if isinstance(entry.get("model", ""), str) else entry.pop("model")
         entry = _shaped(entry, ModelEntry.__struct_fields__, {**ALIASES, "model": "name"})

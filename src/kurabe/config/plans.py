@@ -7,14 +7,15 @@ from pathlib import Path
 from kurabe.config import resolve, stored
 from kurabe.config.dataset import TaskData, load_data
 from kurabe.config.experiment import Experiment
+from kurabe.core import usermodules
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.prompt import Prompt
 from kurabe.core.run import RunInfo
-from kurabe.core.usermodules import edited_files, expect_edits
 from kurabe.data.cases import CaseSet
 from kurabe.data.formats.base import Table
 from kurabe.data.predictions import read_predictions, split_reference
+from kurabe.models.function import FunctionModel
 from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.plan import Plan
 from kurabe.runner.plugins import load_plugins
@@ -22,7 +23,7 @@ from kurabe.runner.progress import Progress
 from kurabe.runner.replies import FileReplies, Replies, StoredReplies
 from kurabe.runner.summary import stored_task, with_descriptions
 from kurabe.store.store import Store
-from kurabe.strategies.asking import WithExamples
+from kurabe.strategies.asking import WithExamples, Zero
 from kurabe.tasks.base import Task
 
 _FORMAT_SAMPLE = 200
@@ -30,16 +31,15 @@ _FORMAT_SAMPLE = 200
 
 def load_code(experiment: Experiment) -> list[str]:
     """Load the plugins, with edited modules imported anew. Warn of objects that stay outdated."""
-    objects = stored.user_objects(experiment)
-    warnings = [
+    edited, objects = usermodules.begin_command(), stored.user_objects(experiment).values()
+    edited += [each.__code__.co_filename for each in objects if usermodules.is_outdated(each)]
+    load_plugins(experiment.plugins)
+    return [
         f"{Path(file).name} has been edited since it was imported, and the objects that were"
-        " passed still run the old code. Reload it, or restart Python."
-        for file in (edited_files() if objects else ())
+        " passed may still run the old code. Reload it and pass them anew, or restart Python."
+        for file in dict.fromkeys(edited if objects else ())
         if Path(file).exists()
     ]
-    expect_edits()
-    load_plugins(experiment.plugins)
-    return warnings
 
 
 def plan_run(experiment: Experiment, progress: Progress, command: str = "", *, gated: bool) -> Plan:
@@ -66,6 +66,8 @@ def plan_run(experiment: Experiment, progress: Progress, command: str = "", *, g
                 setup.models[entry.name].check_case(case.fields, case.extra)
 
     dataset = data.dataset(check)
+    files = [model.file for model in setup.models.values() if isinstance(model, FunctionModel)]
+    usermodules.keep_apart({file.parent for file in files if file})
     data.warnings += [*outdated, *_warnings(setup, arms)]
     options = stored.stored_options(experiment)
     described = [stored.describe_arm(experiment, options, setup, arm) for arm in arms]
@@ -121,6 +123,11 @@ def plan_scoring(experiment: Experiment, store: Store, progress: Progress, comma
                 f"{left_out:,} cases are left out: the stored run did not have them, or had"
                 " another input for them."
             )
+    data.warnings += [
+        f"Run {run.info.id} kept replies that your code gave in an earlier invocation."
+        for run in runs
+        if run.info.resumed
+    ]
     dataset = data.dataset(setup.scorer.validate)
     data.warnings += outdated
     arms = [arm for source in sources for arm in source.arms]
@@ -142,8 +149,10 @@ def _check_metric(experiment: Experiment, setup: Setup) -> None:
 
 def _warnings(setup: Setup, arms: Sequence[Arm]) -> Iterator[str]:
     yield from dict.fromkeys(text for arm in arms for text in arm.renderer.warnings)
-    blind = [arm.model for arm in arms if not arm.model.reads_prompts]
-    if blind and len({(arm.prompt.name, str(arm.strategy)) for arm in arms}) > 1:
+    prompted = (
+        a for a in arms if a.prompt.name or not isinstance(list(a.strategy.walk())[-1], Zero)
+    )
+    if blind := [arm.model for arm in prompted if not arm.model.reads_prompts]:
         yield (
             f"{blind[0].name} gets the case's fields alone: prompts and examples reach a function"
             " only if it has a `prompt` or `messages` parameter."

@@ -4,7 +4,7 @@ import inspect
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from itertools import combinations, product
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,6 @@ from kurabe.core.errors import KurabeError, missing_extra, suggest, wrong_kind
 from kurabe.core.objects import object_name
 from kurabe.core.prompt import Prompt
 from kurabe.core.text import digest
-from kurabe.core.usermodules import has_module
 from kurabe.data.encoding import read_text
 from kurabe.data.local import is_file
 from kurabe.data.noise import NOISE_KINDS
@@ -36,7 +35,6 @@ from kurabe.tasks.prompt import Renderer, TemplateRenderer
 from kurabe.tasks.scorer import build_scorer
 
 MOST_ARMS = 500
-_INDENTED_IMPORT = re.compile(r"^[ \t]+(?:import|from) (\w+)", re.MULTILINE)
 
 
 def call_settings(experiment: Experiment) -> CallSettings:
@@ -85,7 +83,10 @@ def build_setup(
     """Build the scorer, models and environments that an experiment names. Nothing is loaded."""
     entries = {entry.name: entry for entry in experiment.models}
     if len(entries) < len(experiment.models):
-        raise KurabeError("The same model is named twice. Write openai:NAME@URL for two servers.")
+        raise KurabeError(
+            "The same model is named twice. Give each object its own name, and write"
+            " openai:NAME@URL for two servers."
+        )
     for name in models_used(strategies):
         entries.setdefault(name, ModelEntry(name))
     judge = experiment.judge
@@ -95,7 +96,9 @@ def build_setup(
         name = f"judge {object_name(judge)}"
         entries[name], judge = ModelEntry(name, object=judge), name
     models = {name: _model(entry, experiment) for name, entry in entries.items()}
-    _check_apart(list(models.values()))
+    instances = [model.identity for model in models.values() if isinstance(model, InstanceModel)]
+    if twice := next((each for each in instances if instances.count(each) > 1), None):
+        raise KurabeError(f"Two models have the identity {twice!r}, so they would share replies.")
     environments = None
     if experiment.tools or experiment.corpus or experiment.env:
         from kurabe.environments.load import load_environments
@@ -217,6 +220,8 @@ def _model(entry: ModelEntry, experiment: Experiment) -> Model:
         if experiment.cluster:
             raise KurabeError(f"{entry.name} is an object, and a cluster's workers need a name.")
         if isinstance(given, Model):
+            if not inspect.iscoroutinefunction(given.complete):
+                raise KurabeError(f"{entry.name}.complete must be defined with `async def`.")
             return InstanceModel(entry.name, given)
         if inspect.isclass(given) or isinstance(given, Struct | Scorer) or not callable(given):
             fits = "a name such as 'openai:NAME', a function, or an instance of kurabe.Model"
@@ -229,20 +234,3 @@ def _model(entry: ModelEntry, experiment: Experiment) -> Model:
     except ImportError:
         raise missing_extra("--cluster", "cluster") from None
     return ClusterModel(experiment.cluster, entry.name, settings, experiment.plugins)
-
-
-def _check_apart(models: Sequence[Model]) -> None:
-    """Refuse two models of which one would be given the other's replies or modules."""
-    instances = [model.identity for model in models if isinstance(model, InstanceModel)]
-    if twice := next((each for each in instances if instances.count(each) > 1), None):
-        raise KurabeError(f"Two models have the identity {twice!r}, so they would share replies.")
-    folders = {m.file.parent for m in models if isinstance(m, FunctionModel) and m.file}
-    for pair in combinations(sorted(folders), 2):
-        for file in (file for folder in pair for file in folder.glob("*.py")):
-            for name in _INDENTED_IMPORT.findall(file.read_text("utf-8", errors="replace")):
-                if all(has_module(folder, name) for folder in pair):
-                    raise KurabeError(
-                        f"{file} imports {name} within a block, and both {pair[0]} and {pair[1]}"
-                        " have a module of that name, so one application could get the other's."
-                        " Import it at the top, or make two runs and `kurabe diff` them."
-                    )

@@ -48,8 +48,10 @@ def import_reference(value: Any) -> str:
         raise KurabeError(f"{name} is an object whose state exists only in that process")
     if module is None or not file or not Path(file).is_file():
         raise KurabeError(f"{name} was defined in a notebook or at a prompt, not in a file")
-    if getattr(module, name, None) is not value:
-        raise KurabeError(f"{name} is not a name at the top level of {Path(file).name}")
+    names = [key for key, found in vars(module).items() if found is value]
+    if not names:
+        raise KurabeError(f"{name}, as it was passed, is not at the top level of {Path(file).name}")
+    name = name if name in names else names[0]
     if module.__name__ == "__main__" and not _MAIN_GUARD.search(inspect.getsource(module)):
         raise KurabeError(
             f"{name} is in {Path(file).name}, which has no `if __name__ == '__main__'`, so that"

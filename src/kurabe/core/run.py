@@ -67,6 +67,8 @@ class RunInfo(Struct, kw_only=True):
     """What each arm's strategies learnt before the run, by arm."""
     user_code: dict[str, list[str]] | None = None
     """The hashes that each of the user's modules and objects had. None if they were not kept."""
+    resumed: bool = False
+    """It keeps replies that the user's code gave in an earlier invocation."""
     served: dict[str, dict[str, float]] = {}
     """By model identity, each name that its server reported in this run's replies, with the time
     of the latest such reply; 0 if they all came from the store."""

@@ -10,7 +10,6 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import redirect_stdout
 from functools import partial
-from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -26,24 +25,21 @@ def load_module(path: Path) -> ModuleType:
         source = path.read_bytes()
     except OSError as error:
         raise KurabeError(f"{path}: cannot read it: {error.strerror}") from error
-    usermodules.forget_edited()
+    usermodules.enter(path.resolve().parent)
     name = usermodules.LOADED_PREFIX + digest(str(path.resolve()), source)
     if name in sys.modules:
         return sys.modules[name]
-    loader = _FreshLoader(name, str(path.resolve()))
+    loader = usermodules.FreshLoader(name, str(path.resolve()))
     spec = importlib.util.spec_from_file_location(name, loader.path, loader=loader)
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
-    for folder in (str(Path.cwd()), str(path.resolve().parent)):
-        sys.path[:] = [folder, *(other for other in sys.path if other != folder)]
-    usermodules.forget_shadowed(path.resolve().parent)
-    importlib.invalidate_caches()
     try:
         with redirect_stdout(sys.stderr), usermodules.watching_reads():
             loader.exec_module(module)
     except (Exception, SystemExit) as error:
         del sys.modules[name]
-        raise KurabeError(f"{path}: importing it failed: {describe(error)}") from error
+        hint = ". Name it as PACKAGE.MODULE:NAME." if "relative import" in str(error) else ""
+        raise KurabeError(f"{path}: importing it failed: {describe(error)}{hint}") from error
     finally:
         usermodules.imported_files()
     return module
@@ -63,9 +59,7 @@ def load_object(reference: str) -> Any:
 
 def import_named(name: str) -> ModuleType:
     """Import an installed module, or one in the working folder."""
-    usermodules.forget_edited()
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
+    usermodules.enter(Path.cwd())
     try:
         with redirect_stdout(sys.stderr), usermodules.watching_reads():
             return importlib.import_module(name)
@@ -111,10 +105,3 @@ def _work(function: Callable[[], Any], result: Future[tuple[Any, float]]) -> Non
 def describe(error: BaseException) -> str:
     """An exception's type and message on one line."""
     return f"{type(error).__name__}: {error}" if str(error) else type(error).__name__
-
-
-class _FreshLoader(SourceFileLoader):
-    """Skips bytecode caches, which miss an edit of equal length made within the same second."""
-
-    def path_stats(self, path: str) -> dict[str, Any]:
-        raise OSError

@@ -1,32 +1,46 @@
-"""Knowing which of the user's own modules are imported, and whether their files have changed."""
+"""Keeping the user's imported modules true to their files, within one Python process."""
 
+import ast
 import hashlib
 import importlib
 import os
-import re
 import site
-import struct
 import sys
 import sysconfig
 import threading
-from collections.abc import Iterator
+import traceback
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import cache
+from importlib.machinery import PathFinder, SourceFileLoader
+from itertools import takewhile
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 LOADED_PREFIX = "kurabe_user_"
 """Starts the module name of each file that the user names as `FILE.py`."""
-_UNKNOWN = "unknown"
+_OWN_FOLDER = str(Path(__file__).parents[1])
 
 _imported: dict[str, tuple[object, str]] = {}
 """By file: the module's spec, which a reload replaces, and the hash of the text that it ran."""
-_read: dict[str, tuple[int, int] | None] = {}
-"""The other files that the user's code has read, with their time and size then."""
+_read: dict[str, tuple[tuple[int, int] | None, set[str]]] = {}
+"""Each data file that the user's code has read: its time and size then, and who read it."""
+_folders: set[Path] = set()
+"""Those from which the user's files have been loaded."""
+_entered: set[Path] = set()
+"""Those among them of the current command."""
+_side_by_side: set[Path] = set()
 _unchecked = threading.Event()
 _watching = ContextVar("watching", default=False)
+
+
+class FreshLoader(SourceFileLoader):
+    """Skips bytecode caches, which miss an edit of equal length made within the same second."""
+
+    def path_stats(self, path: str) -> dict[str, Any]:
+        raise OSError
 
 
 def is_library(file: str) -> bool:
@@ -36,53 +50,63 @@ def is_library(file: str) -> bool:
 
 def file_hash(file: str) -> str:
     """A hash of a file's bytes; "" if it cannot be read."""
-    try:
+    with suppress(OSError):
         return hashlib.blake2b(Path(file).read_bytes(), digest_size=8).hexdigest()
-    except OSError:
-        return ""
+    return ""
 
 
-def imported_files() -> dict[str, str]:
-    """The hash of each of the user's modules as it was imported, by absolute path."""
+def imported_files(*, verify: bool = False) -> dict[str, str]:
+    """The hash of each of the user's modules as it was imported, by absolute path.
+
+    A module that is new here is taken to match its file, unless it is to be verified.
+    """
     for module, file in _modules().values():
         if file not in _imported or _imported[file][0] is not module.__spec__:
-            known = not _older_bytecode(module, file)
-            _imported[file] = module.__spec__, file_hash(file) if known else _UNKNOWN
+            outdated = verify and any(map(is_outdated, list(vars(module).values())))
+            _imported[file] = module.__spec__, "unknown" if outdated else file_hash(file)
     return {file: found for file, (_, found) in _imported.items()}
 
 
-def edited_files() -> list[str]:
-    """The user's modules whose files are no longer what this process runs."""
-    return [file for file, found in imported_files().items() if file_hash(file) != found]
+def is_outdated(value: Any) -> bool:
+    """Whether it is a function of the user's that its file no longer holds."""
+    if not isinstance(value, FunctionType):
+        return False
+    file, loader = value.__code__.co_filename, value.__globals__.get("__loader__")
+    if type(loader) is not SourceFileLoader or loader.path != file or is_library(file):
+        return False  # Another loader, such as pytest's, may have rewritten it.
+    return value.__code__ not in _compiled(file, file_hash(file))
 
 
-def expect_edits() -> None:
-    """Note that a command begins, before which the user may have edited files."""
+def begin_command() -> list[str]:
+    """The user's modules that were edited since they were imported. `enter` runs them again."""
     _unchecked.set()
+    _entered.clear()
+    _side_by_side.clear()
+    return [file for file, found in imported_files(verify=True).items() if file_hash(file) != found]
 
 
-def forget_edited() -> None:
-    """Once in a command, make imports run each edited module again, and each that may use one."""
-    if not _unchecked.is_set():
-        return
-    _unchecked.clear()
-    edited = [*edited_files(), *(file for file, then in _read.items() if _stamp(file) != then)]
-    if edited:
-        _read.clear()
-        _forget(edited)
+def enter(folder: Path) -> None:
+    """Make imports find this folder's modules, as they now are, before another version's."""
+    if folder not in _entered:
+        _entered.add(folder)
+        _folders.update((folder, Path.cwd()))
+        _forget_twins(folder, _folders)
+        swapped = [str(_twin(path, folder, _folders) or path) for path in sys.path]
+        sys.path[:] = dict.fromkeys([str(folder), str(Path.cwd()), *swapped])
+        importlib.invalidate_caches()
+    if _unchecked.is_set():
+        _unchecked.clear()
+        _reload_edited()
 
 
-def forget_shadowed(folder: Path) -> None:
-    """Forget another folder's modules that have the names of this one's, as two versions do."""
-    imported_files()
-    for name, (_, file) in _modules().items():
-        top, path = name.partition(".")[0], Path(file).resolve()
-        if has_module(folder, top) and folder / top not in (path.with_suffix(""), *path.parents):
-            del sys.modules[name]
-
-
-def has_module(folder: Path, name: str) -> bool:
-    return (folder / f"{name}.py").is_file() or any((folder / name).glob("*.py"))
+def keep_apart(folders: Collection[Path]) -> None:
+    """Stop the applications in these folders from importing each other's modules in a call."""
+    if len(folders) > 1:
+        for folder in folders:
+            _forget_twins(folder, folders)
+        _side_by_side.update(folders)
+        if _TwinGuard not in sys.meta_path:
+            sys.meta_path.insert(0, _TwinGuard)
 
 
 @contextmanager
@@ -96,27 +120,73 @@ def watching_reads() -> Iterator[None]:
         _watching.reset(token)
 
 
-def _forget(files: list[str]) -> None:
-    modules = _modules()
-    texts = {file: _text(file) for _, file in modules.values()}
-    stale, found = set(), set(files)
-    while found:  # `from a import B` leaves no trace of `a`, so go by the mention of its name.
-        stale |= found
-        stems = {Path(f).parent.name if f.endswith("__init__.py") else Path(f).stem for f in found}
-        mention = re.compile(rf"\b({'|'.join(map(re.escape, stems))})\b")
-        found = {file for file, text in texts.items() if mention.search(text)} - stale
-    for name, (module, file) in modules.items():
-        if file in stale or name.startswith(LOADED_PREFIX):
+class _TwinGuard:
+    """An import hook that refuses a module of which each application has its own version."""
+
+    @staticmethod
+    def find_spec(name: str, path: Any = None, target: Any = None) -> None:
+        spec = PathFinder.find_spec(name, path) if _side_by_side and _watching.get() else None
+        if (
+            spec
+            and spec.origin
+            and any(_twin(spec.origin, f, _side_by_side) for f in _side_by_side)
+        ):
+            raise ImportError(
+                f"each application has its own {name}, and Python cannot tell which one a call"
+                " means. Import it at the top, or make two runs and `kurabe diff` them"
+            )
+
+
+def _twin(path: str, folder: Path, others: Collection[Path]) -> Path | None:
+    """What has the place in `folder` that `path` has in one of the others."""
+    if is_library(f"{path}{os.sep}"):
+        return None
+    real = Path(path).resolve()
+    twins = (folder / real.relative_to(o) for o in others if o != folder and real.is_relative_to(o))
+    return next((twin for twin in twins if twin != folder and twin.exists()), None)
+
+
+def _forget_twins(folder: Path, others: Collection[Path]) -> None:
+    imported_files()
+    twinned = {
+        name.partition(".")[0]
+        for name, (_, file) in _modules().items()
+        if not name.startswith(LOADED_PREFIX) and _twin(file, folder, others)
+    }
+    for name in [name for name in sys.modules if name.partition(".")[0] in twinned]:
+        del sys.modules[name]
+
+
+def _reload_edited() -> None:
+    """Run each edited module again, then each that imports one. A notebook's names stay valid."""
+    stale = {file for file, found in imported_files().items() if file_hash(file) != found}
+    for data in [data for data, (then, _) in _read.items() if _stamp(data) != then]:
+        stale |= _read.pop(data)[1]
+    if not stale:
+        return
+    names: set[str] = set()
+    for name, (module, file) in _modules().items():  # In this order, imports come first.
+        if name.startswith(LOADED_PREFIX):
             del sys.modules[name]
-            parent, _, last = name.rpartition(".")
-            with suppress(KeyError):
-                del vars(sys.modules[parent])[last]
-            # Cached bytecode misses an edit of equal length made within the same second.
-            with suppress(OSError):
-                Path(getattr(module, "__cached__", None) or "").unlink()
+        elif file in stale or names & _imports(file):
+            names.add(name.rpartition(".")[2])
+            stale.add(file)
+            _run_again(name, module, file)
     for file in stale:
         _imported.pop(file, None)
-    importlib.invalidate_caches()
+
+
+def _run_again(name: str, module: ModuleType, file: str) -> None:
+    kept = {k: v for k, v in vars(module).items() if k[:2] == "__" or f"{name}.{k}" in sys.modules}
+    try:
+        vars(module).clear()  # A name that the edit removed must go too.
+        vars(module).update(kept)
+        with watching_reads():
+            FreshLoader(name, file).exec_module(module)
+    except (Exception, SystemExit):  # Whoever needs it will import it, and be told why not.
+        sys.modules.pop(name, None)
+        parent, _, last = name.rpartition(".")
+        vars(sys.modules.get(parent, ModuleType(""))).pop(last, None)
 
 
 def _modules() -> dict[str, tuple[ModuleType, str]]:
@@ -133,21 +203,24 @@ def _modules() -> dict[str, tuple[ModuleType, str]]:
     }
 
 
-def _older_bytecode(module: ModuleType, file: str) -> bool:
-    """Whether the bytecode written when the module was imported is of an earlier text."""
-    with suppress(OSError, struct.error):
-        if not (module.__name__.startswith(LOADED_PREFIX) or sys.dont_write_bytecode):
-            with Path(getattr(module, "__cached__", None) or "").open("rb") as cached:
-                flags, seconds, size = struct.unpack("<4xIII", cached.read(16))
-            now = Path(file).stat()
-            return not flags and (seconds, size) != (int(now.st_mtime), now.st_size)
-    return False
+def _imports(file: str) -> set[str]:
+    """Each word in a file's import statements."""
+    with suppress(OSError, SyntaxError, ValueError):
+        nodes = ast.walk(ast.parse(Path(file).read_bytes()))
+        lines = [ast.unparse(n) for n in nodes if isinstance(n, ast.Import | ast.ImportFrom)]
+        return set(" ".join(lines).replace(".", " ").replace(",", " ").split())
+    return set()
 
 
-def _text(file: str) -> str:
-    with suppress(OSError):
-        return Path(file).read_text("utf-8", errors="replace")
-    return ""
+@cache
+def _compiled(file: str, version: str) -> list[CodeType]:
+    """All the code in one version of a file."""
+    codes: list[CodeType] = []
+    with suppress(OSError, SyntaxError, ValueError):
+        codes.append(compile(Path(file).read_bytes(), file, "exec", dont_inherit=True))
+    for code in codes:
+        codes += (inner for inner in code.co_consts if isinstance(inner, CodeType))
+    return codes
 
 
 def _stamp(file: str) -> tuple[int, int] | None:
@@ -159,10 +232,11 @@ def _stamp(file: str) -> tuple[int, int] | None:
 
 @cache
 def _library_folders() -> tuple[str, ...]:
-    paths = sysconfig.get_paths()
-    folders = [paths["stdlib"], paths["purelib"], *site.getsitepackages()]
-    folders.append(str(Path(__file__).parent.parent))
-    return (*(folder + os.sep for folder in folders), "<frozen", "<built-in")
+    folders: list[Any] = [sysconfig.get_path("stdlib"), *site.getsitepackages(), _OWN_FOLDER]
+    # `pip install --target` makes a folder of packages under any name.
+    others = (Path(path).absolute() for path in sys.path)
+    folders += [path for path in others if path != Path.cwd() and any(path.glob("*.dist-info"))]
+    return (*(f"{folder}{os.sep}" for folder in folders), "<frozen", "<built-in")
 
 
 @cache
@@ -170,8 +244,11 @@ def _install_audit_hook() -> None:
     def hook(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and _watching.get() and arguments[1] == "r":
             file = str(Path(str(arguments[0])).absolute())
-            other = is_library(file) or file.endswith(".pyc") or file.startswith(("/proc", "/dev"))
-            if not other and file not in _read:
-                _read[file] = _stamp(file)
+            is_data = not file.endswith((".py", ".pyc")) and not file.startswith(("/proc", "/dev"))
+            if is_data and file not in _read and not is_library(file):
+                stack = traceback.walk_stack(sys._getframe(1))
+                callers = (frame.f_code.co_filename for frame, _ in stack)
+                within = takewhile(lambda name: not name.startswith(_OWN_FOLDER), callers)
+                _read[file] = _stamp(file), {name for name in within if not is_library(name)}
 
     sys.addaudithook(hook)

@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import re
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -140,6 +141,10 @@ class FunctionModel(Model):
         own = [f" ({Path(file).name}, line {n})" for file, n in frames if not is_library(file)]
         place = own[-1] if own else ""
         said = shorten(scrub(encodable(usercode.describe(error))), 500)
+        if re.search("to a different (event )?loop", str(error)):
+            return (
+                f"{self.name} uses a client of another event loop{place}: await kurabe.arun there"
+            )
         return f"{self.name} raised {said}{place}"
 
 

@@ -40,8 +40,9 @@ class Execution:
         """Start or resume the run. The same command elsewhere waits until `held` is closed."""
         plan, store, info, said = self._plan, self._store, self.info, set(self.info.notes)
         if self.fingerprint:
-            await resume.take_turn(store, self.fingerprint, held, self._progress)
-            if how := resume.begin(plan, store, self.fingerprint, self._code):
+            waited = await resume.take_turn(store, self.fingerprint, held, self._progress)
+            earlier = store.run_like(self.fingerprint)
+            if how := resume.begin(plan, earlier, store, self._code, waited):
                 self._progress.say(how)
         known = {a.engine for run in store.runs() for a in run.arms} if plan.unverified else set()
         evaluator = Evaluator(plan.setup, store, plan.calls, info.id)

@@ -59,17 +59,20 @@ def fingerprint_of(plan: Plan) -> str:
     )
 
 
-async def take_turn(store: Store, fingerprint: str, held: ExitStack, progress: Progress) -> None:
-    """Wait until no other process runs the same command, and keep others waiting while `held`."""
-    said = False
+async def take_turn(store: Store, fingerprint: str, held: ExitStack, progress: Progress) -> bool:
+    """Wait for any other process with the same command, and say whether there was one.
+
+    Others then wait until `held` is closed.
+    """
+    waited = False
     while True:
         with ExitStack() as attempt:
             if attempt.enter_context(store.lock(fingerprint)):
                 held.enter_context(attempt.pop_all())
-                return
-        if not said:
-            progress.say("The same command is running already. Waiting for it, to pay only once.")
-            said = True
+                return waited
+        if not waited:
+            progress.say("The same command is running already. Waiting for it to end.")
+            waited = True
         await asyncio.sleep(_POLL_SECONDS)
 
 
@@ -100,8 +103,9 @@ class UserCode:
         for name, known in earlier.items():
             if (self._states[name][0] if name in self._states else file_hash(name)) not in known:
                 return name
-        self._earlier = dict(earlier)
-        return next(iter(self._states.keys() - earlier.keys()), None)
+        if not (added := next(iter(self._states.keys() - earlier.keys()), None)):
+            self._earlier = dict(earlier)
+        return added
 
 
 def replies_can_change(setup: Setup) -> bool:
@@ -118,31 +122,40 @@ def runs_user_code(plan: Plan) -> bool:
     )
 
 
-def begin(plan: Plan, store: Store, fingerprint: str, code: UserCode | None) -> str:
-    """Make `plan.info` go on with an earlier run if that is sound, and say what was decided."""
-    info, earlier = plan.info, store.run_like(fingerprint)
+def begin(
+    plan: Plan, earlier: RunInfo | None, store: Store, code: UserCode | None, waited: bool
+) -> str:
+    """Make `plan.info` go on with an earlier run if that is sound, and say what was decided.
+
+    A run that this command `waited` for is as fresh as its own would be.
+    """
+    info = plan.info
     info.versions["readers"] = _readers_hash()
-    if earlier is None or (plan.calls.fresh and not _was_cut_short(earlier)):
+    if earlier is None or (plan.calls.fresh and not (waited or _was_cut_short(earlier))):
         return ""
     same_readers = earlier.versions.get("readers") == _readers_hash()
-    if earlier.state == "complete":
-        if code or not same_readers:  # It stays as it is: it may be somebody's baseline.
+    complete = earlier.state == "complete"
+    if complete and (not same_readers or (code and not waited)):
+        return ""  # It stays as it is: it may be somebody's baseline.
+    doubt = code and _doubt(plan, earlier, code)
+    if complete:
+        if doubt:
             return ""
         info.race = earlier.race
-        _continue(info, earlier)
-        return f"Replaying run {earlier.id}; --fresh would call again."
-    doubt = code and _doubt(plan, earlier, code)
-    if doubt and replies_can_change(plan.setup):
+    elif doubt and replies_can_change(plan.setup):
         return f"Run {earlier.id} is unfinished, but is not resumed: {doubt}."
-    if doubt or not same_readers:
+    elif doubt or not same_readers:
         store.clear_records(earlier.id)  # They are read and scored anew from the stored calls.
     _continue(info, earlier)
     if code and not doubt:
+        info.resumed = replies_can_change(plan.setup)
         info.notes.append(
             f"{_RESUMED}{earlier.id}, keeping what your code gave then: its modules are unchanged."
             " If a data file or a service that it uses has changed, add --fresh."
         )
-    return f"Resuming run {earlier.id}."
+    if complete:
+        return f"Replaying run {earlier.id}{'' if waited else '; --fresh would call again'}."
+    return f"Resuming run {earlier.id}{', which was --fresh too' if plan.calls.fresh else ''}."
 
 
 def model_changes(

@@ -71,7 +71,7 @@ def saved_arm(
     chosen, result = with_descriptions(info).arms[index], summary.arms[index]
     if chosen.unsavable:
         raise KurabeError(
-            f"{result.name} cannot be saved, since it could not be imported again:"
+            f"Arm {index} cannot be saved, since it could not be imported again:"
             f" {chosen.unsavable}. Define it at the top level of a .py file, and run it from there."
         )
     if not chosen.options:
