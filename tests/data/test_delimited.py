@@ -61,6 +61,22 @@ def test_shift_jis_with_little_japanese(tmp_path, text):
     assert pairs(cases_of(path))[0] == (text, "a")
 
 
+@pytest.mark.parametrize(
+    "text", ["It’s fine", "I’m happy", "Only £3.50", "25°C and ½ cup", "a – b"]
+)
+def test_windows_1252_with_one_mark_is_not_taken_for_shift_jis(tmp_path, text):
+    path = write(tmp_path, "a.csv", f"text,label\n{text},a\nfine,b\nbad,b\n", "cp1252")
+    assert pairs(cases_of(path))[0] == (text, "a")
+
+
+@pytest.mark.parametrize("encoding", ["cp932", "euc_jp"])
+def test_short_japanese_among_english_keys_is_not_taken_for_windows_1252(tmp_path, encoding):
+    texts = ["美味しい", "ありがとう", "東京"]
+    content = "".join(f'{{"text": "{text}", "label": "pos"}}\n' for text in texts)
+    table = open_table(write(tmp_path, "a.jsonl", content, encoding))
+    assert [row.values["text"] for row in table] == texts
+
+
 def test_shift_jis_that_starts_late(tmp_path):
     content = "text,label\n" + f"{'x' * 2000},a\n" * 600 + "とても良い,b\n"
     assert pairs(cases_of(write(tmp_path, "a.csv", content, "cp932")))[-1] == ("とても良い", "b")

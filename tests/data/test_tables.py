@@ -17,7 +17,6 @@ from support.datafiles import cases_of, hub_parquet, pairs, write
 from kurabe.core.errors import KurabeError
 from kurabe.data import limits
 from kurabe.data.encoding import read_text
-from kurabe.data.formats import jsonl
 from kurabe.data.tables import open_table
 
 ROWS = [{"text": "good", "label": "a"}, {"text": "bad", "label": "b"}]
@@ -75,14 +74,12 @@ def test_rows_inside_an_object(tmp_path, document):
     assert pairs(cases_of(write(tmp_path, "a.json", json.dumps(document)))) == PAIRS
 
 
-def test_an_array_is_read_rightly_wherever_a_chunk_ends(tmp_path, monkeypatch):
+def test_each_row_of_an_array_has_its_line(tmp_path):
     rows = [{"text": f'é😀"{n}\n', "n": [n, -1.5e-7, None, True]} for n in range(30)]
     path = write(tmp_path, "a.json", "// a remark\n" + json.dumps(rows, indent=1))
-    for size in range(1, 40):
-        monkeypatch.setattr(jsonl, "_CHUNK", size)
-        found = list(open_table(path))
-        assert [row.values for row in found] == rows
-        assert found[1].place == f"{path}, line 12, row 2"
+    found = list(open_table(path))
+    assert [row.values for row in found] == rows
+    assert found[1].place == f"{path}, line 12, row 2"
 
 
 @pytest.mark.parametrize("shape", ["{}", "[{}]"])
@@ -101,8 +98,9 @@ def test_columns_include_those_that_appear_late(tmp_path):
     [
         ("a.jsonl", f"{ONE}\n{TWO[:-3]}", "line 2, column .*not valid JSON"),
         ("a.jsonl", f"{ONE}\n42\n", "line 2: a row must have named fields"),
-        ("a.json", f"[{ONE},\n{TWO}", "line 2: .*must follow row 2"),
-        ("a.json", f"[{ONE},\n{{'text': 1}}]", "line 2: this is not valid JSON"),
+        ("a.json", f"[{ONE},\n{TWO}", "line 2: .*']' is missing"),
+        ("a.json", f"[\n{ONE}]\n x", "line 3: .*text follows"),
+        ("a.json", f"[{ONE},\n{{'text': 1}}]", "line 2, column 2: this is not valid JSON"),
         ("a.json", json.dumps({"train": ROWS, "test": ROWS}), "several lists"),
         ("a.jsonl", f'{ONE}\n{{"a": {"[" * 70}{"]" * 70}}}', "line 2: .*nested deeper"),
         ("a.jsonl", f'{ONE}\n{{"a": {"[" * 100_000}', "line 2: .*nested deeper"),
@@ -113,7 +111,8 @@ def test_columns_include_those_that_appear_late(tmp_path):
         ("a.csv", b"\x89PNG\r\n\x1a\n\0\0\0\0\0\0", "not a text file"),
         ("a.jsonl.gz", gzip.compress(ONE.encode())[:-9], "cannot read it"),
         ("a.jsonl", "version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
-        ("a.conllu", TREEBANK.replace("\t", " "), "line 3: .*10 columns"),
+        ("a.conllu", TREEBANK.replace("\t", " "), "line 1: .*not valid CoNLL-U.*tabs"),
+        ("a.conllu", TREEBANK.replace("PRP\t", ""), "line 3: .*10 columns"),
         ("a.conllu", TREEBANK.replace("\n\n", "\n"), "line 13: word 8 should come next"),
         ("a.conllu", TREEBANK.replace("= I", "= We"), "line 1: .*do not spell"),
     ],

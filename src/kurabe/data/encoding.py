@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from io import StringIO, TextIOWrapper
-from itertools import filterfalse, islice
+from io import StringIO
+from itertools import chain, filterfalse, islice
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from msgspec import Struct
 
@@ -18,11 +18,13 @@ from kurabe.core.text import shorten
 from kurabe.data import limits
 from kurabe.data.local import File, local_file
 
-# UTF-32's byte-order mark starts with UTF-16's, so it comes first.
-_UNICODE = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+if TYPE_CHECKING:
+    from charset_normalizer import CharsetMatch
+
+_UNICODE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]
 _LEGACY = {"cp932": "Shift-JIS", "euc_jp": "EUC-JP", "cp1252": "Windows-1252"}
-_ALIASES = {"shift_jis": "cp932", "utf-16": "utf-16-le", "utf-8-sig": "utf-8"}
-_MESS_THRESHOLD = 1.5  # charset-normalizer's default of 0.2 rejects ordinary Japanese prose.
+_ALIASES = {"shift_jis": "cp932", "utf-16": "utf-16-le"}
+_WORD = re.compile(rb"[\x40-\xff]+")  # No byte of a multibyte character is below 0x40.
 _HEAD = 65_536
 
 
@@ -30,9 +32,7 @@ class TextFile(Struct, frozen=True):
     """A file whose encoding is known."""
 
     file: File
-    encoding: str
-    mark: bytes = b""
-    """Its byte-order mark, which is not read as text."""
+    encoding: str = "utf-8-sig"
     guess: str = ""
     """If the encoding was detected, a sentence that names it and shows a sample."""
     fenced: bool = False
@@ -41,6 +41,10 @@ class TextFile(Struct, frozen=True):
     @property
     def name(self) -> str:
         return self.file.name
+
+    @property
+    def has_utf8_mark(self) -> bool:
+        return self.file.head(3) == codecs.BOM_UTF8
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -60,9 +64,12 @@ class TextFile(Struct, frozen=True):
     @contextmanager
     def open(self, newline: str | None = None) -> Iterator[TextIO]:
         self.file.check_unchanged()
-        with TextIOWrapper(self.file.path.open("rb"), self.encoding, newline=newline) as stream:
-            stream.buffer.seek(len(self.mark))
+        with self.file.path.open(encoding=self.encoding, newline=newline) as stream:
             yield StringIO(_unfenced(stream.read()), newline) if self.fenced else stream
+
+    def read(self, newline: str | None = None) -> str:
+        with self.open(newline) as stream:
+            return stream.read()
 
     def head(self, chars: int = _HEAD) -> str:
         with self.open() as stream:
@@ -85,27 +92,41 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         raise limits.too_large(file.name, limits.DOCUMENT_BYTES, "a file that is read whole")
     text = text_file(file, encoding)
     text.log_guess()
-    with text.open() as stream:
-        return stream.read()
+    return text.read()
 
 
 def text_file(file: File, encoding: str | None = None) -> TextFile:
     """Settle a file's encoding, and check that all of it decodes.
 
-    A file with a byte-order mark, or in valid UTF-8, is read as such, so that one `encoding` can
-    be given for all the files of a run. Any other is read in `encoding`, else in the one detected.
+    Valid UTF-8, and UTF-16 or UTF-32 with a byte-order mark, are read as such, so that one
+    `encoding` can be given for all the files of a run.
     """
     encoding = encoding and _codec(encoding)
-    head = file.head(_HEAD)
-    for name in _UNICODE:
-        if head.startswith(mark := "\ufeff".encode(name)):
-            return _checked(TextFile(file, name, mark))
-    zeros = head.count(0) / max(len(head), 1)
-    # English in UTF-16 is valid UTF-8 too, as is everything in ISO-2022.
-    other = zeros > 0.2 or (encoding or "").startswith("iso2022")
-    if not other and _undecodable_line(file, "utf-8") is None:
-        return TextFile(file, "utf-8")
-    return _checked(TextFile(file, encoding) if encoding else _detected(file, wide=zeros > 0.005))
+    # English in UTF-16, and everything in ISO-2022, would pass as UTF-8.
+    lookalike = b"\0" in file.head(2) or (encoding or "").startswith("iso2022")
+    text = TextFile(file)
+    if not lookalike and _undecodable_line(text) is None:
+        return text
+    match = _best_match(file)
+    if match and match.bom and match.encoding in _UNICODE:
+        text = TextFile(file, match.encoding)
+    elif encoding:
+        text = TextFile(file, encoding)
+    elif match and match.encoding != "utf_8" and not text.has_utf8_mark:
+        example = shorten(str(match).strip(), 40)
+        guess = f"{file.name} is not UTF-8, and was read as {_name(match.encoding)}, which gives"
+        text = TextFile(file, match.encoding, f"{guess} {example!r}.")
+    if line := _undecodable_line(text):
+        raise KurabeError(
+            f"{text.place(line)}: these bytes are not {_name(text.encoding)} text. The file is "
+            "damaged, is not a text file, or is in another encoding. Save it as UTF-8, or name its "
+            "encoding with --encoding."
+        )
+    return text
+
+
+def _name(encoding: str) -> str:
+    return _LEGACY.get(encoding) or encoding.removesuffix("-sig").replace("_", "-").upper()
 
 
 def _codec(name: str) -> str:
@@ -119,59 +140,43 @@ def _codec(name: str) -> str:
     return _ALIASES.get(name, name)
 
 
-def _detected(file: File, *, wide: bool) -> TextFile:
-    """Ask charset-normalizer. Plain ASCII lines would dilute its sample, and are left out."""
+def _best_match(file: File) -> "CharsetMatch | None":
+    """Ask charset-normalizer, about the first words outside ASCII, which the rest would dilute."""
     from charset_normalizer import from_bytes
 
-    with file.path.open("rb") as stream:
-        lines = filterfalse(bytes.isascii, iter(partial(stream.readline, 16 * _HEAD), b""))
-        sample = file.head(_HEAD) if wide else b"".join(islice(lines, 100))
-    best = from_bytes(
-        sample,
-        threshold=_MESS_THRESHOLD,
-        cp_isolation=list(_UNICODE if wide else _LEGACY),
-        preemptive_behaviour=False,
-    ).best()
-    if best is None and wide:
-        raise KurabeError(f"{file.name}: this is not a text file. If it is, give --encoding.")
-    if best is None or best.encoding == "utf_8" or (not wide and _is_damaged_utf8(sample)):
-        return TextFile(file, "utf-8")  # `_checked` then names the first bad line.
-    name = codecs.lookup(best.encoding).name
-    example = re.search(r"[^\n]{0,12}[^\0-\x7f][^\r\n]{0,24}", str(best)) or [str(best)]
-    guess = (
-        f"{file.name} is not UTF-8, and was read as {_LEGACY.get(name, name.upper())}, which gives "
-        f"{shorten(example[0], 40)!r}."
-    )
-    return TextFile(file, name, guess=guess)
+    if b"\0" in file.head(_HEAD):  # UTF-16 and UTF-32 cannot be cut into words.
+        sample, encodings = file.head(limits.ROW_CHARS), _UNICODE
+    else:
+        with file.path.open("rb") as stream:
+            words = chain.from_iterable(map(_WORD.findall, filterfalse(bytes.isascii, stream)))
+            sample = b" ".join(islice(filterfalse(bytes.isascii, words), 200)) + b" "
+        encodings = ["utf_8", *_LEGACY]
+    # The default threshold of 0.2 rejects ordinary Japanese prose.
+    matches = from_bytes(sample, threshold=1.5, cp_isolation=encodings)
+    return min(matches, key=_rank, default=None)
 
 
-def _is_damaged_utf8(sample: bytes) -> bool:
-    """Whether most of the bytes outside ASCII are UTF-8, which any other reading would garble."""
-    plain = len(sample.decode("ascii", "ignore"))
-    return len(sample.decode(errors="ignore").encode()) - plain > 2 * (len(sample) - plain) / 3
+def _rank(match: "CharsetMatch") -> tuple[bool, bool, float, bool]:
+    """Order the matches. `best()` takes any Shift-JIS that fits: it’s as it痴, and £5 as ｣5.
+
+    Japanese words are mostly two-byte characters, or runs of half-width kana.
+    """
+    few_pairs = match.multi_byte_usage < 0.3
+    chaos = match.chaos if re.search(rb"[\x80-\xff]{3}", match.raw) else 0
+    return match.encoding != "utf_8", few_pairs, chaos, match.encoding != "cp1252"
 
 
-def _checked(text: TextFile) -> TextFile:
-    if line := _undecodable_line(text.file, text.encoding):
-        raise KurabeError(
-            f"{text.place(line)}: these bytes are not "
-            f"{_LEGACY.get(text.encoding, text.encoding.upper())} text. The file is damaged, or in "
-            "another encoding. Save it as UTF-8, or name its encoding with --encoding."
-        )
-    return text
-
-
-def _undecodable_line(file: File, encoding: str) -> int | None:
+def _undecodable_line(text: TextFile) -> int | None:
     """The number of the first line that does not decode."""
-    decoder = codecs.getincrementaldecoder(encoding)()
+    decoder = codecs.getincrementaldecoder(text.encoding)()
     line = 1
-    with file.path.open("rb") as stream:
+    with text.file.path.open("rb") as stream:
         try:
             while chunk := stream.read(16 * _HEAD):
                 line += decoder.decode(chunk).count("\n")
             decoder.decode(b"", final=True)
         except UnicodeDecodeError as error:
-            return line + error.object[: error.start].decode(encoding, "ignore").count("\n")
+            return line + error.object[: error.start].decode(text.encoding, "ignore").count("\n")
         except UnicodeError:
             return line
     return None

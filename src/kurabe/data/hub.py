@@ -1,7 +1,7 @@
 """Datasets named `hf:OWNER/DATASET[/CONFIG][:SPLIT]`, read without the `datasets` package."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from itertools import chain
@@ -13,11 +13,13 @@ from msgspec.structs import replace
 
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.data.encoding import read_text
-from kurabe.data.formats.base import Row, Table
+from kurabe.data.formats.base import Table
 from kurabe.data.local import File, local_file
 
 Splits = dict[str, list[str]]
 """The files of each split."""
+Fetch = Callable[[str], Path]
+"""Gets one of a dataset's files onto this machine."""
 
 _REFERENCE = re.compile(r"hf:(?P<name>[\w.-]+/[\w.-]+)(/(?P<config>[^:]+))?(:(?P<split>[\w.-]+))?")
 _FOLDER = re.compile(r"hf:(?P<name>(\.{0,2}|~)/.*?|\.)(?P<config>)(:(?P<split>[\w.-]+))?")
@@ -34,52 +36,33 @@ _CONVERTED = "refs/convert/parquet"
 """The revision at which the Hub keeps its Parquet copy of a dataset that a script defines."""
 
 
-class _Repository(NamedTuple):
-    """The paths of a dataset's files, and how to get one onto this machine."""
-
-    files: list[str]
-    fetch: Callable[[str], Path]
-
-
 class _Selection(NamedTuple):
-    """The configuration and split that a reference names, with the dataset card."""
+    """The configuration and split that a reference names."""
 
-    repository: _Repository
-    card: dict[str, Any]
-    config: str
     splits: Splits
     split: str
+    fetch: Fetch
+    label_names: dict[str, tuple[str, ...]]
+    """Those that the dataset card gives."""
 
 
 def open_dataset(reference: str, open_file: Callable[[File], Table]) -> Table:
     """One split as a table, its shards in order. Only that split is downloaded."""
-    repository, card, config, splits, split = _select(reference)
+    splits, split, fetch, label_names = _select(reference)
     name = with_split(reference, split)
     files = splits[split]
     shard = _SHARD.match(files[0]) if files else None
     if not files or (shard and len(files) < int(shard[2])):
         raise KurabeError(f"{name}: some of its files are missing here, and cannot be downloaded.")
-    shards = [
-        open_file(local_file(repository.fetch(file), f"{name}, {Path(file).name}"))
-        for file in files
-    ]
-    label_names = shards[0].label_names or _card_label_names(card, config)
-
-    def rows() -> Iterator[Row]:
-        for row in chain.from_iterable(shards):
-            for column in label_names:
-                if row.values.get(column) in (-1, "-1"):
-                    row.values[column] = None
-            yield row
-
+    shards = [open_file(local_file(fetch(file), f"{name}, {Path(file).name}")) for file in files]
     guessed = name != reference and len(splits) > 1
     notes = [f"{reference}: read the split {split!r}, of {', '.join(splits)}."] * guessed
     return replace(
         shards[0],
         name=name,
         columns=tuple(dict.fromkeys(column for shard in shards for column in shard.columns)),
-        rows=rows,
-        label_names=label_names,
+        rows=lambda: chain.from_iterable(shards),
+        label_names=shards[0].label_names or label_names,
         notes=(*notes, *shards[0].notes),
     )
 
@@ -108,14 +91,21 @@ def _parse(reference: str) -> re.Match[str]:
 
 def _select(reference: str) -> _Selection:
     found = _parse(reference)
-    repository, card, configs = _find_configs(found["name"], local=found.re is _FOLDER)
+    name, local = found["name"], found.re is _FOLDER
+    files, fetch = _folder_files(Path(name).expanduser()) if local else _hub_files(name, "main")
+    card = _card(fetch("README.md")) if "README.md" in files else {}
+    configs = _declared_configs(card, files) or _inferred_configs(files)
+    if not local and (f"{Path(name).name}.py" in files or not configs):
+        converted, fetch_converted = _hub_files(name, _CONVERTED)
+        if converted:
+            configs, fetch = _converted_configs(converted), fetch_converted
     if not configs:
         raise KurabeError(f"{reference}: it has no data files ({', '.join(_SUFFIXES)}).")
     config = found["config"] or _default_config(card, configs)
     if config is None:
         raise KurabeError(
             f"{reference} has several configurations. Name one, as in "
-            f"hf:{found['name']}/{next(iter(configs))}. {suggest('', configs)}"
+            f"hf:{name}/{next(iter(configs))}. {suggest('', configs)}"
         )
     if config not in configs:
         raise KurabeError(f"{reference}: no configuration {config!r}. {suggest(config, configs)}")
@@ -124,31 +114,17 @@ def _select(reference: str) -> _Selection:
     if split not in splits and _SPLIT_WORDS.get(split) not in splits:
         raise KurabeError(f"{reference}: no split {split!r}. {suggest(split, splits)}")
     split = split if split in splits else _SPLIT_WORDS[split]
-    return _Selection(repository, card, config, splits, split)
+    return _Selection(splits, split, fetch, _card_label_names(card, config))
 
 
-def _find_configs(
-    name: str, *, local: bool
-) -> tuple[_Repository, dict[str, Any], dict[str, Splits]]:
-    if local and not Path(name).expanduser().is_dir():
-        raise KurabeError(f"hf:{name}: there is no such folder.")
-    repository = _folder_repository(Path(name).expanduser()) if local else _hub_repository(name)
-    card = _card(repository)
-    scripted = f"{Path(name).name}.py" in repository.files
-    configs = _declared_configs(card, repository.files) or _inferred_configs(repository.files)
-    if not local and (scripted or not configs):
-        converted = _hub_repository(name, _CONVERTED)
-        if converted.files:
-            return converted, card, _converted_configs(converted.files)
-    return repository, card, configs
-
-
-def _folder_repository(folder: Path) -> _Repository:
+def _folder_files(folder: Path) -> tuple[list[str], Fetch]:
+    if not folder.is_dir():
+        raise KurabeError(f"hf:{folder}: there is no such folder.")
     paths = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
-    return _Repository(sorted(path.as_posix() for path in paths), folder.joinpath)
+    return sorted(path.as_posix() for path in paths), folder.joinpath
 
 
-def _hub_repository(name: str, revision: str = "main") -> _Repository:
+def _hub_files(name: str, revision: str) -> tuple[list[str], Fetch]:
     """A dataset on the Hub; when the Hub cannot be reached, what was downloaded of it before."""
     from huggingface_hub import HfApi, constants, errors, hf_hub_download, snapshot_download
 
@@ -164,20 +140,19 @@ def _hub_repository(name: str, revision: str = "main") -> _Repository:
             raise KurabeError(f"hf:{name}: cannot download {file}: {_cause(error)}") from error
 
     try:
-        files = HfApi().list_repo_files(name, **where)
+        return sorted(HfApi().list_repo_files(name, **where)), fetch
     except errors.RevisionNotFoundError:
-        return _Repository([], fetch)
+        return [], fetch
     except (errors.RepositoryNotFoundError, errors.HFValidationError) as error:
         raise _no_access(name) from error
     except Exception as error:  # The library's HTTP client, and so its errors, vary by version.
         with suppress(errors.LocalEntryNotFoundError):
             # With every file ignored, a snapshot that holds only some splits counts as complete.
             cached = snapshot_download(name, local_files_only=True, ignore_patterns="*", **where)
-            return _folder_repository(Path(cached))
+            return _folder_files(Path(cached))
         raise KurabeError(
             f"hf:{name} is not in the local cache, and the Hub did not list it: {_cause(error)}"
         ) from error
-    return _Repository(sorted(files), fetch)
 
 
 def _no_access(name: str) -> KurabeError:
@@ -191,47 +166,42 @@ def _cause(error: Exception) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-def _card(repository: _Repository) -> dict[str, Any]:
+def _card(readme: Path) -> dict[str, Any]:
     """The YAML block that opens the dataset's README, with every scalar as text."""
-    if "README.md" not in repository.files:
-        return {}
-    block = re.match(r"---\n(.*?)\n---", read_text(repository.fetch("README.md")), re.DOTALL)
-    try:
-        card = yaml.load(block[1], Loader=yaml.BaseLoader) if block else None
-    except (yaml.YAMLError, RecursionError):
-        return {}
-    return card if isinstance(card, dict) else {}
+    block = re.match(r"---\n(.*?)\n---", read_text(readme), re.DOTALL)
+    with suppress(yaml.YAMLError, RecursionError):
+        if block and isinstance(card := yaml.load(block[1], Loader=yaml.BaseLoader), dict):
+            return card
+    return {}
 
 
 def _listed(value: Any) -> list[Any]:
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
-def _mappings(value: Any) -> list[dict[str, Any]]:
-    return [item for item in _listed(value) if isinstance(item, dict)]
-
-
-def _name(value: Any, default: str) -> str:
-    return value if isinstance(value, str) else default
+def _mappings(value: Any, *path: str) -> list[dict[str, Any]]:
+    """The mappings under a path of keys. A card may give one, or a list of them, at each step."""
+    found = [item for item in _listed(value) if isinstance(item, dict)]
+    if not path:
+        return found
+    return [inner for item in found for inner in _mappings(item.get(path[0]), *path[1:])]
 
 
 def _declared_configs(card: dict[str, Any], files: list[str]) -> dict[str, Splits]:
     """The configurations that the dataset card lists under `configs`."""
     configs = {}
-    for config in _mappings(card.get("configs")):
-        folder = _name(config.get("data_dir"), "").strip("/")
+    for config in _mappings(card, "configs"):
+        folder = str(config.get("data_dir", "")).strip("/")
         folder += "/" * bool(folder)
         splits: Splits = {}
         for entry in _listed(config.get("data_files")):
             entry = entry if isinstance(entry, dict) else {"path": entry}
-            patterns = [folder + _name(path, "") for path in _listed(entry.get("path"))]
+            patterns = [f"{folder}{path}" for path in _listed(entry.get("path"))]
             matches = [file for file in files if any(_matches(file, p) for p in patterns)]
-            splits.setdefault(_name(entry.get("split"), "train"), []).extend(matches)
-        splits = splits or _by_split(
-            _data_files([file for file in files if file.startswith(folder)])
-        )
-        if splits:
-            configs[_name(config.get("config_name"), "default")] = splits
+            splits.setdefault(str(entry.get("split", "train")), []).extend(matches)
+        inside = [file for file in files if file.startswith(folder)]
+        if splits := splits or _by_split(_data_files(inside)):
+            configs[str(config.get("config_name", "default"))] = splits
     return configs
 
 
@@ -284,8 +254,8 @@ def _converted_configs(files: list[str]) -> dict[str, Splits]:
 
 def _default_config(card: dict[str, Any], configs: dict[str, Splits]) -> str | None:
     marked = [
-        _name(config.get("config_name"), "default")
-        for config in _mappings(card.get("configs"))
+        str(config.get("config_name", "default"))
+        for config in _mappings(card, "configs")
         if config.get("default") in ("true", "True")
     ]
     only = list(configs) if len(configs) == 1 else []
@@ -294,13 +264,11 @@ def _default_config(card: dict[str, Any], configs: dict[str, Splits]) -> str | N
 
 def _card_label_names(card: dict[str, Any], config: str) -> dict[str, tuple[str, ...]]:
     found = {}
-    for info in _mappings(card.get("dataset_info")):
-        if info.get("config_name", config) != config:
-            continue
-        for feature in _mappings(info.get("features")):
-            for kind in _mappings(feature.get("dtype")):
-                for labels in _mappings(kind.get("class_label")):
-                    names = labels.get("names")
-                    names = list(names.values()) if isinstance(names, dict) else _listed(names)
-                    found[_name(feature.get("name"), "")] = tuple(_name(n, "") for n in names)
+    infos = _mappings(card, "dataset_info")
+    infos = [info for info in infos if info.get("config_name", config) == config]
+    for feature in _mappings(infos, "features"):
+        for labels in _mappings(feature, "dtype", "class_label"):
+            names = labels.get("names")
+            names = names.values() if isinstance(names, dict) else _listed(names)
+            found[str(feature.get("name"))] = tuple(map(str, names))
     return found

@@ -22,6 +22,10 @@ def too_deep(place: str) -> KurabeError:
     return KurabeError(f"{place}: values are nested deeper than the limit of {DEPTH} levels.")
 
 
+def too_wide(place: str) -> KurabeError:
+    return KurabeError(f"{place}: there are more than {COLUMNS:,} columns.")
+
+
 def too_large(name: str, limit: int, kind: str) -> KurabeError:
     return KurabeError(
         f"{name}: it is larger than the limit of {limit // 1_000_000:,} MB for {kind}. "

@@ -4,7 +4,6 @@ In CSV and TSV, text is always quoted; numbers, booleans and null (an empty cell
 or mapping is quoted JSON followed by one space, which tells it from a reply that is JSON.
 """
 
-import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -15,7 +14,7 @@ from typing import Any
 import msgspec
 
 from kurabe.core.errors import KurabeError
-from kurabe.core.files import replacing
+from kurabe.core.files import check_writable, replacing
 from kurabe.data.cells import guard, unguard
 from kurabe.data.encoding import TextFile, text_file
 from kurabe.data.formats.delimited import csv_records
@@ -34,21 +33,9 @@ _SCALAR = re.compile(r"true|false|-?(0|[1-9][0-9]{0,99})(\.[0-9]+)?([eE][-+]?[0-
 
 def check_output_path(path: Path) -> None:
     """Refuse, before any work is done, a path that `write_rows` could not write."""
-    try:
-        if path.is_dir():
-            raise KurabeError(f"{path}: this is a folder. Name a file in it.")
-        stream = path.exists() and not path.is_file()
-        if path.suffix.lower() not in SUFFIXES and not stream:
-            raise KurabeError(f"{path}: the name must end in one of {', '.join(SUFFIXES)}.")
-        folder = next(parent for parent in path.resolve().parents if parent.exists())
-        if not folder.is_dir():
-            raise KurabeError(f"{path}: cannot write it: {folder} is not a folder.")
-        if not (stream or os.access(folder, os.W_OK | os.X_OK)):
-            raise KurabeError(f"{path}: cannot write it: no permission to write in {folder}.")
-        if path.exists() and not os.access(path, os.W_OK):
-            raise KurabeError(f"{path}: cannot write it: it is read-only.")
-    except OSError as error:
-        raise KurabeError(f"{path}: cannot write it: {error.strerror}.") from error
+    check_writable(path)
+    if path.suffix.lower() not in SUFFIXES and (path.is_file() or not path.exists()):
+        raise KurabeError(f"{path}: the name must end in one of {', '.join(SUFFIXES)}.")
 
 
 def write_rows(path: Path, rows: Iterable[dict[str, Any]], columns: Sequence[str]) -> int:

@@ -11,10 +11,9 @@ from kurabe.core.errors import KurabeError
 from kurabe.data.columns import locate
 from kurabe.data.encoding import TextFile, text_file
 from kurabe.data.formats.base import Row, Table
-from kurabe.data.formats.plain import open_plain, plain_lines
 from kurabe.data.local import is_file, local_file
 from kurabe.data.source import Source
-from kurabe.data.tables import open_table
+from kurabe.data.tables import open_plain, open_table, plain_lines
 
 _TEXTS = re.compile(r"(.*)text(\.txt)", re.IGNORECASE)
 _FILE_NAME = re.compile(r".*\.(txt|labels?|csv|tsv)(\.gz)?", re.IGNORECASE)

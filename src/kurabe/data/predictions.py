@@ -24,9 +24,8 @@ from kurabe.data.columns import (
 )
 from kurabe.data.encoding import text_file
 from kurabe.data.formats.base import Row, Table
-from kurabe.data.formats.plain import plain_lines
 from kurabe.data.local import is_file, local_file
-from kurabe.data.tables import open_table
+from kurabe.data.tables import open_table, plain_lines
 from kurabe.reading.tagged import write_tagged
 
 Prediction = str | list[str | None] | None

@@ -1,7 +1,7 @@
 """Opening any data file as a table of rows."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -12,11 +12,9 @@ from kurabe.data.formats.base import Row, Table
 from kurabe.data.formats.delimited import has_header, open_delimited
 from kurabe.data.formats.grid import Hints
 from kurabe.data.formats.jsonl import open_json
-from kurabe.data.formats.plain import open_plain
-from kurabe.data.formats.treebank import open_conllu
 from kurabe.data.local import File, is_file, local_file
 
-__all__ = ["Row", "Table", "open_file", "open_table"]
+__all__ = ["Row", "Table", "open_file", "open_plain", "open_table", "plain_lines"]
 
 _FORMATS = {
     ".jsonl": "json",
@@ -94,6 +92,8 @@ def _open_text(text: TextFile, hints: Hints) -> Table:
         case "tsv":
             return open_delimited(text, hints, "\t")
         case "conllu":
+            from kurabe.data.formats.treebank import open_conllu
+
             return open_conllu(text)
         case "yaml":
             from kurabe.data.yamlfile import open_yaml
@@ -119,3 +119,21 @@ def _guess_format(text: TextFile, head: str, hints: Hints) -> str:
         return "yaml"
     labelled = sum(bool(re.search(r"[,;]\w+$", line)) for line in lines)
     return "csv" if labelled * 2 > len(lines) else "text"
+
+
+def open_plain(text: TextFile, header: bool | None) -> Table:
+    """Each line that is not blank is a row, with the one column `text`."""
+
+    def rows() -> Iterator[Row]:
+        for number, line in enumerate(plain_lines(text), 1):
+            if line and not (header and number == 1):
+                yield Row({"text": line}, text.place(number))
+
+    return Table(text.name, "text", ("text",), rows, notes=text.notes)
+
+
+def plain_lines(text: TextFile) -> Iterator[str]:
+    """Every line, trimmed. A lone CR ends a line only in a file that has no LF."""
+    with text.open("") as stream:
+        newline = "\n" if "\n" in stream.read(65_536).rstrip() else None
+    return map(str.strip, text.lines(newline))

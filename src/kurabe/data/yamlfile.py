@@ -1,14 +1,9 @@
-"""Reading YAML as plain data, with values spelled as the user wrote them.
-
-libyaml parses, and the data is built from its events. That is faster than composing nodes first,
-and the limits on aliases and nesting apply before anything large is built.
-"""
+"""Reading YAML as plain data, with values spelled as the user wrote them."""
 
 import math
 import re
-from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import yaml
 
@@ -16,34 +11,21 @@ from kurabe.core.errors import KurabeError
 from kurabe.data import limits
 from kurabe.data.encoding import TextFile, text_file
 from kurabe.data.formats.base import Table
-from kurabe.data.formats.documents import as_row, items_of, table_of
+from kurabe.data.formats.jsonl import as_row, items_of, table_of
 from kurabe.data.local import local_file
 
 _ALIASED_SIZE = 100_000_000
 _VALUE_SIZE = 100  # So aliases may add a million values, or a hundred million characters.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"[-+]?([0-9]+\.[0-9]*|\.[0-9]+|[0-9]+(?=[eE]))([eE][-+]?[0-9]+)?")
-_WORDS = {"true": True, "false": False, "null": None, "~": None, "": None}
-_STANDARD_TAG = re.compile(r"!|tag:yaml\.org,2002:(str|int|float|bool|null|seq|map|timestamp)")
+_WORDS = {"true": "bool", "false": "bool", "null": "null", "~": "null", "": "null"}
+_TAG = "tag:yaml.org,2002:"
+_UNQUOTED = f"{_TAG}unquoted"
+_ALLOWED_TAG = re.compile(f"{_TAG}(unquoted|str|int|float|bool|null|timestamp|seq|map)")
 _KEEPS_SPELLING = {"labels": True, "label_map": True, "cases": True, "json_schema": False}
 # The parser would take these for line breaks, so Unicode non-characters stand in for them.
-_BREAKS, _STAND_INS = "\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2"
-
-
-class Document(NamedTuple):
-    """A YAML file's data, and the line on which each of its lists' items starts."""
-
-    data: Any
-    lines: dict[int, list[int]]
-    """By the `id` of the list; only for the top two levels."""
-
-
-class _Node(NamedTuple):
-    """A value, with its size and nesting depth once its aliases are expanded."""
-
-    value: Any
-    size: int
-    height: int
+_MASK = str.maketrans("\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2")
+_UNMASK = {stand_in: character for character, stand_in in _MASK.items()}
 
 
 def load_yaml(path: Path) -> Any:
@@ -54,33 +36,38 @@ def load_yaml(path: Path) -> Any:
     """
     text = text_file(local_file(path))
     text.log_guess()
-    return load_document(text).data
+    return load_document(text)[0]
 
 
 def open_yaml(text: TextFile) -> Table:
     """A YAML list of cases as a table."""
-    document = load_document(text, cases=True)
-    items = items_of(document.data, text.name)
-    lines = document.lines.get(id(items))
-    rows = [
-        as_row(item, text.place(lines[index]) if lines else f"{text.name}, row {index + 1}")
-        for index, item in enumerate(items)
-        if item is not None
-    ]
+    data, root = load_document(text, cases=True)
+    items = items_of(data, text.name)
+    if isinstance(data, dict):
+        root = next((node for key, node in root.value if data[key.value] is items), None)
+    if isinstance(root, yaml.SequenceNode):
+        places = [text.place(_line(node)) for node in root.value]
+    else:
+        places = [f"{text.name}, row {index + 1}" for index in range(len(items))]
+    rows = [as_row(item, at) for item, at in zip(items, places, strict=True) if item is not None]
     return table_of(text.name, "yaml", lambda: iter(rows), text.notes)
 
 
-def load_document(text: TextFile, *, cases: bool = False) -> Document:
-    """Parse a YAML file; with `cases`, as a file of cases whatever its shape."""
+def load_document(text: TextFile, *, cases: bool = False) -> tuple[Any, Any]:
+    """A YAML file's data and root node. With `cases`, it is read as cases whatever its shape."""
     if text.file.size > limits.YAML_BYTES:
         raise limits.too_large(text.name, limits.YAML_BYTES, "YAML")
-    with text.open() as stream:
-        source = stream.read()
+    source = text.read()
     try:
-        return _Constructor(text, source).document(cases)
+        root, *others = compose(source) or [yaml.ScalarNode(_UNQUOTED, "")]
+        if others:
+            place = text.place(_line(others[0]))
+            raise KurabeError(f"{place}: a second document starts here. Remove the `---`.")
+        _Checker(text).visit(root, 0, cases or isinstance(root, yaml.SequenceNode))
+        return _Loader("").construct_document(root), root
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
-        if "nesting depth" in str(error.problem):  # The parser reads ahead, and has its own limit.
+        if "nesting depth" in str(error.problem):  # The parser has a limit of its own.
             raise limits.too_deep(text.place(line)) from error
         context = ""
         if error.context and error.context_mark:
@@ -95,121 +82,74 @@ def load_document(text: TextFile, *, cases: bool = False) -> Document:
         raise KurabeError(f"{text.place(line)}: YAML cannot hold control characters.") from error
 
 
-class _Constructor:
-    """Builds dicts, lists and scalars from the parser's events."""
+class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
+    """Leaves the types of unquoted scalars to `_Checker`, as they depend on where they stand."""
 
-    def __init__(self, text: TextFile, source: str) -> None:
+    def resolve(self, kind: type, value: str, implicit: Any) -> Any:
+        unquoted = kind is yaml.ScalarNode and implicit[0]
+        return _UNQUOTED if unquoted else super().resolve(kind, value, implicit)
+
+
+def compose(source: str) -> list[Any]:
+    """The root node of each document that is not empty."""
+    return [node for node in yaml.compose_all(source.translate(_MASK), _Loader) if node.value != ""]
+
+
+class _Checker:
+    """Before data is built from nodes, applies the limits and gives each scalar its type."""
+
+    def __init__(self, text: TextFile) -> None:
         self._text = text
-        self._masked = any(character in source for character in _BREAKS)
-        if self._masked:
-            source = source.translate(str.maketrans(_BREAKS, _STAND_INS))
-        loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-        self._events: Iterator[Any] = yaml.parse(source, Loader=loader)
-        self._anchors: dict[str, _Node] = {}
+        self._seen: set[yaml.Node] = set()
         self._aliased = 0
-        self._lines: dict[int, list[int]] = {}
 
-    def document(self, cases: bool) -> Document:
-        data = None
-        for event in self._events:
-            if isinstance(event, yaml.NodeEvent):
-                spelling = cases or isinstance(event, yaml.SequenceStartEvent)
-                value = self._node(event, 0, spelling).value
-                if data is not None and value is not None:
-                    raise self._error(event, "a second document starts here. Remove the `---`.")
-                data = data if value is None else value
-        return Document(data, self._lines)
+    def visit(self, node: yaml.Node, depth: int, spelling: bool) -> None:
+        scalar = isinstance(node, yaml.ScalarNode)
+        if node in self._seen:
+            self._aliased += _VALUE_SIZE + (len(node.value) if scalar else 0)
+            if self._aliased > _ALIASED_SIZE:
+                limit = "a million values or 100 MB of text"
+                raise self._error(node, f"aliases expand past the limit of {limit}.")
+        elif not _ALLOWED_TAG.fullmatch(node.tag):
+            raise self._error(node, f"the tag {node.tag!r} is not allowed. If text, quote it.")
+        elif scalar:
+            node.value = node.value.translate(_UNMASK)
+            node.tag = _TAG + ("str" if node.tag == f"{_TAG}str" else _type(node.value, spelling))
+        elif isinstance(node, yaml.MappingNode):
+            self._check_keys([key for key, _ in node.value])
+        self._seen.add(node)
+        if depth >= limits.DEPTH and not scalar:
+            raise limits.too_deep(self._text.place(_line(node)))
+        if isinstance(node, yaml.SequenceNode):
+            for item in node.value:
+                self.visit(item, depth + 1, spelling)
+        elif isinstance(node, yaml.MappingNode):
+            for key, item in node.value:
+                self.visit(item, depth + 1, _KEEPS_SPELLING.get(key.value, spelling))
 
-    def _place(self, event: Any) -> str:
-        return self._text.place(_line(event))
-
-    def _error(self, event: Any, cause: str) -> KurabeError:
-        return KurabeError(f"{self._place(event)}: {cause}")
-
-    def _node(self, event: Any, depth: int, spelling: bool) -> _Node:
-        if isinstance(event, yaml.AliasEvent):
-            return self._alias(event, depth)
-        if event.tag and not _STANDARD_TAG.fullmatch(event.tag):
-            raise self._error(event, f"the tag {event.tag!r} is not allowed. If text, quote it.")
-        if isinstance(event, yaml.ScalarEvent):
-            text = self._unmasked(event.value)
-            plain = not event.style if event.tag is None else not event.tag.endswith(("!", "str"))
-            node = _Node(_scalar(text, spelling) if plain else text, _VALUE_SIZE + len(text), 0)
-        elif depth >= limits.DEPTH:
-            raise limits.too_deep(self._place(event))
-        elif isinstance(event, yaml.SequenceStartEvent):
-            node = self._sequence(depth, spelling)
-        else:
-            node = self._mapping(depth, spelling)
-        if event.anchor:
-            self._anchors[event.anchor] = node
-        return node
-
-    def _unmasked(self, text: str) -> str:
-        return text.translate(str.maketrans(_STAND_INS, _BREAKS)) if self._masked else text
-
-    def _alias(self, event: Any, depth: int) -> _Node:
-        if (node := self._anchors.get(event.anchor)) is None:
-            raise self._error(event, f"the alias *{event.anchor} names no complete, earlier value.")
-        self._aliased += node.size
-        if self._aliased > _ALIASED_SIZE:
-            raise self._error(
-                event, "aliases expand past the limit of a million values or 100 MB of text."
-            )
-        if depth + node.height > limits.DEPTH:
-            raise limits.too_deep(self._place(event))
-        return node
-
-    def _sequence(self, depth: int, spelling: bool) -> _Node:
-        items, lines, size, height = [], [], _VALUE_SIZE, 0
-        while not isinstance(event := next(self._events), yaml.SequenceEndEvent):
-            node = self._node(event, depth + 1, spelling)
-            items.append(node.value)
-            lines.append(_line(event))
-            size, height = size + node.size, max(height, node.height)
-        if depth < 2:
-            self._lines[id(items)] = lines
-        return _Node(items, size, height + 1)
-
-    def _mapping(self, depth: int, spelling: bool) -> _Node:
-        items: dict[str, Any] = {}
+    def _check_keys(self, keys: list[yaml.Node]) -> None:
         lines: dict[str, int] = {}
-        size, height = _VALUE_SIZE, 0
-        while not isinstance(event := next(self._events), yaml.MappingEndEvent):
-            if not isinstance(event, yaml.ScalarEvent):
-                raise self._error(event, "a key must be plain text. Quote text that starts with {.")
-            key = self._unmasked(event.value)
-            if key in lines:
-                raise self._error(event, f"the key {key!r} was already given on line {lines[key]}.")
-            lines[key] = _line(event)
-            node = self._node(next(self._events), depth + 1, _KEEPS_SPELLING.get(key, spelling))
-            if key == "<<" and not event.style:
-                items = self._merged(event, node.value) | items
-            else:
-                items[key] = node.value
-            size, height = size + len(key) + node.size, max(height, node.height)
-        return _Node(items, size, height + 1)
+        for key in keys:
+            if not isinstance(key, yaml.ScalarNode):
+                raise self._error(key, "a key must be plain text. Quote text that starts with {.")
+            name = key.value = key.value.translate(_UNMASK)
+            if name in lines:
+                raise self._error(key, f"the key {name!r} was already given on line {lines[name]}.")
+            lines[name] = _line(key)
+            key.tag = _TAG + ("merge" if name == "<<" and not key.style else "str")
 
-    def _merged(self, event: Any, value: Any) -> dict[str, Any]:
-        merged: dict[str, Any] = {}
-        for part in reversed(value if isinstance(value, list) else [value]):
-            if not isinstance(part, dict):
-                raise self._error(event, "`<<` can merge only mappings.")
-            merged |= part
-        return merged
+    def _error(self, node: yaml.Node, cause: str) -> KurabeError:
+        return KurabeError(f"{self._text.place(_line(node))}: {cause}")
 
 
-def _line(event: Any) -> int:
-    return int(event.start_mark.line) + 1
+def _line(node: yaml.Node) -> int:
+    return int(node.start_mark.line) + 1
 
 
-def _scalar(text: str, spelling: bool) -> Any:
-    """An unquoted scalar's value. With `spelling`, text unless it would be written back alike."""
-    word = text if spelling else text.lower()
-    if word in _WORDS:
-        return _WORDS[word]
+def _type(text: str, spelling: bool) -> str:
+    """An unquoted scalar's type. With `spelling`, text unless it would be written back alike."""
     if _INTEGER.fullmatch(text):
-        return int(text)
+        return "int"
     if _DECIMAL.fullmatch(text) and math.isfinite(number := float(text)):
-        return text if spelling and repr(number) != text else number
-    return text
+        return "str" if spelling and repr(number) != text else "float"
+    return _WORDS.get(text if spelling else text.lower(), "str")

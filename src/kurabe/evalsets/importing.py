@@ -20,8 +20,7 @@ from kurabe.data.formats.jsonl import cleaned
 from kurabe.data.local import local_file
 from kurabe.data.tables import open_table
 from kurabe.data.yamlfile import load_yaml
-from kurabe.evalsets.casefile import editing, fields_of, is_input
-from kurabe.evalsets.splice import Row
+from kurabe.evalsets.casefile import Row, editing, fields_of, is_input
 from kurabe.evalsets.upkeep import Added, add_rows, excerpt, flaw_in, id_of, literal, new_row
 from kurabe.scoring.rules import checked, meant_check
 

@@ -21,9 +21,16 @@ from kurabe.data.columns import ANSWERS, IDS, QUESTIONS, REPLIES, column_key, fi
 from kurabe.data.reader import SourceReader
 from kurabe.data.source import Columns, Source
 from kurabe.data.yamlfile import load_yaml
-from kurabe.evalsets.casefile import CaseFile, editing, fields_of, input_key, is_input, not_a_list
+from kurabe.evalsets.casefile import (
+    CaseFile,
+    Row,
+    editing,
+    fields_of,
+    input_key,
+    is_input,
+    not_a_list,
+)
 from kurabe.evalsets.history import task_of
-from kurabe.evalsets.splice import Row
 from kurabe.reading.matching import comparable, contains, search
 from kurabe.scoring.base import ScoringError
 from kurabe.scoring.text import expectation

@@ -1,12 +1,9 @@
 """What every format's reader returns."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec import Struct
-
-from kurabe.core.errors import KurabeError
-from kurabe.data import limits
 
 
 class Row(Struct, gc=False):
@@ -33,19 +30,16 @@ class Table(Struct, frozen=True):
     """Warnings about guesses made in reading it."""
 
     def __iter__(self) -> Iterator[Row]:
-        return self.rows()
+        return map(self._with_unlabelled, self.rows()) if self.label_names else self.rows()
+
+    def _with_unlabelled(self, row: Row) -> Row:
+        """In a column that has label names, -1 means that the row has no label."""
+        for column in self.label_names:
+            if row.values.get(column) in (-1, "-1"):
+                row.values[column] = None
+        return row
 
     @property
     def is_spreadsheet(self) -> bool:
         """Whether every cell is text, so that lists and mappings are written as text too."""
         return self.format in ("csv", "tsv", "xlsx")
-
-
-def columns_of(rows: Iterable[Row]) -> tuple[str, ...]:
-    """Every key that any row has, in the order first seen."""
-    seen: dict[str, Any] = {}
-    for row in rows:
-        seen.update(row.values)
-        if len(seen) > limits.COLUMNS:
-            raise KurabeError(f"{row.place}: there are more than {limits.COLUMNS:,} columns.")
-    return tuple(seen)

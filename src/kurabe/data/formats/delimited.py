@@ -2,10 +2,8 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from itertools import islice
+from itertools import islice, tee
 from typing import Any
 
 from msgspec.structs import replace
@@ -14,16 +12,16 @@ from kurabe.core.errors import KurabeError
 from kurabe.data import limits
 from kurabe.data.encoding import TextFile
 from kurabe.data.formats.base import Table
-from kurabe.data.formats.grid import SAMPLE_ROWS, Hints, Line, grid_table
+from kurabe.data.formats.grid import Hints, Line, grid_table
 
-_SEPARATORS = "\t|;,"  # The rarest in prose first, which breaks ties.
+_SEPARATORS = "\t;,|"  # The least likely inside a cell first, which breaks ties.
+_QUOTED = re.compile(r'(?<![^\n,;|\t]) ?"(?:[^"]|"")*+"(?= *[\n,;|\t])')
 _ALL_QUOTED = re.compile(r'"[^"\t\n]*"(\t"[^"\t\n]*")+\n')
 _DECLARED = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
 
 
 def open_delimited(text: TextFile, hints: Hints, usual: str) -> Table:
     """Read a file whose name suggests that its separator is `usual`."""
-    _allow_long_cells()
     declared = _DECLARED.match(text.head(100))
     separator = declared[1] if declared else _find_separator(text, hints, usual)
     quoted = separator != "\t" or _uses_quoting(text)
@@ -40,41 +38,29 @@ def open_delimited(text: TextFile, hints: Hints, usual: str) -> Table:
     return replace(table, notes=text.notes + table.notes)
 
 
-def _allow_long_cells() -> None:
-    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARS))
-
-
 def has_header(line: str, hints: Hints) -> bool:
     """Whether a line is several known names of columns, under some separator."""
     return any(hints.count(line.replace('"', "").split(mark)) > 1 for mark in _SEPARATORS)
 
 
 def _find_separator(text: TextFile, hints: Hints, usual: str) -> str:
-    """The separator that gives the most known column names, then the most rows of one width.
+    """Ask `csv.Sniffer` about the header, or else about the rows below any title.
 
-    `csv.Sniffer` fails on prose: it takes the commas inside a TSV file's reviews for separators.
+    Quoted cells and apostrophes are left out, as it takes what stands beside one for a separator.
     """
-    sample = [line[:200_000] for line in islice(text.lines(), SAMPLE_ROWS)]
-
-    def rank(separator: str) -> tuple[int, float, bool]:
-        rows: list[list[str]] = []
-        with suppress(csv.Error):
-            rows.extend(filter(any, csv.reader(sample, delimiter=separator, skipinitialspace=True)))
-        if separator == "\t" == usual:
-            rows = [line.split("\t") for line in sample if line.strip()]
-        widths = Counter(len(row) for row in rows if len(row) > 1)
-        regular = max(widths.values(), default=0) / max(len(rows), 1)
-        if separator != usual and regular < 0.5:
-            return 0, 0, False
-        names = max((hints.count(row) for row in rows[:30] if len(row) > 1), default=0)
-        if separator == usual and rows and len(rows[0]) == 1:
-            names = max(names, hints.count(rows[0]))
-        if not regular:
-            return names, 0, separator == usual
-        prose = all(f"{separator} " in line for line in sample if separator in line)
-        return names, round(regular, 1), separator == "\t" or not prose
-
-    return max(_SEPARATORS, key=rank)
+    head = text.head(1_000_000)
+    lines = [line for line in _QUOTED.sub("x", head).split("\n") if line.strip()][:60]
+    headers = [line for line in head.split("\n")[:30] if has_header(line, hints)]
+    headers += [line for line in lines[:1] if hints.count([line])]
+    sample = re.sub("[\"']", "", "\n".join(headers[:1] or lines[(len(lines) + 1) // 3 :]))
+    sniffer = csv.Sniffer()
+    # Of two marks that are equally regular, one that a space always follows is punctuation.
+    tight = re.sub("[,;] ", "", sample)
+    sniffer.preferred = sorted(_SEPARATORS, key=lambda mark: mark not in tight)
+    try:
+        return sniffer.sniff(sample, _SEPARATORS).delimiter
+    except csv.Error:
+        return usual
 
 
 def _uses_quoting(text: TextFile) -> bool:
@@ -83,27 +69,19 @@ def _uses_quoting(text: TextFile) -> bool:
         return False
     if _ALL_QUOTED.match(text.head()):
         return True
-    taken: list[str] = []
-
-    def recorded_lines() -> Iterator[str]:
-        for line in text.lines():
-            taken.append(line)
-            yield line
-
+    lines, copy = tee(text.lines())
     try:
-        for cells in csv.reader(recorded_lines(), delimiter="\t", strict=True):
-            whole_rows = sum(line.count("\t") >= max(len(cells) - 1, 1) for line in taken)
-            if whole_rows > 1 and whole_rows == sum(bool(line.strip()) for line in taken):
+        for first, last, cells in csv_records(text, lines, delimiter="\t"):
+            taken = [line for line in islice(copy, last - first + 1) if line.strip()]
+            if len(taken) > 1 and all(line.count("\t") >= max(len(cells) - 1, 1) for line in taken):
                 return False  # Two stray marks would swallow the rows between them.
-            taken.clear()
-    except csv.Error:
+    except KurabeError:
         return False
     return True
 
 
 def _unquoted_records(text: TextFile) -> Iterator[tuple[int, list[str]]]:
-    for number, line in enumerate(text.lines(), 1):
-        yield number, line.split("\t")
+    return enumerate((line.split("\t") for line in text.lines()), 1)
 
 
 def _quoted_records(text: TextFile, separator: str) -> Iterator[tuple[int, list[str]]]:
@@ -119,7 +97,7 @@ def csv_records(
     text: TextFile, lines: Iterable[str], **dialect: Any
 ) -> Iterator[tuple[int, int, list[str]]]:
     """The numbers of each record's first and last lines, and its cells."""
-    _allow_long_cells()
+    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARS))
     reader = csv.reader(lines, strict=True, **dialect)
     number = 1
     try:

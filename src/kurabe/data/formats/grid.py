@@ -12,7 +12,7 @@ from kurabe.data import limits
 from kurabe.data.columns import USUAL, column_key
 from kurabe.data.formats.base import Row, Table
 
-SAMPLE_ROWS = 200
+_SAMPLE_ROWS = 200
 _TITLE_ROWS = 30
 _NUMBER = re.compile(r"[-+−]?[$€£¥]?\d[\d,. ]*%?")
 _NAME = re.compile(r"[^\s.!?。、！？,]{1,30}( [^\s.!?。、！？,]{1,20}){0,2}")
@@ -43,13 +43,13 @@ def grid_table(
     name: str, format: str, lines: Callable[[], Iterator[Line]], hints: Hints, prefix: str
 ) -> Table:
     """Find where the table starts and what its columns are. `prefix` starts each row's place."""
-    sample = list(islice(lines(), SAMPLE_ROWS))
+    sample = list(islice(lines(), _SAMPLE_ROWS))
     if not sample:
         return Table(name, format, (), lambda: iter(()))
     start, header, sure = _find_start(sample, hints)
     top, body = sample[start], sample[start + header :]
     if len(top.cells) > limits.COLUMNS:
-        raise KurabeError(f"{prefix}{top.number}: there are more than {limits.COLUMNS:,} columns.")
+        raise limits.too_wide(f"{prefix}{top.number}")
     width = _extent(top.cells) if header else _width(body)
     left = min(next(i for i, cell in enumerate(line.cells) if cell) for line in sample[start:])
     left = left if header or format == "xlsx" else 0

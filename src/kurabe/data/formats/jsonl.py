@@ -1,32 +1,31 @@
-"""JSON Lines and JSON, streamed a row at a time.
+"""JSON Lines and JSON, and finding the rows in nested data, which YAML shares.
 
-msgspec reads JSON Lines. The standard library's decoder reads arrays, and any line that msgspec
-refuses, because it takes what Python programs write: NaN, lone surrogates and raw tabs.
-ijson would stream an array too, but refuses NaN and integers of 64 bits or more.
+msgspec reads JSON Lines. The standard library reads JSON, and any line that msgspec refuses,
+because it takes what Python programs write: NaN, lone surrogates and raw tabs.
 """
 
 import json
-import math
 import re
-from collections.abc import Iterator
-from typing import Any, TextIO
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
 
 import msgspec
 
 from kurabe.core.errors import KurabeError
-from kurabe.core.text import encodable
+from kurabe.core.text import as_text, encodable, shorten
 from kurabe.data import limits
+from kurabe.data.columns import USUAL, column_key, find
 from kurabe.data.encoding import TextFile
 from kurabe.data.formats.base import Row, Table
-from kurabe.data.formats.documents import as_row, items_of, table_of
 
 _decode = msgspec.json.Decoder().decode
 _raw_decode = json.JSONDecoder(strict=False).raw_decode
-_CHUNK = 1 << 18
-_SPACE = re.compile(r"(?:[\s\ufeff\x1a]|(?://|#).*\n)*+")
+_GAP = re.compile(r"(?:[\s,\ufeff\x1a]|(?://|#).*)*+")
 _NEEDS_CLEANING = re.compile(r"\\u[dD]|NaN|Infinity|[eE]\+?[0-9]{3}")
 _LAST_COMMA = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|,(?=\s*+[}\]])')
 _PADDING = " \t\r\n\0\x1a\xa0\u3000\ufeff"
+_WRAPPERS = ("cases", "data", "rows", "examples", "records", "items", "predictions", "results")
 
 
 def open_json(text: TextFile) -> Table:
@@ -38,7 +37,7 @@ def open_json(text: TextFile) -> Table:
 
 def _is_json_lines(text: TextFile) -> bool:
     head = text.head()
-    first, _, rest = head[_skip_space(head, 0) :].partition("\n")
+    first, _, rest = head[_skip_gap(head, 0) :].partition("\n")
     named_so = text.file.suffix != ".json" and not first.startswith("[")
     if not rest.strip():
         return named_so
@@ -49,9 +48,9 @@ def _is_json_lines(text: TextFile) -> bool:
     return True
 
 
-def _skip_space(source: str, at: int) -> int:
-    """The offset after any white space and comment lines."""
-    return space.end() if (space := _SPACE.match(source, at)) else at
+def _skip_gap(source: str, at: int) -> int:
+    """The offset after any white space, commas and comments."""
+    return gap.end() if (gap := _GAP.match(source, at)) else at
 
 
 def jsonl_rows(text: TextFile) -> Iterator[Row]:
@@ -65,7 +64,8 @@ def jsonl_rows(text: TextFile) -> Iterator[Row]:
             line = line.strip(_PADDING).removesuffix(",")
             if not line or line.startswith(("#", "//")):
                 continue
-            item = _decode_leniently(line, place)
+            with _decoding(text, number):
+                item = cleaned(json.loads(_LAST_COMMA.sub(r"\1", line), strict=False))
         if type(item) is not dict or "[" in line or line.find("{", 1) > 0:
             _check_nesting(item, line, place)
             yield as_row(item, place)
@@ -81,132 +81,130 @@ def _check_nesting(item: Any, source: str, place: str) -> None:
 
 def cleaned(value: Any) -> Any:
     """A copy that the store can hold: NaN and infinities become None, lone surrogates U+FFFD."""
-    if isinstance(value, str):
-        return encodable(value)
-    if isinstance(value, dict):
-        return {encodable(key): cleaned(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [cleaned(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+    source = json.dumps(value, ensure_ascii=False, default=_stand_in)
+    return json.loads(encodable(source), parse_constant=lambda _: None)
 
 
-def _not_json(place: str, error: ValueError) -> KurabeError:
-    cause = (
-        re.sub("( starting)? at$", "", error.msg)
-        if isinstance(error, json.JSONDecodeError)
-        else error
-    )
-    return KurabeError(f"{place}: this is not valid JSON: {cause}.")
+def _stand_in(value: Any) -> str:
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def _decode_leniently(line: str, place: str) -> Any:
+@contextmanager
+def _decoding(text: TextFile, line: int, first_line: int | None = None) -> Iterator[None]:
+    """Report a fault in the value on `line`, of a source that starts there or on `first_line`."""
     try:
-        return cleaned(json.loads(_LAST_COMMA.sub(r"\1", line), strict=False))
+        yield
     except RecursionError:
-        raise limits.too_deep(place) from None
+        raise limits.too_deep(text.place(line)) from None
+    except json.JSONDecodeError as error:
+        place = f"{text.place((first_line or line) + error.lineno - 1)}, column {error.colno}"
+        cause = re.sub("( starting)? at$", "", error.msg)
+        raise KurabeError(f"{place}: this is not valid JSON: {cause}.") from error
     except ValueError as error:
-        column = f", column {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
-        raise _not_json(place + column, error) from error
+        raise KurabeError(f"{text.place(line)}: this is not valid JSON: {error}.") from error
 
 
 def _document_rows(text: TextFile) -> Iterator[Row]:
-    with text.open() as stream:
-        scanner = _Scanner(text, stream)
-        if scanner.peek() == "[":
-            yield from _array_rows(scanner)
-        elif scanner.peek():
-            first, place = scanner.value(limits.DOCUMENT_BYTES)
-            if not scanner.peek():
-                for number, item in enumerate(items_of(first, text.name), 1):
-                    yield as_row(item, f"{text.name}, row {number}")
-                return
-            yield as_row(first, place)
-            while scanner.peek():  # Indented objects one after another, as `jq` prints them.
-                scanner.take(",")
-                yield as_row(*scanner.value(limits.ROW_CHARS))
+    """Rows from an array, from one object, or from several in a row, as `jq` prints them."""
+    head = text.head()
+    array = head.startswith("[", _skip_gap(head, 0))
+    if not array and text.file.size > limits.DOCUMENT_BYTES:
+        raise limits.too_large(text.name, limits.DOCUMENT_BYTES, "JSON that is not an array")
+    if array:
+        for number, (item, place) in enumerate(_values(text, array=True), 1):
+            yield as_row(item, f"{place}, row {number}")
+    elif len(values := list(_values(text, array=False))) == 1:
+        for number, item in enumerate(items_of(values[0][0], text.name), 1):
+            yield as_row(item, f"{text.name}, row {number}")
+    else:
+        yield from (as_row(item, place) for item, place in values)
 
 
-def _array_rows(scanner: "_Scanner") -> Iterator[Row]:
-    scanner.take("[")
-    number = 0
-    while not scanner.take("]"):
-        number += 1
-        item, place = scanner.value(limits.ROW_CHARS)
-        yield as_row(item, f"{place}, row {number}")
-        if not scanner.take(",") and scanner.peek() != "]":
+def _values(text: TextFile, *, array: bool) -> Iterator[tuple[Any, str]]:
+    """Each value at the top of a file, or in its array, with its place."""
+    source = text.read()
+    end = _skip_gap(source, 0) + 1 if array else 0
+    start, line = 0, 1
+    while (at := _skip_gap(source, end)) < len(source) and source[at] != "]":
+        start, line = at, line + source.count("\n", start, at)
+        place = text.place(line)
+        with _decoding(text, line, first_line=1):
+            value, end = _raw_decode(source, start)
+        if array and end - start > limits.ROW_CHARS:
+            raise limits.too_long(place)
+        _check_nesting(value, source[start:end], place)
+        yield cleaned(value) if _NEEDS_CLEANING.search(source, start, end) else value, place
+    if array != source.startswith("]", at) or _skip_gap(source, at + array) < len(source):
+        place = text.place(line + source.count("\n", start, at))
+        raise KurabeError(f"{place}: this is not valid JSON: a ']' is missing, or text follows it.")
+
+
+def as_row(item: Any, place: str) -> Row:
+    """An object is a row; a string is a row's text, and an array its numbered columns."""
+    if isinstance(item, dict):
+        return Row(item, place)
+    if isinstance(item, str):
+        return Row({"text": item}, place)
+    if isinstance(item, list):
+        return Row({str(number): value for number, value in enumerate(item, 1)}, place)
+    raise KurabeError(
+        f"{place}: a row must have named fields, but this is {shorten(as_text(item), 40)}."
+    )
+
+
+def table_of(
+    name: str, format: str, rows: Callable[[], Iterator[Row]], notes: tuple[str, ...]
+) -> Table:
+    """A table whose columns are found by reading its rows once."""
+    seen: dict[str, Any] = {}
+    for row in rows():
+        seen.update(row.values)
+        if len(seen) > limits.COLUMNS:
+            raise limits.too_wide(row.place)
+    columns = tuple(seen)
+    numbered = columns == tuple(str(number + 1) for number in range(len(columns)))
+    return Table(name, format, columns, rows, headerless=numbered, notes=notes)
+
+
+def items_of(data: Any, name: str) -> list[Any]:
+    """The list of rows in a whole document, in any of the shapes that exports have."""
+    if data is None or isinstance(data, list):
+        return data or []
+    if not isinstance(data, dict):
+        raise KurabeError(f"{name}: it holds a single value, not a list of rows.")
+    if isinstance(data.get("columns"), list) and _is_list_of(data.get("data"), list):
+        return [dict(zip(map(as_text, data["columns"]), row, strict=False)) for row in data["data"]]
+    lists = [key for key, value in data.items() if _is_list_of(value, dict)]
+    usual = any(column_key(key) in USUAL and key not in lists for key in data)
+    if wrappers := find(lists, _WRAPPERS) or ([] if usual else lists):
+        if len(wrappers) > 1:
             raise KurabeError(
-                f"{scanner.place}: this is not valid JSON: ',' or ']' must follow row {number}."
+                f"{name}: it holds several lists of rows ({', '.join(wrappers)}). "
+                "Put each in a file of its own."
             )
-    if scanner.peek():
-        raise KurabeError(f"{scanner.place}: this is not valid JSON: text follows the last ']'.")
+        items: list[Any] = data[wrappers[0]]
+        return items
+    return _by_column(data) if usual else _by_id(data)
 
 
-class _Scanner:
-    """Feeds a stream to `json`, which decodes only strings, one value at a time."""
+def _is_list_of(value: Any, kind: type) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, kind) for v in value)
 
-    def __init__(self, text: TextFile, stream: TextIO) -> None:
-        self._text = text
-        self._stream = stream
-        self._buffer = ""
-        self._at = 0
-        self._line = 1
 
-    @property
-    def place(self) -> str:
-        return self._text.place(self._line)
+def _by_column(data: dict[str, Any]) -> list[Any]:
+    """Rows from `{column: [values]}` or pandas' `{column: {index: value}}`; else one row."""
+    columns = list(data.values())
+    if _is_list_of(columns, list) and len(set(map(len, columns))) == 1:
+        return [dict(zip(data, row, strict=True)) for row in zip(*columns, strict=True)]
+    if _is_list_of(columns, dict) and all(column.keys() == columns[0].keys() for column in columns):
+        return [{name: column[key] for name, column in data.items()} for key in columns[0]]
+    return [data]
 
-    def peek(self) -> str:
-        """The next character that is not white space, or "" at the end."""
-        while True:
-            self._advance(_skip_space(self._buffer, self._at))
-            in_comment = self._buffer.startswith(("/", "#"), self._at)
-            cut = in_comment and self._buffer.find("\n", self._at) < 0
-            if (self._at < len(self._buffer) and not cut) or not self._fill():
-                return self._buffer[self._at : self._at + 1]
 
-    def take(self, character: str) -> bool:
-        found = self.peek() == character
-        self._at += found
-        return found
-
-    def value(self, limit: int) -> tuple[Any, str]:
-        """The next value and its place."""
-        self.peek()
-        place = self.place
-        value, end = self._decode(limit)
-        source = self._buffer[self._at : end]
-        if len(source) > limit:
-            raise self._too_long(limit)
-        self._advance(end)
-        _check_nesting(value, source, place)
-        return cleaned(value) if _NEEDS_CLEANING.search(source) else value, place
-
-    def _decode(self, limit: int) -> tuple[Any, int]:
-        while True:
-            try:
-                return _raw_decode(self._buffer, self._at)
-            except RecursionError:
-                raise limits.too_deep(self.place) from None
-            except json.JSONDecodeError as error:
-                cut = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - 16
-                if cut and len(self._buffer) - self._at > limit:
-                    raise self._too_long(limit) from None
-                if not (cut and self._fill()):
-                    self._advance(error.pos)
-                    raise _not_json(self.place, error) from error
-            except ValueError as error:
-                raise _not_json(self.place, error) from error
-
-    def _too_long(self, limit: int) -> KurabeError:
-        if limit == limits.ROW_CHARS:
-            return limits.too_long(self.place)
-        return limits.too_large(self._text.name, limit, "JSON that is not an array")
-
-    def _advance(self, to: int) -> None:
-        self._line += self._buffer.count("\n", self._at, to)
-        self._at = to
-
-    def _fill(self) -> bool:
-        if more := self._stream.read(max(_CHUNK, len(self._buffer) - self._at)):
-            self._buffer, self._at = self._buffer[self._at :] + more, 0
-        return bool(more)
+def _by_id(data: dict[str, Any]) -> list[Any]:
+    """Rows from `{id: row}` or `{id: text}`; else one row."""
+    if _is_list_of(list(data.values()), dict):
+        return [{"id": key} | row for key, row in data.items()]
+    if _is_list_of(list(data.values()), str):
+        return [{"id": key, "text": text} for key, text in data.items()]
+    return [data]

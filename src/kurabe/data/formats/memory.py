@@ -15,8 +15,7 @@ from kurabe.core.errors import KurabeError
 from kurabe.data import limits
 from kurabe.data.columns import USUAL, column_key
 from kurabe.data.formats.base import Row, Table
-from kurabe.data.formats.documents import table_of
-from kurabe.data.formats.jsonl import cleaned
+from kurabe.data.formats.jsonl import cleaned, table_of
 
 _ACCEPTED = (
     "Give a file's name, a list of dictionaries, a dictionary of columns, a pandas or Polars "
@@ -30,12 +29,9 @@ def memory_table(data: Any, name: str) -> Table:
     Each row is kept as JSON, so it reads as it would from a JSON Lines file, and later changes
     to `data` do not reach it. A key that some rows lack is None in those rows.
     """
-    label_names = _label_names(data)
     notes: list[str] = []
-    lines = [
-        _json_row(item, f"{name}, row {number}")
-        for number, item in enumerate(_items(data, name, notes), 1)
-    ]
+    items = enumerate(_items(data, name, notes), 1)
+    lines = [_json_row(item, f"{name}, row {number}") for number, item in items]
     if not lines:
         used = " A generator can be read only once." if isinstance(data, Iterator) else ""
         raise KurabeError(f"{name}: it holds no rows.{used}")
@@ -43,12 +39,10 @@ def memory_table(data: Any, name: str) -> Table:
     def rows(columns: Iterable[str] = ()) -> Iterator[Row]:
         blank = dict.fromkeys(columns)
         for number, line in enumerate(lines, 1):
-            values = blank | msgspec.json.decode(line)
-            values.update({column: None for column in label_names if values.get(column) == -1})
-            yield Row(values, f"{name}, row {number}")
+            yield Row(blank | msgspec.json.decode(line), f"{name}, row {number}")
 
     table = table_of(name, "jsonl", rows, tuple(notes))
-    return replace(table, rows=lambda: rows(table.columns), label_names=label_names)
+    return replace(table, rows=lambda: rows(table.columns), label_names=_label_names(data))
 
 
 def _is(value: Any, library: str, *classes: str) -> bool:
@@ -179,7 +173,7 @@ def json_bytes(value: Any) -> bytes:
     try:
         return _encode(value)
     except UnicodeEncodeError:
-        return _encode(cleaned(value))
+        return _encode(cleaned(msgspec.to_builtins(value, enc_hook=_plain)))
 
 
 def _plain(value: Any) -> Any:

@@ -1,7 +1,6 @@
 """Reading and writing Parquet, with the label names that the Hugging Face Hub stores in it."""
 
 import json
-import math
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,6 +14,7 @@ import pyarrow.parquet as pq
 from kurabe.core.errors import KurabeError
 from kurabe.data import limits
 from kurabe.data.formats.base import Row, Table
+from kurabe.data.formats.jsonl import cleaned
 from kurabe.data.local import File
 
 _JSON_COLUMNS = b"kurabe.json_columns"
@@ -24,11 +24,10 @@ _LARGEST_EXACT = 2**53
 
 
 def open_parquet(file: File) -> Table:
-    """Stream a file's rows. In a column that has label names, -1 is read as None."""
+    """Stream a file's rows."""
     with _opened(file) as source:
         schema = source.schema_arrow
     metadata = schema.metadata or {}
-    labels = label_names(schema)
     columns = tuple(name for name in schema.names if not name.startswith("__index_level_"))
 
     def rows() -> Iterator[Row]:
@@ -36,9 +35,7 @@ def open_parquet(file: File) -> Table:
         with _opened(file) as source:
             encoded = json.loads(metadata.get(_JSON_COLUMNS, b"[]"))
             for batch in source.iter_batches(batch_size=1024, columns=list(columns)):
-                by_column = [
-                    _values(batch.column(name), name in labels, name in encoded) for name in columns
-                ]
+                by_column = [_values(batch.column(name), name in encoded) for name in columns]
                 large = batch.nbytes > limits.ROW_CHARS
                 for values in zip(*by_column, strict=True):
                     number += 1
@@ -47,7 +44,7 @@ def open_parquet(file: File) -> Table:
                         raise limits.too_long(place)
                     yield Row(dict(zip(columns, values, strict=True)), place)
 
-    return Table(file.name, "parquet", columns, rows, labels)
+    return Table(file.name, "parquet", columns, rows, label_names(schema))
 
 
 @contextmanager
@@ -56,7 +53,7 @@ def _opened(file: File) -> Iterator[Any]:
     try:
         with pq.ParquetFile(file.path) as source:
             yield source
-    except (pa.ArrowException, OSError, ValueError, KeyError, OverflowError) as error:
+    except (pa.ArrowException, OSError, ValueError, KeyError, TypeError, OverflowError) as error:
         raise KurabeError(f"{file.name}: this is not a readable Parquet file: {error}") from error
 
 
@@ -72,31 +69,17 @@ def label_names(schema: Any) -> dict[str, tuple[str, ...]]:
     return {}
 
 
-def _values(column: Any, labels: bool, encoded: bool) -> list[Any]:
+def _values(column: Any, encoded: bool) -> list[Any]:
     if pa.types.is_float32(column.type):  # By way of text, so that 0.1 does not gain digits.
         column = column.cast(pa.string()).cast(pa.float64())
     values: list[Any] = column.to_pylist()
-    if labels:
-        return [None if value == -1 else value for value in values]
     if encoded:
         return [value and json.loads(value) for value in values]
     if pa.types.is_string(column.type) or pa.types.is_integer(column.type):
         return values
     if pa.types.is_map(column.type):
         values = [value if value is None else dict(value) for value in values]
-    return [_plain(value) for value in values]
-
-
-def _plain(value: Any) -> Any:
-    if value is None or isinstance(value, str | int):
-        return value
-    if isinstance(value, float):
-        return value if math.isfinite(value) else None
-    if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+    return list(cleaned(values))
 
 
 def write_parquet(path: Path, lines: Iterable[bytes], columns: Sequence[str]) -> None:
