@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import StringIO
-from itertools import chain, filterfalse, islice
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
@@ -148,8 +148,9 @@ def _best_match(file: File) -> "CharsetMatch | None":
         sample, encodings = file.head(limits.ROW_CHARS), _UNICODE
     else:
         with file.path.open("rb") as stream:
-            words = chain.from_iterable(map(_WORD.findall, filterfalse(bytes.isascii, stream)))
-            sample = b" ".join(islice(filterfalse(bytes.isascii, words), 200)) + b" "
+            lines = (line for line in stream if not line.isascii())
+            words = (word for line in lines for word in _WORD.findall(line) if not word.isascii())
+            sample = b" ".join(islice(words, 200)) + b" "
         encodings = ["utf_8", *_LEGACY]
     # The default threshold of 0.2 rejects ordinary Japanese prose.
     matches = from_bytes(sample, threshold=1.5, cp_isolation=encodings)

@@ -134,8 +134,9 @@ def _values(text: TextFile, *, array: bool) -> Iterator[tuple[Any, str]]:
             raise limits.too_long(place)
         _check_nesting(value, source[start:end], place)
         yield cleaned(value) if _NEEDS_CLEANING.search(source, start, end) else value, place
-    if array != source.startswith("]", at) or _skip_gap(source, at + array) < len(source):
-        place = text.place(line + source.count("\n", start, at))
+    rest = _skip_gap(source, at + array)
+    if array != source.startswith("]", at) or rest < len(source):
+        place = text.place(line + source.count("\n", start, rest))
         raise KurabeError(f"{place}: this is not valid JSON: a ']' is missing, or text follows it.")
 
 
