@@ -14,7 +14,6 @@ from kurabe.core.outcome import Status
 from kurabe.core.text import as_text
 
 ARM_PARTS = ("model", "prompt", "strategy", "noise")
-_TEXTS = ("id", "case_hash", "output", "cause")  # A spreadsheet may have made numbers of these.
 _HINT = "A rows file is written by `kurabe run --out FILE` or `kurabe export`."
 
 
@@ -22,7 +21,7 @@ class CaseResult(Struct, frozen=True):
     """How one arm did on one case. The reply shown is that of its worst repeat."""
 
     status: Status
-    score: Annotated[float, Meta(ge=0, le=1)] | None
+    score: float | None
     """The mean over its repeats; None if any of them was an error."""
     output: str = ""
     answer: Any = None
@@ -88,13 +87,21 @@ class Results(Struct, frozen=True):
         return [id_ for arm in self.arms for id_, case in arm.cases.items() if case.score is None]
 
 
-class _RowKey(Struct):
-    """The columns of a row that say whose result it is, and in which format."""
+class _Row(Struct):
+    """The columns that are read. A spreadsheet may have emptied a cell, or made text a number."""
 
-    id: str
-    arm: Annotated[int, Meta(ge=0)] = 0
-    repeat: Annotated[int, Meta(ge=0)] = 0
-    version: int = 0
+    id: str | int | float | bool
+    status: Status
+    score: Annotated[float, Meta(ge=0, le=1)] | None = None
+    arm: Annotated[int, Meta(ge=0)] | None = None
+    repeat: Annotated[int, Meta(ge=0)] | None = None
+    failures: list[str] | None = None
+    tags: dict[str, Any] | None = None
+    output: Any = None
+    answer: Any = None
+    expected: Any = None
+    cause: Any = None
+    case_hash: Any = None
 
 
 def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
@@ -102,17 +109,17 @@ def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
     attempts: dict[int, dict[str, dict[int, CaseResult]]] = {}
     parts: dict[int, tuple[str, ...]] = {}
     task = ""
-    for number, row in enumerate(rows, 1):
-        place = f"{name}, row {number}"
-        key, result = _read_row(row, place)
-        named = tuple([as_text(row.get(part) or "") for part in ARM_PARTS])
-        repeats = attempts.setdefault(key.arm, {}).setdefault(key.id, {})
-        if parts.setdefault(key.arm, named) != named or key.repeat in repeats:
+    for number, values in enumerate(rows, 1):
+        row = _validated(values, f"{name}, row {number}")
+        arm, repeat = row.arm or 0, row.repeat or 0
+        named = tuple([as_text(values.get(part) or "") for part in ARM_PARTS])
+        repeats = attempts.setdefault(arm, {}).setdefault(as_text(row.id), {})
+        if parts.setdefault(arm, named) != named or repeat in repeats:
             raise KurabeError(
-                f"{place}: case {key.id!r} of arm {key.arm} clashes with an earlier row. "
+                f"{name}, row {number}: case {row.id!r} of arm {arm} clashes with an earlier row. "
                 "A rows file must hold one run."
             )
-        repeats[key.repeat], task = result, as_text(row.get("task") or task)
+        repeats[repeat], task = _result(row), as_text(values.get("task") or task)
     if not attempts:
         raise KurabeError(f"{name}: it holds no results. {_HINT}")
     arms = [
@@ -122,36 +129,43 @@ def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
     return Results(name, arms, task)
 
 
-def _read_row(row: dict[str, Any], place: str) -> tuple[_RowKey, CaseResult]:
-    empty = {name for name, value in row.items() if value in (None, "")} - {"answer", "expected"}
-    values = {name: value for name, value in row.items() if name not in empty}
-    values |= {name: as_text(values[name]) for name in _TEXTS if name in values}
+def _validated(values: dict[str, Any], place: str) -> _Row:
     try:
-        key = msgspec.convert(values, _RowKey, strict=False)
-        if key.version > ROWS_VERSION:
+        version = msgspec.convert(values.get("version") or 0, int, strict=False)
+        if version > ROWS_VERSION:
             raise KurabeError(
-                f"{place}: it is in version {key.version} of the rows format, and this kurabe "
-                f"reads up to {ROWS_VERSION}. Upgrade kurabe."
+                f"{place}: it is in version {version} of the rows format, and this kurabe reads "
+                f"up to {ROWS_VERSION}. Upgrade kurabe."
             )
-        result = msgspec.convert(
-            {"score": None} | values | {"repeats": 1}, CaseResult, strict=False
-        )
+        row = msgspec.convert(values, _Row, strict=False)
     except msgspec.ValidationError as error:
         raise KurabeError(f"{place}: this is not a row of results: {error}. {_HINT}") from None
-    if result.score is None and result.status != "error":
-        raise KurabeError(f"{place}: its status is {result.status!r}, but it has no score.")
-    score = None if result.status == "error" else result.score
-    failures = [] if score == 1 else _reasons(result, values.get("cause", ""))
-    tags = {axis: as_text(value) for axis, value in result.tags.items()}
-    return key, replace(result, score=score, failures=failures, passes=int(score == 1), tags=tags)
+    if row.score is None and row.status != "error":
+        raise KurabeError(f"{place}: its status is {row.status!r}, but it has no score.")
+    return row
 
 
-def _reasons(result: CaseResult, cause: str) -> list[str]:
-    if result.status != "answered":
-        return [f"{result.status}: {cause}" if cause else result.status]
-    if result.failures or result.expected is None:
-        return result.failures
-    return [f"answered {as_text(result.answer)}, expected {as_text(result.expected)}"]
+def _result(row: _Row) -> CaseResult:
+    score = None if row.status == "error" else row.score
+    return CaseResult(
+        row.status,
+        score,
+        "" if row.output is None else as_text(row.output),
+        row.answer,
+        row.expected,
+        failures=[] if score == 1 else _reasons(row),
+        passes=int(score == 1),
+        case_hash=as_text(row.case_hash or ""),
+        tags={axis: as_text(value) for axis, value in (row.tags or {}).items()},
+    )
+
+
+def _reasons(row: _Row) -> list[str]:
+    if row.status != "answered":
+        return [f"{row.status}: {row.cause}" if row.cause else row.status]
+    if row.failures or row.expected is None:
+        return row.failures or []
+    return [f"answered {as_text(row.answer)}, expected {as_text(row.expected)}"]
 
 
 def _merged(repeats: list[CaseResult]) -> CaseResult:
