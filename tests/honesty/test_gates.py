@@ -192,6 +192,21 @@ def test_a_baseline_that_failed_its_own_gate_is_named():
     assert (again.code, "did not pass its own gate" in again.out) == (0, True)
 
 
+def test_a_diff_says_when_its_new_side_kept_old_replies():
+    Path("app.py").write_text(
+        "import os\ndef answer(question):\n"
+        "    assert not (os.path.exists('flaky') and 'About c' in question)\n    return 'yes'"
+    )
+    run = ("run", "cases.jsonl", "-m", "python:app.py:answer")
+    scored([case(c) for c in "abc"], "--out", "base.jsonl")
+    Path("flaky").touch()
+    kurabe(*run)
+    Path("flaky").unlink()
+    kurabe(*run)
+    assert "kept replies" in kurabe("diff", "base.jsonl", "last").out
+    assert "kept replies" not in kurabe(*run, "--baseline", "base.jsonl").out
+
+
 def test_a_replay_is_not_compared_with_an_unrelated_run():
     with ScriptedServer(by_model) as server:
         options = ("-s", "zero", "--base-url", server.url, "-m", "openai:good")

@@ -250,6 +250,11 @@ def _notes(old: Results, new: Results, paired: _ArmPairs) -> Iterator[str]:
         yield from (f"{after.name} was compared with {before.name}." for before, after in renamed)
     if old.rejected and old.name != new.name:
         yield f"The old side, {old.name}, did not pass its own gate: what it broke is not new here."
+    if new.resumed:
+        yield (
+            f"The new side, {new.name}, kept replies that your code gave in an earlier invocation. "
+            "To judge the code as it is now, give `kurabe run` the --baseline."
+        )
     if old.name == new.name and all(before == after for before, after in paired):
         yield f"Both sides are {old.name}, so nothing can differ."
     was, now = (max(case.repeats for case in arm.cases.values()) for arm in paired[0])

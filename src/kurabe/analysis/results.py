@@ -75,6 +75,8 @@ class Results(Struct, frozen=True):
     """If the run did not reach its end, a sentence that says so."""
     rejected: bool = False
     """The run had a gate of its own, which it did not pass."""
+    resumed: bool = False
+    """The run kept replies that the user's code gave in an earlier invocation."""
 
     @property
     def ids(self) -> set[str]:

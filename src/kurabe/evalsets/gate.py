@@ -112,4 +112,5 @@ def _stored(store: Store, info: RunInfo) -> Results:
         drawn=info.cases,
         gap=gap if stopped else "",
         rejected=rejected,
+        resumed=info.resumed,
     )
