@@ -58,6 +58,7 @@ def test_unicode_line_breaks_are_text(tmp_path):
     ("content", "message"),
     [
         (BOMB, "aliases expand past the limit"),
+        (f"- &a\n  ? {'k' * 10**6}\n" + "- *a\n" * 101, "aliases expand past the limit"),
         (TOWER, "nested deeper"),
         ("[" * 5000, "line 1: .*nested deeper"),
         ("&a [*a]", "line 1: .*nested deeper"),

@@ -196,7 +196,7 @@ def _declared_configs(card: dict[str, Any], files: list[str]) -> dict[str, Split
         splits: Splits = {}
         for entry in _listed(config.get("data_files")):
             entry = entry if isinstance(entry, dict) else {"path": entry}
-            patterns = [f"{folder}{path}" for path in _listed(entry.get("path"))]
+            patterns = [f"{folder}{path}".removeprefix("./") for path in _listed(entry.get("path"))]
             matches = [file for file in files if any(_matches(file, p) for p in patterns)]
             splits.setdefault(str(entry.get("split", "train")), []).extend(matches)
         inside = [file for file in files if file.startswith(folder)]
@@ -206,10 +206,8 @@ def _declared_configs(card: dict[str, Any], files: list[str]) -> dict[str, Split
 
 
 def _matches(file: str, pattern: str) -> bool:
-    pattern = pattern.removeprefix("./")
-    if "**" in pattern:
-        return fnmatchcase(file, pattern.replace("**/", "*"))
-    return file.count("/") == pattern.count("/") and fnmatchcase(file, pattern)
+    same_depth = "**" in pattern or file.count("/") == pattern.count("/")
+    return same_depth and fnmatchcase(file, pattern.replace("**/", "*"))
 
 
 def _data_files(files: list[str]) -> list[str]:

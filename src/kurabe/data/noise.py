@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from random import Random
 
 from kurabe.core.case import Fields
@@ -9,49 +11,27 @@ from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import is_japanese, seed_from
 from kurabe.data.columns import CHOICES, CONTEXTS, INPUTS, find
 
-# None of these has a digit or an opinion, so no sum or sentiment can change.
-_HEADERS = (
-    "Subject: (no subject)",
-    "---------- Forwarded message ----------",
-    "Home > Posts > View",
-    "Content-Type: text/plain",
-    "[Posted from the mobile app]",
-    "Skip to main content | Menu | Sign in",
-)
-_JAPANESE_HEADERS = (
-    "件名：（無題）",
-    "―――― 転送されたメッセージ ――――",
-    "ホーム ＞ 投稿一覧 ＞ 詳細",
-    "【スマートフォンから投稿】",
-    "本文へ移動｜メニュー｜ログイン",
-)
 _EMOJI = "📎📌📝📄📁🔹🔸💬📍🔖"
 _HOSTS = ("example.com", "www.example.org", "example.net")
-_QUOTES = ('""', "“”", "''", "«»")
-_JAPANESE_QUOTES = ("「」", "『』", "“”")
 
 _TYPO_SHARE = 0.1
 _WORD = re.compile(r"""(?<![^\s(\["“‘'])[A-Za-z][a-z]{4,}(?=[.,;:!?)\]"”]*(?:\s|$))""")
 _KANA_WORD = re.compile("(?<![ァ-ー])[ァ-ヴ][ァ-ヴー]{3,}|[ぁ-ん]{3,}")
-_JAPANESE_KEPT = re.compile(
-    "ない|なか|なく|なけ|なし|ません|ず|ぬ|まい|ダメ|だめ|ひとつ|ふたつ|みっつ|よっつ|いつつ|"
-    "マイナス|プラス|パーセント|ダース|メートル|グラム|リットル|セント|ハーフ|ダブル|^(ノン|アン)"
-)
-_KEPT = re.compile(
-    r"never|neither|nothing|nobody|nowhere|without|cannot|hardly|barely|scarcely|rarely|seldom|"
-    r"except|unless|false|(did|does|was|were|are|has|have|had|would|could|should|must)nt|"
-    r"three|seven|eight|eleven|twelve|\w+teen(th)?|(twen|thir|for|fif|six|seven|eigh|nine)ty|"
-    r"(hundred|thousand|\w+illion|dozen|third|\w*(four|fif|six|seven|eigh|nin|ten)th|quarter)s?|"
-    r"first|second|twice|thrice|double[ds]?|triple[ds]?|halves|minus|times|percent|fewer|"
-    r"answer|options?|choices?|question",
-    re.IGNORECASE,
-)
 _OPTION = re.compile(r"^[ \t]*[(（]?[A-Za-zＡ-Ｚア-オ][)）.．:：]", re.MULTILINE)
 _QUOTED = re.compile(r'"[^"\n]{1,200}"|“[^”\n]{1,200}”|`[^`\n]+`|「[^」\n]{1,200}」')
 
 
+@cache
+def _lists(japanese: bool) -> dict[str, list[str]]:
+    """One language's table of noise.toml."""
+    import tomllib
+
+    tables = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
+    return dict(tables["ja" if japanese else "en"])
+
+
 def _header(text: str, rng: Random) -> str:
-    return f"{rng.choice(_JAPANESE_HEADERS if is_japanese(text) else _HEADERS)}\n{text}"
+    return rng.choice(_lists(is_japanese(text))["headers"]) + f"\n{text}"
 
 
 def _emoji(text: str, rng: Random) -> str:
@@ -72,7 +52,7 @@ def _followed_by(text: str, addition: str, gap: str) -> str:
 
 
 def _quotes(text: str, rng: Random) -> str:
-    marks = rng.choice(_JAPANESE_QUOTES if is_japanese(text) else _QUOTES)
+    marks = rng.choice(_lists(is_japanese(text))["quotes"])
     return _followed_by(marks[0] + text, marks[1], "")
 
 
@@ -86,21 +66,22 @@ def _typos(text: str, rng: Random) -> str:
         if len(found[0]) * 4 < len(text) * 3
         for index in range(*found.span())
     }
-    if is_japanese(text):
-        words = [w for w in _KANA_WORD.finditer(text, 0, end) if not _JAPANESE_KEPT.search(w[0])]
+    japanese = is_japanese(text)
+    spared = re.compile("|".join(_lists(japanese)["spared"]), re.IGNORECASE)
+    if japanese:
+        words = [word for word in _KANA_WORD.finditer(text, 0, end) if not spared.search(word[0])]
     else:
-        words = [w for w in _WORD.finditer(text, 0, end) if _may_misspell(w)]
-    words = [word for word in words if word.start() not in quoted]
+        words = [word for word in _WORD.finditer(text, 0, end) if not spared.fullmatch(word[0])]
+    words = [word for word in words if word.start() not in quoted and not _is_name(word)]
     pieces = list(text)
     for word in rng.sample(words, min(len(words), max(1, round(len(words) * _TYPO_SHARE)))):
         _misspell(pieces, rng.randrange(word.start() + 1, word.end() - 1), word.end(), rng)
     return "".join(pieces)
 
 
-def _may_misspell(word: re.Match[str]) -> bool:
+def _is_name(word: re.Match[str]) -> bool:
     before = word.string[max(0, word.start() - 3) : word.start()].rstrip(" ")
-    name = word[0][0].isupper() and before[-1:] not in ("", ".", "!", "?", "\n")
-    return not name and not _KEPT.fullmatch(word[0])
+    return word[0][0].isupper() and before[-1:] not in ("", ".", "!", "?", "\n")
 
 
 def _misspell(pieces: list[str], at: int, end: int, rng: Random) -> None:

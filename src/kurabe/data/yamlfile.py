@@ -44,7 +44,7 @@ def open_yaml(text: TextFile) -> Table:
     data, root = load_document(text, cases=True)
     items = items_of(data, text.name)
     if isinstance(data, dict):
-        root = next((node for key, node in root.value if data[key.value] is items), None)
+        root = next((node for key, node in root.value[::-1] if data[key.value] is items), None)
     if isinstance(root, yaml.SequenceNode):
         places = [text.place(_line(node)) for node in root.value]
     else:
@@ -106,7 +106,8 @@ class _Checker:
     def visit(self, node: yaml.Node, depth: int, spelling: bool) -> None:
         scalar = isinstance(node, yaml.ScalarNode)
         if node in self._seen:
-            self._aliased += _VALUE_SIZE + (len(node.value) if scalar else 0)
+            keys = [key for key, _ in node.value] if isinstance(node, yaml.MappingNode) else []
+            self._aliased += _VALUE_SIZE + sum(len(part.value) for part in (node, *keys))
             if self._aliased > _ALIASED_SIZE:
                 limit = "a million values or 100 MB of text"
                 raise self._error(node, f"aliases expand past the limit of {limit}.")

@@ -125,8 +125,7 @@ def _transposed(columns: Mapping[Any, Any], name: str) -> Iterator[dict[Any, Any
 
 
 def _json_row(item: Any, place: str) -> bytes:
-    if (fields := _fields(item)) is None:
-        raise KurabeError(f"{place}: a row must have named fields, not be {_a(item)}. {_ACCEPTED}")
+    fields = _fields(item, place)
     row = {_column_name(key): value for key, value in fields.items()}
     if len(row) < len(fields):
         _refuse_repeats(fields, place)
@@ -145,19 +144,17 @@ def _json_row(item: Any, place: str) -> bytes:
     return line
 
 
-def _fields(item: Any) -> Mapping[Any, Any] | None:
+def _fields(item: Any, place: str) -> Mapping[Any, Any]:
     """The named fields of a mapping, named tuple, dataclass, or msgspec or Pydantic object."""
-    if isinstance(item, Mapping):
-        return item
+    if callable(getattr(item, "keys", None)):  # Also a pandas Series or an SQLite row.
+        return dict(item)
     if isinstance(item, msgspec.Struct):
         return msgspec.structs.asdict(item)
     if dataclasses.is_dataclass(item):
         return {field.name: getattr(item, field.name) for field in dataclasses.fields(item)}
-    for method in ("_asdict", "model_dump"):
-        if hasattr(item, method):
-            return dict(getattr(item, method)())
-    named = _is(item, "pandas", "Series") or _is(item, "sqlite3", "Row")
-    return dict(item) if named else None
+    if as_dict := getattr(item, "_asdict", None) or getattr(item, "model_dump", None):
+        return dict(as_dict())
+    raise KurabeError(f"{place}: a row must have named fields, not be {_a(item)}. {_ACCEPTED}")
 
 
 def _column_name(key: Any) -> str:
