@@ -148,3 +148,10 @@ def test_an_arms_structure_comes_from_its_tree_and_not_its_name():
     assert [point.size for point in curve.points] == [1, 8]
     own = [ArmInfo("m", f"few({n})", tree={"name": "own", "arguments": {"n": n}}) for n in (1, 2)]
     assert not summary_of(scored([1], [1]), own).learning_curves
+
+
+def test_an_arm_chosen_among_tied_leaders_is_related_to_the_one_in_the_verdict():
+    arms = [ArmInfo("python:z", "zero"), ArmInfo("python:a", "zero")]
+    summary = summary_of(costing([[1, 0, 1]] * 2, priced(1, 1)), arms)
+    assert summary.verdict[0].startswith("python:z cannot be told apart")
+    assert summary.recommendation.sentence.endswith("python:a shares the lead with python:z.")

@@ -35,6 +35,7 @@ def score(reply, **case):
         lambda city: {"response": {"text": city, "source": PASSAGE}},
         lambda city: {"data": {"answer": city, "notes": [PASSAGE]}, "ok": True},
         lambda city: {"question": QUESTION, "capital": city},
+        lambda city: {"text": city, "original_question": QUESTION},
         lambda city: {"capital": city, "context": PASSAGE},
         lambda city: {"結果": city, "出典": PASSAGE},
         # JSON that is meant as the answer.

@@ -24,7 +24,7 @@ def quality(source: ConfidenceSource, answers: Confidences, *, coarse: bool) -> 
     """Every measure of one kind of confidence. `coarse` marks a vote that stops early."""
     confidence, scores = np.asarray(answers.values), np.asarray(answers.scores)
     bins = _bins(confidence, scores)
-    constant = is_constant(confidence)
+    constant, same_scores = (bool(np.ptp(each) < 1e-12) for each in (confidence, scores))
     note = ""
     if constant:
         note = f"It is always {level(confidence[0])}, so it is uninformative."
@@ -36,14 +36,14 @@ def quality(source: ConfidenceSource, answers: Confidences, *, coarse: bool) -> 
         float(confidence.mean()),
         float(scores.mean()),
         constant,
-        correlation(confidence, scores),
-        None if constant else auroc(confidence, scores >= 1),
+        None if constant or same_scores else float(np.corrcoef(confidence, scores)[0, 1]),
+        None if constant else _auroc(confidence, scores >= 1),
         float(((confidence - scores) ** 2).mean()),
         sum(each.answers * abs(each.accuracy - each.confidence) for each in bins) / len(scores),
         bins,
         [
             CoveragePoint(cut.threshold, cut.kept / len(scores), cut.total / cut.kept)
-            for cut in cuts(confidence, scores)
+            for cut in _cuts(confidence, scores)
         ],
         note,
     )
@@ -113,7 +113,7 @@ def _growth_needed(
     """How many times as many cases give the most promising threshold's test 80% power."""
     z = sqrt(2 * log(5 / risk)) if raced else NormalDist().inv_cdf(1 - risk)
     growths = []
-    for cut in cuts(confidence, wrong.astype(float)):
+    for cut in _cuts(confidence, wrong.astype(float)):
         # A low error rate among under a tenth of the answers is too noisy to plan on.
         if cut.kept >= len(wrong) / 10 and (rate := cut.total / cut.kept) < target:
             spread = z * sqrt(target * (1 - target)) + 0.84 * sqrt(rate * (1 - rate))
@@ -131,19 +131,7 @@ class Cut(Struct, frozen=True):
     """The sum of their scores."""
 
 
-def correlation(confidence: Floats, scores: Floats) -> float | None:
-    """Pearson's correlation, or None when either side is constant."""
-    if is_constant(confidence) or is_constant(scores):
-        return None
-    return float(np.corrcoef(confidence, scores)[0, 1])
-
-
-def is_constant(values: Floats) -> bool:
-    """Whether all values are the same, rounding aside."""
-    return bool(np.ptp(values) < 1e-12)
-
-
-def auroc(confidence: Floats, right: Flags) -> float | None:
+def _auroc(confidence: Floats, right: Flags) -> float | None:
     """The area under the ROC curve, by the Mann-Whitney statistic. A tie counts half."""
     if right.all() or not right.any():
         return None
@@ -152,7 +140,7 @@ def auroc(confidence: Floats, right: Flags) -> float | None:
     return float(below.mean() / 2 / len(wrong))
 
 
-def cuts(confidence: Floats, scores: Floats, thresholds: Floats | None = None) -> list[Cut]:
+def _cuts(confidence: Floats, scores: Floats, thresholds: Floats | None = None) -> list[Cut]:
     """What each threshold keeps. By default, up to 50 of the confidences seen, highest first."""
     order = np.argsort(-confidence, kind="stable")
     falling = confidence[order]
@@ -189,12 +177,12 @@ def learn_then_test(
     held-out ones test ever lower thresholds until one fails. It errs with chance at most `risk`.
     """
     errors = wrong.astype(float)
-    learnt = cuts(confidence[~held_out], errors[~held_out])
+    learnt = _cuts(confidence[~held_out], errors[~held_out])
     p_values = [_error_p_value(round(cut.total), cut.kept, target) for cut in learnt]
     start = p_values.index(min(p_values)) if learnt else 0
     thresholds = np.array([cut.threshold for cut in learnt[start:]])
     passed = None
-    for cut in cuts(confidence[held_out], errors[held_out], thresholds):
+    for cut in _cuts(confidence[held_out], errors[held_out], thresholds):
         if _error_p_value(round(cut.total), cut.kept, target, anytime=anytime) > risk:
             break
         passed = cut

@@ -16,27 +16,7 @@ ROW_COLUMNS = (
 def row_of(info: RunInfo, record: Record) -> dict[str, Any]:
     """One row. It holds nothing that differs between two runs with the same results."""
     arm = info.arms[record.arm]
-    return {
-        "id": record.case_id,
-        "case_hash": record.case_hash,
-        "tags": record.tags,
-        "repeat": record.repeat,
-        "arm": record.arm,
-        "model": arm.model,
-        "prompt": arm.prompt,
-        "strategy": arm.strategy,
-        "noise": arm.noise,
-        "status": record.status,
-        "answer": record.answer,
-        "expected": record.expected,
-        "score": record.score,
-        "confidence": record.confidence,
-        "output": record.output,
-        "confidence_source": record.confidence_source,
-        "reason": record.reason,
-        "cause": record.cause,
-        "failures": record.detail.get("failures", []),
-        "counts": record.counts,
-        "task": info.task,
-        "version": ROWS_VERSION,
-    }
+    row = {name: getattr(record, name, None) for name in ROW_COLUMNS}
+    row.update(id=record.case_id, failures=record.detail.get("failures", []))
+    row.update(model=arm.model, prompt=arm.prompt, strategy=arm.strategy, noise=arm.noise)
+    return row | {"task": info.task, "version": ROWS_VERSION}

@@ -1,6 +1,6 @@
 """From a run's records to its summary."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import combinations
 
 import numpy as np
@@ -11,6 +11,7 @@ from kurabe.analysis.inference import Inference, reverse
 from kurabe.analysis.summary import (
     ArmSummary,
     BaselineSummary,
+    Comparison,
     Confusion,
     Cost,
     Estimate,
@@ -24,8 +25,8 @@ from kurabe.analysis.verdict import Ranking, race_notes, warnings
 from kurabe.analysis.wording import arm_names
 from kurabe.core.record import Record, Spend
 from kurabe.core.run import ArmInfo, RunInfo
-from kurabe.scoring.base import FORMAT_RATE, MEAN_SCORE, Macro, Mean, Metric, is_mean_score
-from kurabe.stats.scores import Labelled, Scores
+from kurabe.scoring.base import FORMAT_RATE, MEAN_SCORE, Mean, Metric, is_mean_score
+from kurabe.stats.scores import Labelled
 from kurabe.tasks.base import Task
 from kurabe.tasks.scorer import build_scorer
 
@@ -52,20 +53,17 @@ def summarise(
     inference = Inference(info.margin, raced=info.race is not None)
     metrics = _in_order(metrics or build_scorer(task).metrics(), raced=inference.raced)
     common = Shared(task, metrics)
-    tallies = [ArmTally(index, arm, task, common) for index, arm in enumerate(info.arms)]
+    tallies = [ArmTally(index, arm, common) for index, arm in enumerate(info.arms)]
     for attempts in by_case(records):
         tallies[attempts[0].arm].add(attempts)
         if attempts[0].tags:
             common.tags.add(attempts[0])
-    no_model = ArmTally(-1, ArmInfo("", ""), task, common)
+    no_model = ArmTally(-1, ArmInfo("", ""), common)
     for attempts in by_case(baseline[1] if baseline else ()):
         no_model.add(attempts)
 
     names, shared = arm_names(info.arms)
-    arms = [
-        summarise_arm(index, names[index], tally, common, info, inference)
-        for index, tally in enumerate(tallies)
-    ]
+    arms = [_arm(name, tally, info, inference) for name, tally in zip(names, tallies, strict=True)]
     entrants = [index for index, arm in enumerate(arms) if not arm.noise] or list(range(len(arms)))
     scores = {index: tallies[index].scores(metrics[0]) for index in entrants}
     pairs = [inference.compare(a, b, scores[a], scores[b]) for a, b in combinations(entrants, 2)]
@@ -85,12 +83,15 @@ def summarise(
         anytime_valid=inference.raced,
         race=info.race,
         noise=noise,
-        spent=cost(info.spent) if info.spent.calls or any(arm.spend for arm in arms) else None,
+        spent=_cost(info.spent) if info.spent.calls or any(arm.spend for arm in arms) else None,
         notes=list(info.notes),
     )
-    if baseline and len(no_model.scores(metrics[0]).positions):
-        summary.baseline = BaselineSummary(baseline[0], estimates(no_model, metrics, inference))
-        _compare_with_baseline(summary, no_model.scores(metrics[0]), scores, inference)
+    if baseline and len((floor := no_model.scores(metrics[0])).positions):
+        summary.baseline = BaselineSummary(baseline[0], _estimates(no_model, inference))
+        against = [inference.compare(-1, index, floor, own) for index, own in scores.items()]
+        for pair in inference.judge(against):
+            if pair.cases:
+                arms[pair.b].against_baseline = structs.replace(pair, kind="baseline")
     _conclude(summary, info, Ranking(summary, scores, tallies, inference))
     summary.warnings = [*warnings(summary, info), *common.tags.warnings()]
     reviews = task.column_kinds.checks or type(task).review is not Task.review
@@ -116,31 +117,17 @@ def _noise_effects(
         for index, arm in enumerate(arms)
         if arm.noise and (twin := clean.get((arm.model, arm.prompt, arm.strategy))) is not None
     ]
-    scores, formats = (
-        inference.judge(
-            [
-                structs.replace(
-                    inference.compare(a, b, tallies[a].scores(each), tallies[b].scores(each)),
-                    kind="noise",
-                )
-                for a, b, _ in twins
-            ]
-        )
-        for each in (metric, FORMAT_RATE)
-    )
+
+    def compared(on: Metric) -> list[Comparison]:
+        scores = [tally.scores(on) for tally in tallies] if twins else []
+        pairs = [inference.compare(a, b, scores[a], scores[b]) for a, b, _ in twins]
+        return [structs.replace(pair, kind="noise") for pair in inference.judge(pairs)]
+
+    scores, formats = compared(metric), compared(FORMAT_RATE)
     return [
         NoiseEffect(arm, twin, noise, score, kept if kept.cases else None)
         for (twin, arm, noise), score, kept in zip(twins, scores, formats, strict=True)
     ]
-
-
-def _compare_with_baseline(
-    summary: Summary, no_model: Scores, scores: Mapping[int, Scores], inference: Inference
-) -> None:
-    pairs = [inference.compare(-1, index, no_model, own) for index, own in scores.items()]
-    for pair in inference.judge(pairs):
-        if pair.cases:
-            summary.arms[pair.b].against_baseline = structs.replace(pair, kind="baseline")
 
 
 def _conclude(summary: Summary, info: RunInfo, ranking: Ranking) -> None:
@@ -155,15 +142,9 @@ def _conclude(summary: Summary, info: RunInfo, ranking: Ranking) -> None:
     summary.draws = draw_spreads(info.arms, summary.arms, summary.metric, summary.leader)
 
 
-def summarise_arm(
-    index: int,
-    name: str,
-    tally: ArmTally,
-    shared: Shared,
-    info: RunInfo,
-    inference: Inference,
-) -> ArmSummary:
+def _arm(name: str, tally: ArmTally, info: RunInfo, inference: Inference) -> ArmSummary:
     """An arm's scores, costs and breakdowns."""
+    index, shared = tally.arm, tally.shared
     given, attempts = info.arms[index], sum(tally.statuses.values())
     metrics, spend = shared.metrics, Spend()
     spend.add(tally.spend)
@@ -177,15 +158,15 @@ def summarise_arm(
         cases=len(tally.positions),
         eliminated=info.race is not None and any(drop.arm == index for drop in info.race.drops),
         counts={str(status): count for status, count in tally.statuses.items()},
-        metrics=estimates(tally, metrics, inference),
+        metrics=_estimates(tally, inference),
         name=name,
         prompt=given.prompt,
         noise=given.noise,
         error_range=_error_range(tally, metrics[0]),
         causes=_commonest_causes(tally),
-        spend=cost(spend) if spend.calls else None,
-        judge_spend=cost(tally.judge_spend) if tally.judge_spend.calls else None,
-        tags=shared.tags.scores(tally.scores(metrics[0]), passed, inference),
+        spend=_cost(spend) if spend.calls else None,
+        judge_spend=_cost(tally.judge_spend) if tally.judge_spend.calls else None,
+        tags=list(shared.tags.scores(tally.scores(metrics[0]), passed, inference)),
         flaky_count=tally.flaky_count,
         flaky=tally.flaky,
         mean_reason_length=tally.reason_length / tally.reasons if tally.reasons else None,
@@ -197,28 +178,26 @@ def summarise_arm(
         parts=tally.parts.fallback_use(inference),
     )
     if tally.spend.calls:
-        arm.spend_per_case = cost(tally.spend, attempts - tally.statuses["error"])
+        arm.spend_per_case = _cost(tally.spend, attempts - tally.statuses["error"])
     if info.target_error is not None and tally.confidences:
         arm.threshold = confidence.threshold(tally.confidences, info.target_error, info, arm.cases)
-    macro = next((metric for metric in metrics if isinstance(metric, Macro)), None)
+    macro = shared.macro
     if macro and macro.name in arm.metrics and isinstance(cells := tally.scores(macro), Labelled):
-        arm.labels = _label_scores(cells, tally.labels.names, inference)
-        arm.confusion = _confusion(cells, tally.labels.names)
+        arm.labels = _label_scores(cells, shared.labels, inference)
+        arm.confusion = _confusion(cells, shared.labels)
     return arm
 
 
-def estimates(
-    tally: ArmTally, metrics: Sequence[Metric], inference: Inference
-) -> dict[str, Estimate]:
+def _estimates(tally: ArmTally, inference: Inference) -> dict[str, Estimate]:
     """Each metric that some scored case bears on."""
     return {
         metric.name: estimate
-        for metric in metrics
+        for metric in tally.shared.metrics
         if (estimate := inference.estimate(tally.scores(metric)))
     }
 
 
-def cost(spend: Spend, attempts: int | None = None) -> Cost:
+def _cost(spend: Spend, attempts: int | None = None) -> Cost:
     """Some spending, or its mean over attempts, with what is unknown left unknown."""
 
     def each(total: float) -> float:

@@ -2,11 +2,11 @@
 
 from array import array
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import accumulate, chain, groupby
-from math import isfinite, nan
+from math import isfinite, isnan, nan
 from operator import attrgetter
 from typing import Any
 
@@ -27,27 +27,7 @@ from kurabe.tasks.base import Format, Task
 _MOST_VALUES = 200
 _MOST_FLAKY = 100
 _MOST_CAUSES = 200
-
-Reader = Callable[[Record], float | None]
-
-
-class Labels:
-    """Numbers the labels, alike for every arm."""
-
-    def __init__(self, task: Task) -> None:
-        self.names: list[str] = []
-        self._task = task
-        self._by_key: dict[Hashable, int] = {}
-        self._by_text: dict[str, int] = {}
-
-    def code(self, label: Any) -> int:
-        text = as_text(label)
-        if (code := self._by_text.get(text)) is None:
-            code = self._by_key.setdefault(self._task.key(label), len(self.names))
-            self._by_text[text] = code
-            if code == len(self.names):
-                self.names.append(text)
-        return code
+_positions = partial(array, "q")
 
 
 class CountTally:
@@ -56,7 +36,7 @@ class CountTally:
     def __init__(self, metric: Metric) -> None:
         self._metric = metric
         self._columns: dict[str, int] = {}
-        self._positions: dict[int, array[int]] = defaultdict(lambda: array("q"))
+        self._positions: dict[int, array[int]] = defaultdict(_positions)
         self._entries: dict[int, array[float]] = defaultdict(lambda: array("d"))
         """By arm, triples of a case's index, a count's column and its amount."""
 
@@ -116,23 +96,36 @@ class Shared:
     """What the tallies of a run's arms have in common, so that their scores can be paired."""
 
     def __init__(self, task: Task, metrics: Sequence[Metric]) -> None:
-        self.metrics, self.labels, self.tags = metrics, Labels(task), TagTally()
+        self.task, self.metrics, self.tags = task, metrics, TagTally()
         self.counts = {
             each.name: CountTally(each)
             for each in metrics
             if not isinstance(each, Mean | Ratio | Macro)
         }
-        if any(isinstance(metric, Macro) for metric in metrics):
-            with suppress(LookupError):  # Labels keep the task's order, if all cases share them.
-                for label in task.candidates({}):
-                    self.labels.code(label)
+        self.macro = next((each for each in metrics if isinstance(each, Macro)), None)
+        self.labels: list[str] = []
+        self._by_key: dict[Hashable, int] = {}
+        self._by_text: dict[str, int] = {}
+        with suppress(LookupError):  # Labels keep the task's order, if all cases share them.
+            for label in task.candidates({}) if self.macro else ():
+                self.code(label)
+
+    def code(self, label: Any) -> int:
+        """A label's index in `labels`."""
+        text = as_text(label)
+        if (code := self._by_text.get(text)) is None:
+            code = self._by_key.setdefault(self.task.key(label), len(self.labels))
+            self._by_text[text] = code
+            if code == len(self.labels):
+                self.labels.append(text)
+        return code
 
 
 class ArmTally:
     """One arm's records, case by case. A value that a case lacks is NaN."""
 
-    def __init__(self, arm: int, given: ArmInfo, task: Task, shared: Shared) -> None:
-        metrics, self._arm, self._counts = shared.metrics, arm, shared.counts
+    def __init__(self, arm: int, given: ArmInfo, shared: Shared) -> None:
+        self.arm, self.shared = arm, shared
         self.statuses = dict.fromkeys(STATUSES, 0)
         self.causes: Counter[str] = Counter()
         self.spend, self.failed_spend, self.judge_spend = Spend(), Spend(), Spend()
@@ -140,15 +133,16 @@ class ArmTally:
         self._format_known = False
         self.flaky: list[FlakyCase] = []
         self.confidences: dict[ConfidenceSource, Confidences] = defaultdict(Confidences)
-        self.parts = PartTally(given, task)
-        self.labels = shared.labels
+        self.parts = PartTally(given, shared.task)
         self.positions = array("q")
         self.missing: dict[int, float] = {}
         """By index, the share of a case's repeats that were errors."""
         self.seconds, self.dollars = array("f"), array("f")
         """What each case's first scored attempt cost."""
-        self._columns = {name: (read, array("d")) for name, read in _readers(metrics).items()}
-        self._cells = array("i") if any(isinstance(each, Macro) for each in metrics) else None
+        self._columns = {
+            count: array("d") for metric in shared.metrics for count in _counts_read(metric)
+        }
+        self._scores, self._formatted, self._cells = array("d"), array("d"), array("i")
 
     def add(self, attempts: list[Record]) -> None:
         """Count every repeat of one case."""
@@ -156,17 +150,17 @@ class ArmTally:
         if len(scored) < len(attempts):
             self.missing[len(self.positions)] = 1 - len(scored) / len(attempts)
         for record in attempts:
-            self._count(record)
-        for record in scored:
-            self._keep(record, 1 / len(scored), first=record is scored[0])
-        if len(scored) == 1:
-            for read, column in self._columns.values():
-                found = read(scored[0])
-                column.append(nan if found is None else found)
+            self._count(record, scored)
+        if len(scored) == 1:  # The usual case, kept quick.
+            first = scored[0]
+            self._scores.append(first.score or 0.0)
+            self._formatted.append(nan if first.formatted is None else first.formatted)
+            for (name, is_sum), column in self._columns.items():
+                column.append(first.counts.get(name, 0.0 if is_sum else nan))
         else:
             self._add_repeats(scored)
-        for counts in self._counts.values():
-            counts.add(self._arm, scored)
+        for counts in self.shared.counts.values():
+            counts.add(self.arm, scored)
         spend = scored[0].spend if scored else None
         self.seconds.append(spend.seconds if spend else nan)
         self.dollars.append(spend.dollars if spend else nan)
@@ -178,83 +172,84 @@ class ArmTally:
         if isinstance(metric, Macro):
             case, expected, answered = np.asarray(self._cells).reshape(-1, 3).T
             kept, case = np.unique(case, return_inverse=True)
-            labels = len(self.labels.names)
+            labels = len(self.shared.labels)
             return Labelled(positions[kept], case, expected, answered, labels, metric.of)
         if isinstance(metric, Ratio):
             scores = Sums(positions, self._sum(metric.numerator), self._sum(metric.denominator))
         elif isinstance(metric, Mean):
             scores = Sums(positions, _require_fractions(metric, self.column(metric)))
         else:
-            return self._counts[metric.name].scores(self._arm)
+            return self.shared.counts[metric.name].scores(self.arm)
         present = ~np.isnan(scores.top)
         return scores if present.all() else scores.take(np.flatnonzero(present))
 
     def column(self, metric: Mean) -> Floats:
         """The metric for every case that the arm ran on."""
-        if metric is FORMAT_RATE and self.statuses["answered"] and not self._format_known:
+        if metric is not FORMAT_RATE:
+            count = metric.count
+            return np.asarray(self._scores if count is None else self._columns[count, False])
+        if self.statuses["answered"] and not self._format_known:
             # The task does not say whether an answer kept its format, so only failures would count.
             return np.full(len(self.positions), nan)
-        return np.asarray(self._columns[_column_name(metric)][1])
+        return np.asarray(self._formatted)
 
     def _sum(self, weights: dict[str, float]) -> Floats:
-        total = np.zeros(len(self.positions))
-        for count, weight in weights.items():
-            total += weight * np.asarray(self._columns[f"sum {count}"][1])
-        return total
+        columns = (
+            weight * np.asarray(self._columns[name, True]) for name, weight in weights.items()
+        )
+        return sum(columns, np.zeros(len(self.positions)))
 
-    def _count(self, record: Record) -> None:
+    def _count(self, record: Record, scored: list[Record]) -> None:
         self.statuses[record.status] += 1
+        answered = record.status == "answered"
         if record.spend:
             (self.failed_spend if record.score is None else self.spend).add(record.spend)
         if record.judge_spend:
             self.judge_spend.add(record.judge_spend)
-        if record.status != "answered" and record.cause:
+        if not answered and record.cause:
             cause = f"{record.status}: {shorten(' '.join(record.cause[:400].split()), 200)}"
             if cause in self.causes or len(self.causes) < _MOST_CAUSES:
                 self.causes[cause] += 1
-
-    def _keep(self, record: Record, weight: float, *, first: bool) -> None:
-        answered = record.status == "answered"
-        if self._cells is not None:
-            answer = self.labels.code(record.answer) if answered else -1
-            self._cells.extend((len(self.positions), self.labels.code(record.expected), answer))
-        if answered and record.formatted is not None:
-            self._format_known = True
+        if record.score is None:
+            return
+        if self.shared.macro:
+            answer = self.shared.code(record.answer) if answered else -1
+            self._cells.extend((len(self.positions), self.shared.code(record.expected), answer))
         if record.parts:
-            self.parts.add(record.parts, weight)
-        if answered and record.reason:
+            self.parts.add(record.parts, 1 / len(scored))
+        if not answered:
+            return
+        if record.formatted is not None:
+            self._format_known = True
+        if record.reason:
             self.reasons += 1
             self.reason_length += len(record.reason)
-        confidence = record.confidence
-        if answered and record.confidence_source and confidence is not None and confidence >= 0:
+        if record.confidence_source and record.confidence is not None and record.confidence >= 0:
             kept = self.confidences[record.confidence_source]
-            kept.values.append(min(confidence, 1.0))
-            kept.scores.append(record.score or 0.0)
-            kept.positions.append(record.position if first else -1)
+            kept.values.append(min(record.confidence, 1.0))
+            kept.scores.append(record.score)
+            kept.positions.append(record.position if record is scored[0] else -1)
 
     def _add_repeats(self, scored: list[Record]) -> None:
-        for read, column in self._columns.values():
-            found = [value for record in scored if (value := read(record)) is not None]
-            column.append(sum(found) / len(found) if found else nan)
         scores = [record.score or 0.0 for record in scored]
+        self._scores.append(_mean(scores))
+        self._formatted.append(_mean(record.formatted for record in scored))
+        for (name, is_sum), column in self._columns.items():
+            column.append(
+                _mean(record.counts.get(name, 0.0 if is_sum else nan) for record in scored)
+            )
         if len(set(scores)) > 1:
             self.flaky_count += 1
             if len(self.flaky) < _MOST_FLAKY:
                 self.flaky.append(FlakyCase(scored[0].case_id, scores))
 
 
-class _Axis:
-    def __init__(self) -> None:
-        self.codes: dict[str, int] = {}
-        self.positions = array("q")
-        self.values = array("H")
-
-
 class TagTally:
     """Which cases have which tags."""
 
     def __init__(self) -> None:
-        self._axes: dict[str, _Axis] = {}
+        self._axes: dict[str, dict[str, array[int]]] = defaultdict(lambda: defaultdict(_positions))
+        """By axis and value, the positions of the cases."""
         self._skipped: set[str] = set()
         self._position: int | None = None
 
@@ -263,39 +258,27 @@ class TagTally:
         if record.position == self._position:
             return
         self._position = record.position
-        for name, value in record.tags.items():
-            if name in self._skipped:
-                continue
-            if (axis := self._axes.get(name)) is None:
-                axis = self._axes[name] = _Axis()
-            axis.positions.append(record.position)
-            axis.values.append(axis.codes.setdefault(value, len(axis.codes)))
-            if len(axis.codes) > _MOST_VALUES:
-                self._skipped.add(name)
-                del self._axes[name]
+        for axis, value in record.tags.items():
+            if axis not in self._skipped:
+                self._axes[axis][value].append(record.position)
+                if len(self._axes[axis]) > _MOST_VALUES:
+                    self._skipped.add(axis)
+                    del self._axes[axis]
 
-    def warnings(self) -> list[str]:
+    def warnings(self) -> Iterator[str]:
         """A sentence for each axis that was left out."""
-        return [
-            f"The tag {name!r} has over {_MOST_VALUES} values, so scores by it are left out."
-            for name in sorted(self._skipped)
-        ]
+        for name in sorted(self._skipped):
+            yield f"The tag {name!r} has over {_MOST_VALUES} values, so scores by it are left out."
 
-    def scores(self, scores: Scores, passed: Ints, inference: Inference) -> list[TagScore]:
+    def scores(self, scores: Scores, passed: Ints, inference: Inference) -> Iterator[TagScore]:
         """An arm's score for every value of every axis, given the positions that it passed."""
         passes = np.isin(scores.positions, passed)
-        return [
-            TagScore(axis, value, estimate, int(passes[cases].sum()))
-            for axis, value, cases in self._groups(scores.positions)
-            if (estimate := inference.estimate(scores.take(cases)))
-        ]
-
-    def _groups(self, positions: Ints) -> Iterator[tuple[str, str, Ints]]:
-        for name, axis in self._axes.items():
-            _, cases, tagged = np.intersect1d(positions, axis.positions, True, return_indices=True)
-            codes = np.asarray(axis.values)[tagged]
-            for value, code in sorted(axis.codes.items()):
-                yield name, value, cases[codes == code]
+        for axis, values in self._axes.items():
+            for value, positions in sorted(values.items()):
+                start = np.searchsorted(scores.positions, positions)
+                cases = start[start < np.searchsorted(scores.positions, positions, "right")]
+                if estimate := inference.estimate(scores.take(cases)):
+                    yield TagScore(axis, value, estimate, int(passes[cases].sum()))
 
 
 def by_case(records: Iterable[Record]) -> Iterator[list[Record]]:
@@ -312,24 +295,18 @@ def _require_fractions(metric: Metric, values: Floats) -> Floats:
     return values
 
 
-def _column_name(metric: Mean) -> str:
-    if metric is FORMAT_RATE:
-        return "formatted"
-    return "score" if metric.count is None else f"mean {metric.count}"
+def _counts_read(metric: Metric) -> list[tuple[str, bool]]:
+    """The counts that a built-in metric reads, and whether a record without one adds 0 to a sum."""
+    if isinstance(metric, Ratio):
+        return [(name, True) for name in (*metric.numerator, *metric.denominator)]
+    if isinstance(metric, Mean) and metric.count is not None and metric is not FORMAT_RATE:
+        return [(metric.count, False)]
+    return []
 
 
-def _readers(metrics: Sequence[Metric]) -> dict[str, Reader]:
-    def count(name: str, absent: float | None) -> Reader:
-        return lambda record: record.counts.get(name, absent)
-
-    readers: dict[str, Reader] = {name: attrgetter(name) for name in ("score", "formatted")}
-    for metric in metrics:
-        if isinstance(metric, Ratio):
-            for name in (*metric.numerator, *metric.denominator):
-                readers[f"sum {name}"] = count(name, 0.0)
-        elif isinstance(metric, Mean) and metric.count is not None:
-            readers.setdefault(_column_name(metric), count(metric.count, None))
-    return readers
+def _mean(values: Iterable[float | None]) -> float:
+    known = [value for value in values if value is not None and not isnan(value)]
+    return sum(known) / len(known) if known else nan
 
 
 class _Vote:

@@ -130,6 +130,8 @@ class Ranking:
             if arm == self.leader or self._pairs[arm, self.leader].difference == 0
         ]
         which = "shares the lead" if tied else "leads"
+        if arm != self.leader:  # The verdict speaks of the leader, so say how the two relate.
+            which += f" with {self._names[self.leader]}"
         if cheapest := self._cheapest(arm, tied):
             which = f"is the {cheapest} of the arms that share the lead"
         sentence = (
@@ -253,11 +255,8 @@ class Ranking:
 
     def _ahead(self, leader: int) -> list[str]:
         beaten = self._rivals(leader, beaten=True)
-        pair, name, nearest = (
-            self._pairs[beaten[0], leader],
-            self._names[leader],
-            self._names[beaten[0]],
-        )
+        pair = self._pairs[beaten[0], leader]
+        name, nearest = self._names[leader], self._names[beaten[0]]
         lead = (
             f"by {points(pair.difference or 0)} "
             f"(95% interval {signed(pair.low)} to {signed(pair.high)})"

@@ -32,7 +32,7 @@ _KEY_KINDS = {
         r"|sourcenodes|searchresults|retriev\w+|出典|参考\w*"
     ),
     "source": _SOURCE,
-    "input": "query|question|input|prompt|options|choices",
+    "input": r"\w*(query|question)|(user)?input|prompt|options|choices",
     "bookkeeping": "role|usage|metadata|id",
 }
 

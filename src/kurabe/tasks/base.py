@@ -134,9 +134,6 @@ def _shown(value: Any) -> str:
     return "\n".join(value) if sentences else as_text(value)
 
 
-__all__ = ["Baseline", "Constraint", "Reading", "Reply", "Style", "Task", "TaskOptions"]
-
-
 class Baseline(Struct, frozen=True):
     """A way to answer with no model, which every arm should beat."""
 

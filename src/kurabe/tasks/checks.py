@@ -17,6 +17,7 @@ from kurabe.scoring.base import Score, Scorer
 from kurabe.scoring.checks import CaseChecks, given_to, place_of, with_functions_found
 from kurabe.scoring.rules import checked_all, meant_check
 from kurabe.tasks.base import Reading, Reply, Style, Task, TaskOptions
+from kurabe.tasks.wording import wording
 
 _SCORER = CaseChecks()
 _USES_OF_EXPECTED = {
@@ -24,18 +25,6 @@ _USES_OF_EXPECTED = {
     "text": "it is a model answer, of which the case's checks say what the reply must have",
     "function": "it is given to the case's function",
     "rubric": "the judge holds the reply to it as the reference",
-}
-_FORMATS = {
-    ("en", "visible"): (
-        'First think it through step by step. Then start a new line with "Reply:" and write your '
-        "reply. Only what follows it will be seen."
-    ),
-    ("en", "silent"): "Think it through step by step, but write only your reply.",
-    ("ja", "visible"): (
-        "まず順を追って考えてください。そのあと改行して「回答:」と書き、続けて回答を書いてください。"
-        "相手に見えるのは「回答:」より後だけです。"
-    ),
-    ("ja", "silent"): "順を追って考えたうえで、回答だけを書いてください。",
 }
 _MARKER = re.compile(
     r"(?:^[ \t>#*]{0,8}+|(?<=[.!?。]) ?\*{0,2})"
@@ -106,7 +95,7 @@ class Checks(Task, frozen=True, kw_only=True):
         return ""
 
     def reply_format(self, style: Style) -> str:
-        return _FORMATS.get((self.language, style.thinking), "")
+        return str(wording("checks", self.language)[style.thinking])
 
     def show_answer(self, case: Case, style: Style) -> str:
         if case.expected is None:
@@ -115,7 +104,7 @@ class Checks(Task, frozen=True, kw_only=True):
             )
         if style.thinking != "visible":
             return as_text(case.expected)
-        marker = "回答" if self.language == "ja" else "Reply"
+        marker = wording("checks", self.language)["marker"]
         return f"{case.solution}\n{marker}: {case.expected}".lstrip()
 
     def max_tokens(self, fields: Fields, style: Style) -> int:
