@@ -76,6 +76,7 @@ class AskOptions(TaskOptions, CallOptions, total=False):
     prompt: Some[File | Prompt]
     temperature: float
     max_tokens: int
+    stop: Some[str]
     tools: Some[str | Function]
     corpus: Data
     env: str | Function
@@ -87,6 +88,8 @@ class VerdictOptions(TaskOptions, FileOptions, StoreOptions, total=False):
     label_map: Mapping[Any, str]
     tags: Some[str]
     id: str
+    group: str
+    subject: str
     checks: Some[str | Function | Scorer | Mapping[str, Any]]
     judge: str | Function | Model
     metric: str | Metric

@@ -31,6 +31,7 @@ class CallSettings(Struct, frozen=True, kw_only=True):
     seed: int = 0
     temperature: float | None = None
     max_tokens: int | None = None
+    stop: tuple[str, ...] = ()
     concurrency: int | None = None
     rpm: float | None = None
     retries: int = 6

@@ -135,6 +135,14 @@ class Experiment:
         "COL", "Break scores down by this column.", default=(), shape=shapes.names
     )
     id: str | None = _data("COL", "The column that names each case.", shape=shapes.text)
+    group: str | None = _data(
+        "COL",
+        "Cases with one value here, such as a passage's, count as one unit.",
+        shape=shapes.text,
+    )
+    subject: str | None = _data(
+        "COL", "Each case's subject, for examples from it and a mean over them.", shape=shapes.text
+    )
     header: bool | None = _data(
         "", "Whether the file has a header row.", flags="--header/--no-header", also="predict"
     )
@@ -185,6 +193,9 @@ class Experiment:
     )
     max_tokens: _Count | None = _arms(
         "N", "The limit on each reply; else the task's own.", kept=True
+    )
+    stop: tuple[str, ...] = _arms(
+        "TEXT", "End each reply at this text; \\n is a line end.", default=(), kept=True
     )
     tools: tuple[Any, ...] = _arms(
         "NAME",

@@ -7,6 +7,7 @@ from pathlib import Path
 from kurabe.config import resolve, stored
 from kurabe.config.dataset import TaskData, load_data
 from kurabe.config.experiment import Experiment
+from kurabe.config.prompts import build_renderer, resolve_prompts
 from kurabe.core import usermodules
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
@@ -48,7 +49,7 @@ def plan_run(experiment: Experiment, progress: Progress, command: str = "", *, g
         raise KurabeError("`pred` is for `kurabe score`; `kurabe run` asks a model.")
     outdated = load_code(experiment)
     strategies = resolve.resolve_strategies(experiment.strategies)
-    prompts = resolve.resolve_prompts(experiment.prompts)
+    prompts = resolve_prompts(experiment.prompts)
     parts = [part for strategy in strategies for part in strategy.walk()]
     few_shot = any(isinstance(part, WithExamples) and part.count() for part in parts)
     data = load_data(experiment, shows_examples=few_shot or not strategies)
@@ -180,7 +181,7 @@ def _stored_replies(store: Store, info: RunInfo, data: TaskData) -> Replies:
     prompts = [
         Prompt(info.templates.get(a.prompt or ""), a.instruction, a.prompt) for a in info.arms
     ]
-    renderers = [resolve.build_renderer(data.task, prompt, sample) for prompt in prompts]
+    renderers = [build_renderer(data.task, prompt, sample) for prompt in prompts]
     return StoredReplies(store, with_descriptions(info), data.task, renderers)
 
 

@@ -1,26 +1,20 @@
 """Turning the names among an experiment's options into objects, and checking those given."""
 
 import inspect
-import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from itertools import product
-from pathlib import Path
 from typing import Any
 
-import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
 
 from kurabe.calls.session import CallSettings
 from kurabe.config.experiment import Experiment, ModelEntry
+from kurabe.config.prompts import build_renderer
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError, missing_extra, suggest, wrong_kind
 from kurabe.core.objects import object_name
 from kurabe.core.prompt import Prompt
-from kurabe.core.text import digest
-from kurabe.data.encoding import read_text
-from kurabe.data.local import is_file
 from kurabe.data.noise import NOISE_KINDS
 from kurabe.models.base import Model, ModelSettings
 from kurabe.models.function import FunctionModel, InstanceModel
@@ -31,7 +25,7 @@ from kurabe.strategies.base import Pool, Strategy
 from kurabe.strategies.composite import Using
 from kurabe.strategies.expression import parse_strategies, validated
 from kurabe.tasks.base import Task
-from kurabe.tasks.prompt import Renderer, TemplateRenderer
+from kurabe.tasks.prompt import Renderer
 from kurabe.tasks.scorer import build_scorer
 
 MOST_ARMS = 500
@@ -50,31 +44,6 @@ def resolve_strategies(given: Iterable[Any]) -> list[Strategy]:
             if found.setdefault(str(strategy), strategy) != strategy:
                 raise KurabeError(f"Two different strategies are both called {strategy}.")
     return list(found.values())
-
-
-def resolve_prompts(given: Iterable[Any]) -> list[Prompt]:
-    """Each prompt with its text and a name of its own; the built-in prompt if there are none."""
-    given = list(given)
-    paths = {Path(file) for file in given if isinstance(file, str)}
-    unique = len({path.name for path in paths}) == len(paths)
-    found: dict[str | None, Prompt] = {}
-    for item in given:
-        prompt = _prompt_file(item, unique) if isinstance(item, str) else _prompt_object(item)
-        if found.setdefault(prompt.name, prompt) != prompt:
-            raise KurabeError(f"Two different prompts are both called {prompt.name!r}.")
-    return list(found.values()) or [Prompt()]
-
-
-def build_renderer(task: Task, prompt: Prompt, sample: Sequence[Case]) -> Renderer:
-    """Compile a prompt for the columns that some cases have."""
-    if prompt.template is None:
-        return Renderer(task, prompt.name, prompt.instruction)
-    inputs, others, withheld = (
-        list(dict.fromkeys(key for case in sample for key in getattr(case, part)))
-        for part in ("fields", "extra", "withheld")
-    )
-    name, text = prompt.name or "", prompt.template
-    return TemplateRenderer(task, name, text, inputs, others, prompt.instruction, withheld)
 
 
 def build_setup(
@@ -148,7 +117,7 @@ def build_arms(
     arms = [
         Arm(model, strategy, prompt, renderers[prompt], noise, index)
         for index, (model, prompt, strategy, noise) in enumerate(
-            product(models, prompts, strategies, noises)
+            product(models, dict.fromkeys(prompts), strategies, noises)
         )
     ]
     for arm in arms:
@@ -182,28 +151,6 @@ def _default_strategies(setup: Setup, models: Sequence[Model], case: Case) -> li
                 setup.check(Arm(model, strategy, Prompt(), Renderer(setup.task)), case)
             fitting.append(strategy)
     return fitting or strategies[:1]
-
-
-def _prompt_file(file: str, by_name: bool) -> Prompt:
-    if re.search(r"[{\n]", file) and not is_file(file):
-        raise KurabeError(
-            "A prompt that is given as a string names a file. For the text itself, write"
-            " kurabe.Prompt(template=...) in Python, or {template: ...} in an experiment file."
-        )
-    return Prompt(read_text(Path(file)), name=Path(file).name if by_name else str(Path(file)))
-
-
-def _prompt_object(item: Any) -> Prompt:
-    if not isinstance(item, Prompt | Mapping):
-        raise wrong_kind("prompt", item, "a file's name, or a kurabe.Prompt")
-    try:
-        fields = msgspec.structs.asdict(item) if isinstance(item, Prompt) else dict(item)
-        prompt = msgspec.convert(fields, Prompt)
-    except msgspec.ValidationError as error:
-        raise KurabeError(f"A prompt has a template, an instruction and a name: {error}.") from None
-    if prompt.name or prompt == Prompt():
-        return prompt
-    return replace(prompt, name=f"prompt-{digest(prompt)[:6]}")
 
 
 def _model(entry: ModelEntry, experiment: Experiment) -> Model:

@@ -14,6 +14,7 @@ from kurabe.config.dataset import find_task, set_up, train_source
 from kurabe.config.experiment import OPTIONS, Experiment, ModelEntry
 from kurabe.config.parse import read_experiment
 from kurabe.config.plans import load_code
+from kurabe.config.prompts import build_renderer, resolve_prompts
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError, suggest, wrong_kind
 from kurabe.core.prompt import Prompt
@@ -61,7 +62,7 @@ def arm_for_question(question: str, experiment: Experiment) -> tuple[Setup, Arm,
         examples = open_cases([source], task=task.column_kinds, input_name=task.input_name)
         pool = [task.prepare(example) for example in examples]
     setup = resolve.build_setup(e, task, pool, [strategy])
-    arms = resolve.build_arms(e, setup, resolve.resolve_prompts(e.prompts), [strategy], [case])
+    arms = resolve.build_arms(e, setup, resolve_prompts(e.prompts), [strategy], [case])
     return setup, arms[0], case
 
 
@@ -112,7 +113,7 @@ class LoadedArm:
         name, template = next(iter(self.saved.prompt.items()), (None, None))
         own = self.saved.instruction
         prompt = Prompt(template, None if isinstance(own, UnsetType) else own, name)
-        renderer = resolve.build_renderer(self.setup.task, prompt, sample)
+        renderer = build_renderer(self.setup.task, prompt, sample)
         arm = Arm(self.model, self._strategy, prompt, renderer, fitted=self.saved.fitted)
         try:
             self.setup.check(arm, sample[0])

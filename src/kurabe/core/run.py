@@ -19,6 +19,8 @@ class ArmInfo(Struct, frozen=True):
     noise: str | None = None
     engine: str = ""
     """How the model was run: its endpoint, or engine, precision and revision."""
+    name: str = ""
+    """The user's own, from an experiment's `arms`."""
     tree: dict[str, Any] = {}
     """The strategy as `{"name": ..., "arguments": {...}}`, with its parts as trees too."""
     instruction: str | None = None
@@ -65,6 +67,8 @@ class RunInfo(Struct, kw_only=True):
     experiment: dict[str, Any] = {}
     fitted: dict[int, dict[str, Any]] = {}
     """What each arm's strategies learnt before the run, by arm."""
+    name: str = ""
+    """The user's own, from an experiment's `suite`."""
     user_code: dict[str, list[str]] | None = None
     """The hashes that each of the user's modules and objects had. None if they were not kept."""
     resumed: bool = False
