@@ -6,7 +6,7 @@ from math import floor, log10
 
 from kurabe.analysis.summary import ArmSummary
 from kurabe.core.run import ArmInfo
-from kurabe.core.table import hundredths as hundredths
+from kurabe.core.table import hundredths
 
 _LONGEST_MENTION = 44
 
