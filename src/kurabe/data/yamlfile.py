@@ -24,8 +24,7 @@ _UNQUOTED = f"{_TAG}unquoted"
 _ALLOWED_TAG = re.compile(f"{_TAG}(unquoted|str|int|float|bool|null|timestamp|seq|map)")
 _KEEPS_SPELLING = {"labels": True, "label_map": True, "cases": True, "json_schema": False}
 # The parser would take these for line breaks, so Unicode non-characters stand in for them.
-_MASK = str.maketrans("\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2")
-_UNMASK = {stand_in: character for character, stand_in in _MASK.items()}
+_BREAKS, _STAND_INS = "\x85\u2028\u2029", "\ufdd0\ufdd1\ufdd2"
 
 
 def load_yaml(path: Path) -> Any:
@@ -92,7 +91,13 @@ class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[mi
 
 def compose(source: str) -> list[Any]:
     """The root node of each document that is not empty."""
-    return [node for node in yaml.compose_all(source.translate(_MASK), _Loader) if node.value != ""]
+    documents = yaml.compose_all(_replaced(source, _BREAKS, _STAND_INS), _Loader)
+    return [node for node in documents if node.value != ""]
+
+
+def _replaced(text: str, old: str, new: str) -> str:
+    """As `str.translate`, which is slow on text outside ASCII."""
+    return text.replace(old[0], new[0]).replace(old[1], new[1]).replace(old[2], new[2])
 
 
 class _Checker:
@@ -114,7 +119,7 @@ class _Checker:
         elif not _ALLOWED_TAG.fullmatch(node.tag):
             raise self._error(node, f"the tag {node.tag!r} is not allowed. If text, quote it.")
         elif scalar:
-            node.value = node.value.translate(_UNMASK)
+            node.value = _replaced(node.value, _STAND_INS, _BREAKS)
             node.tag = _TAG + ("str" if node.tag == f"{_TAG}str" else _type(node.value, spelling))
         elif isinstance(node, yaml.MappingNode):
             self._check_keys([key for key, _ in node.value])
@@ -133,7 +138,7 @@ class _Checker:
         for key in keys:
             if not isinstance(key, yaml.ScalarNode):
                 raise self._error(key, "a key must be plain text. Quote text that starts with {.")
-            name = key.value = key.value.translate(_UNMASK)
+            name = key.value = _replaced(key.value, _STAND_INS, _BREAKS)
             if name in lines:
                 raise self._error(key, f"the key {name!r} was already given on line {lines[name]}.")
             lines[name] = _line(key)
