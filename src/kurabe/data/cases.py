@@ -11,13 +11,11 @@ from msgspec.structs import replace
 from kurabe.core.case import Case, Fields, Profile, input_text
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, is_japanese, normalise
-from kurabe.data.columns import CHECK_KEYS, locate
+from kurabe.data.columns import locate
 from kurabe.data.parallel import labels_like
 from kurabe.data.reader import SourceReader, counted
 from kurabe.data.source import Columns, Source, source_names
 from kurabe.data.tables import open_table
-
-__all__ = ["CHECK_KEYS", "CaseSet", "Source", "open_cases", "overlap_warning", "pool_source"]
 
 _SAMPLE = 200
 _DISTINCT_VALUES = 1000

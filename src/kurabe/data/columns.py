@@ -1,6 +1,7 @@
 """The usual names of columns, and finding the one that the user means."""
 
 import re
+import shlex
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -150,6 +151,19 @@ def listing(names: Sequence[str], most: int = 20) -> str:
     """Some columns or ids, for a message."""
     shown = [repr(shorten(name, 40)) for name in names[:most]]
     return ", ".join(shown + ["..."] * (len(names) > most))
+
+
+def input_flags(columns: Iterable[str]) -> str:
+    """The flags that name these columns as the input, for a message."""
+    return " ".join(f"--input {shlex.quote(column)}" for column in columns)
+
+
+def own_check_advice(expected: str | None) -> str:
+    """How to score answers that no task can compare, for a message."""
+    return (
+        "Compare them in a function that takes `reply` and `expected`: "
+        f"--task checks --expected {shlex.quote(expected or 'COLUMN')} --check FILE.py:NAME."
+    )
 
 
 def pick(values: dict[str, Any], path: tuple[str, ...]) -> Any:

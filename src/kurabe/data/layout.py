@@ -2,8 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Sequence
+from itertools import filterfalse, islice
 from typing import Any
 
 from msgspec import Struct
@@ -13,7 +13,7 @@ from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, normalise
 from kurabe.data import columns as names
 from kurabe.data.cells import is_empty
-from kurabe.data.columns import column_key, find, require
+from kurabe.data.columns import column_key, find, input_flags, require
 from kurabe.data.formats.base import Table
 from kurabe.data.source import Columns, Source
 
@@ -103,14 +103,6 @@ def find_layout(
     return layout
 
 
-def own_check_advice(expected: str | None) -> str:
-    """How to score answers that no task can compare, for a message."""
-    return (
-        "Compare them in a function that takes `reply` and `expected`: "
-        f"--task checks --expected {shlex.quote(expected or 'COLUMN')} --check FILE.py:NAME."
-    )
-
-
 def _as_named(table: Table, source: Source) -> Layout:
     layout = Layout()
     for wanted in source.input:
@@ -127,11 +119,6 @@ def _as_named(table: Table, source: Source) -> Layout:
     for wanted in source.tags:
         layout.axes[wanted.strip()] = require(table.columns, wanted, table.name)
     return layout
-
-
-def input_flags(columns: Iterable[str]) -> str:
-    """The flags that name these columns as the input, for a message."""
-    return " ".join(f"--input {shlex.quote(column)}" for column in columns)
 
 
 def _values(table: Table, column: str) -> list[Any]:
@@ -171,16 +158,13 @@ def _take_bookkeeping(layout: Layout, table: Table, free: list[str], id: str | N
 
 def _check_columns(table: Table, free: list[str], has_expected: bool) -> list[str]:
     """The columns that hold checks, including misspelt ones that start with `must_`."""
-    has_expected = has_expected or bool(find(free, names.ANSWERS))
-
-    def is_check(column: str) -> bool:
-        key = column_key(column)
-        if has_expected and key in _CHECK_VALUES:
-            values = (row.values.get(column) for row in table)
-            return any(_CHECK_VALUES[key].search(as_text(value)) for value in values)
-        return key in names.CHECK_KEYS or key.startswith("must_")
-
-    return list(filter(is_check, free))
+    keys = {column: column_key(column) for column in free}
+    found = [c for c, key in keys.items() if key in names.CHECK_KEYS or key.startswith("must_")]
+    for column in find(found, tuple(_CHECK_VALUES)):
+        fits = (_CHECK_VALUES[keys[column]].search(as_text(r.values.get(column))) for r in table)
+        if (has_expected or find(free, names.ANSWERS)) and not any(fits):
+            found.remove(column)
+    return found
 
 
 def _refuse_checks(layout: Layout, table: Table, checks: list[str], labelled: bool) -> None:
@@ -281,22 +265,23 @@ def _take_inputs(layout: Layout, table: Table, free: list[str]) -> None:
             layout.inputs[column_key(column)] = (column,)
     if not layout.inputs and len(table.columns) == len(free) == 1:
         layout.inputs[table.columns[0].strip()] = (free.pop(),)
-    contexts = find(free, names.CONTEXTS) if layout.inputs else []
-    contexts = [column for column in contexts if _holds_text(table, column)]
-    shown = {column_key(column): (column,) for column in contexts}
+    shown = _passages(table, find(free, names.CONTEXTS)) if layout.inputs else {}
     _take_all(free, list(shown))
     if not shown and find(layout.inputs, names.QUESTIONS):
         # These stay among the extra columns too, where a template may name them as they are spelt.
-        stories = [column for column in find(free, names.STORIES) if _holds_text(table, column)]
-        shown = {column_key(column): (column,) for column in stories}
+        shown = _passages(table, find(free, names.STORIES))
     layout.inputs = shown | layout.inputs
     layout.optional |= set(shown)
 
 
-def _holds_text(table: Table, column: str) -> bool:
-    """HotpotQA's `context` is a list of pages: a corpus for agents, not part of the question."""
-    values = (row.values.get(column) for row in table)
-    return isinstance(next((value for value in values if not is_empty(value)), None), str)
+def _passages(table: Table, columns: list[str]) -> dict[str, Path]:
+    """Those that hold text. HotpotQA's `context` is a list of pages, for agents to search."""
+    found: dict[str, Path] = {}
+    for column in columns:
+        values = (row.values.get(column) for row in table)
+        if isinstance(next(filterfalse(is_empty, values), None), str):
+            found[column_key(column)] = (column,)
+    return found
 
 
 def _take_choices(layout: Layout, free: list[str], *, lettered: bool) -> None:

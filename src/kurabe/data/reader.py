@@ -12,10 +12,10 @@ from kurabe.core.text import as_text, digest, normalise
 from kurabe.data import cells
 from kurabe.data.cells import is_empty, plain_text
 from kurabe.data.check_cells import CheckReader
-from kurabe.data.columns import MISSING, column_key, is_expected, pick
+from kurabe.data.columns import MISSING, column_key, input_flags, is_expected, pick
 from kurabe.data.encoding import text_file
 from kurabe.data.formats.base import Row
-from kurabe.data.layout import find_layout, input_flags
+from kurabe.data.layout import find_layout
 from kurabe.data.local import is_file, local_file
 from kurabe.data.parallel import open_source
 from kurabe.data.source import Columns, Source

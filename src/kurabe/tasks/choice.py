@@ -1,9 +1,9 @@
 """The `choice` task: questions with lettered options, answered by a letter."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from string import ascii_uppercase
-from typing import Any, ClassVar, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self
 
 import msgspec
 
@@ -15,18 +15,12 @@ from kurabe.reading.choices import option_named, read_choice
 from kurabe.reading.statements import Scanned
 from kurabe.tasks.base import Baseline, Reply, TaskOptions
 from kurabe.tasks.display import Display
-from kurabe.tasks.options import (
-    MAX_OPTIONS,
-    listed,
-    numbered_columns,
-    options_of,
-    separate_options,
-    with_letters,
-)
+from kurabe.tasks.options import MAX_OPTIONS, listed, options_of, separate_options, with_letters
 from kurabe.tasks.questions import Question, bad_expected, split_working
 
 Digits = Literal["from 0", "from 1", "text"]
 
+_FIRST: dict[Digits, int] = {"from 0": 0, "from 1": 1}
 _FEWEST_UNSEEN = 4
 _LETTER = re.compile(r"\(?([a-z])[.)]?")
 
@@ -69,10 +63,9 @@ class Choice(Question, frozen=True, kw_only=True):
         return msgspec.structs.replace(case, expected=letter)
 
     def show_input(self, fields: Fields) -> str:
-        if not listed(fields):
+        if not (found := listed(fields)):
             return with_letters(super().show_input(fields))
-        apart = ["choices"] if "choices" in fields else numbered_columns(tuple(fields))
-        rest = {name: value for name, value in fields.items() if name not in apart}
+        rest = {name: value for name, value in fields.items() if name not in found.fields}
         lines = [f"{letter}. {text}" for letter, text in options_of(fields).items()]
         return "\n".join([super().show_input(rest), *lines]).lstrip()
 
@@ -126,18 +119,16 @@ def _all_options(fields: Fields) -> dict[str, str]:
 
 
 def _letter(expected: Any, options: dict[str, str], digits: Digits) -> str | None:
-    if digits != "text" and (number := _index(expected)) is not None:
-        index = number - (digits == "from 1")
-        if 0 <= index < len(options):
-            return ascii_uppercase[index]
+    number = _index(expected)
+    if digits in _FIRST and number is not None and 0 <= number - _FIRST[digits] < len(options):
+        return ascii_uppercase[number - _FIRST[digits]]
     return option_named(as_text(expected), options)
 
 
 def _meaning_of_digits(profile: Profile) -> Digits:
     """What expected answers such as 2 mean. Each source must prove it, and all must agree."""
-    sources = (
-        profile.values_by_source if len(profile.values_by_source) > 1 else {"": profile.values}
-    )
+    several = len(profile.values_by_source) > 1
+    sources = profile.values_by_source if several else {"": profile.values}
     meanings: dict[Digits, str] = {}
     for name, values in sources.items():
         cases = [case for case in profile.sample if not name or case.tags.get("source") == name]
@@ -158,43 +149,32 @@ def _proven_meaning(sample: Sequence[Case], values: dict[str, int]) -> Digits | 
     digits = [answer for case, answer in zip(sample, answers, strict=True) if _needs_meaning(case)]
     if not digits:
         return None
-    numbers = {number for number in map(_index, values) if number is not None}
+    if len(digits) < len(answers) and all(value in shown.values() for value, shown in answers):
+        return "text"
+    numbers = sorted({number for number in map(_index, values) if number is not None})
     most = max(len(options) or MAX_OPTIONS for _, options in answers)
-    readings: dict[Digits, tuple[str | None, ...]] = {}
-    for first, meaning in enumerate(get_args(Digits)[:2]):
-        places = [((_index(value) or 0) - first, len(options) or most) for value, options in digits]
-        places += [(number - first, most) for number in numbers]
-        if all(0 <= place < count for place, count in places):
-            readings[meaning] = tuple(ascii_uppercase[place] for place, _ in places[: len(digits)])
-    if all(value in options.values() for value, options in digits):
-        named = tuple(option_named(value, options) for value, options in digits)
-        if len(digits) < len(answers) and all(value in shown.values() for value, shown in answers):
-            return "text"
-        readings["text"] = named
-    if len(set(readings.values())) > 1:
-        raise _unproven(sample, readings, numbers)
+    advice: dict[Digits, str] = {}
+    readings: set[tuple[str | None, ...]] = set()
+    for meaning, first in _FIRST.items():
+        letters = {n + first: letter for n, letter in enumerate(ascii_uppercase[:most])}
+        fits = all((_index(value) or 0) - first < (len(shown) or most) for value, shown in digits)
+        if fits and all(number in letters for number in numbers):
+            pairs = ",".join(f"{number}={letters[number]}" for number in numbers)
+            advice[meaning] = f"If they count {meaning}, give --label-map {pairs}."
+            readings.add(tuple(letters.get(_index(value) or 0) for value, _ in digits))
+    if all(value in shown.values() for value, shown in digits):
+        advice["text"] = "If they are the options' texts, write letters in their place."
+        readings.add(tuple(option_named(value, shown) for value, shown in digits))
+    if len(readings) > 1:
+        raise KurabeError(
+            f"{sample[0].place}: the data does not show which options its numbered answers mean. "
+            + " ".join(advice.values())
+        )
     # Where nothing fits, `prepare` names the first row that does not.
-    return next(iter(readings), "from 0" if 0 in numbers else "from 1")
+    return next(iter(advice), "from 0" if 0 in numbers else "from 1")
 
 
 def _needs_meaning(case: Case) -> bool:
     """Whether the expected answer is a number that is not an option's own mark, as ARC's are."""
     marks = found.marks if (found := listed(case.fields)) else ()
     return _index(case.expected) is not None and as_text(case.expected) not in marks
-
-
-def _unproven(
-    sample: Sequence[Case], meanings: Collection[Digits], numbers: set[int]
-) -> KurabeError:
-    ways = [
-        f"If they count {meaning}, give --label-map "
-        + ",".join(f"{n}={ascii_uppercase[n - first]}" for n in sorted(numbers))
-        + "."
-        for first, meaning in enumerate(get_args(Digits)[:2])
-        if meaning in meanings
-    ]
-    ways += ["If they are the options' texts, write letters in their place."] * ("text" in meanings)
-    return KurabeError(
-        f"{sample[0].place}: the data does not show which options its numbered answers mean. "
-        + " ".join(ways)
-    )

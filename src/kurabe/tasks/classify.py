@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from functools import cache
+from operator import eq
 from typing import Any, ClassVar, Self
 
 from msgspec.structs import replace
@@ -15,17 +16,18 @@ from msgspec.structs import replace
 from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, normalise, shorten
-from kurabe.data.layout import own_check_advice
+from kurabe.data.columns import own_check_advice
 from kurabe.reading.labels import LabelReader
 from kurabe.scoring.base import Macro, Metric, Rate
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
 from kurabe.tasks.display import Display
-from kurabe.tasks.wording import wording
+from kurabe.tasks.prompt import json_constraint, wording
 
 MOST_LABELS = 500
 _INDEX = re.compile(r"(\d{1,4})(?:\.0+|,00?)?")
 _INTEGER = re.compile(r"([-+]?\d{1,4})(?:\.0+|,00?)?")
 _LIST_SEPARATOR = re.compile(r" *[,;|、] *")
+_WRITTEN_LIST = re.compile(r"""\[['"]|\{"|\[[\d, ]*\]\Z""")
 _FEW_LABELS = 10
 _LABELS_IN_REMINDER = 8
 
@@ -164,20 +166,9 @@ class Classify(Task, frozen=True, kw_only=True):
         return self.labels
 
     def constraint(self, fields: Fields, style: Style) -> Constraint:
-        thought = {"reasoning": {"type": "string"}} if style.thinking == "visible" else {}
-        properties = {
-            **thought,
-            "label": {"type": "string", "enum": list(self.labels)},
-            "confidence": {"type": "number"},
-            "reason": {"type": "string"},
-        }
-        return Constraint(
-            schema={
-                "type": "object",
-                "properties": properties,
-                "required": list(properties),
-                "additionalProperties": False,
-            }
+        label = {"type": "string", "enum": list(self.labels)}
+        return json_constraint(
+            style, label=label, confidence={"type": "number"}, reason={"type": "string"}
         )
 
     def read(self, reply: Reply) -> Reading | None:
@@ -238,13 +229,11 @@ def _refuse_mixed_sources(profile: Profile, *, named: bool) -> None:
             f"{_listed(cases)}. --label-map VALUE=LABEL renames a value."
         )
     sets = {name: set(map(_key, values)) for name, values in counts.items()}
-    every = set().union(*sets.values())
-    # --labels settles it, except for integers, since one source's 1 may not be another's.
-    if named or profile.label_names:
+    if named:  # --labels settles it, except for integers: one source's 1 may not be another's.
         sets = {name: keys for name, keys in sets.items() if all(map(str.isdigit, keys))}
-        every = set().union(*sets.values())
     if profile.label_names or all(len(keys) == 1 for keys in sets.values()):
         return
+    every = set().union(*sets.values())
     for name, keys in sets.items():
         share = sum(n for value, n in cases.items() if _key(value) not in keys) / cases.total()
         by_chance = len(every) > _FEW_LABELS and share < 0.25
@@ -261,23 +250,16 @@ def _refuse_doubtful_order(profile: Profile, labels: tuple[str, ...]) -> None:
     if any(map(_INDEX.fullmatch, labels)):
         return
     for number, name in enumerate(profile.label_names):
-        like = [
-            label
-            for label in labels
-            if _key(label).startswith(_key(name)) or _key(name).startswith(_key(label))
-        ]
+        # They agree as far as the shorter goes, as "neg" and "negative" do.
+        like = [label for label in labels if all(map(eq, _key(label), _key(name)))]
         if like and not set(like) & set(labels[number : number + 1]):
             raise KurabeError(
                 f"The file calls {number} {name!r}, but --labels has {like[0]!r} in another "
                 f"place. Give them in the file's order: {', '.join(profile.label_names)}."
             )
     numbers = {int(key) for key in map(_key, profile.values) if key.isdecimal() and len(key) < 5}
-    if (
-        len(numbers) > 1
-        and 0 not in numbers
-        and max(numbers) <= len(labels)
-        and not profile.label_names
-    ):
+    may_count_from_one = len(numbers) > 1 and numbers <= set(range(1, len(labels) + 1))
+    if may_count_from_one and not profile.label_names:
         pairs = ",".join(f"{number}={labels[number - 1]}" for number in sorted(numbers)[:12])
         raise KurabeError(
             "No label in the data is 0, so its numbers may count from 1. Say what each means, as "
@@ -293,15 +275,8 @@ def _refuse_doubtful_labels(profile: Profile, labels: tuple[str, ...]) -> None:
     mixed = {parts[0] for parts in lists} & {parts[-1] for parts in lists}
     spellings: dict[str, str] = {}
     for label, parts in zip(labels, lists, strict=True):
-        if (
-            label.startswith(("['", '["', '{"'))
-            or re.fullmatch(r"\[[\d, ]*\]", label)
-            or (
-                len(parts) > 1
-                and mixed.intersection(parts)
-                and all(uses[part] > 1 for part in parts)
-            )
-        ):
+        recombined = len(parts) > 1 and all(uses[part] > 1 for part in parts)
+        if _WRITTEN_LIST.match(label) or (recombined and mixed.intersection(parts)):
             raise KurabeError(
                 f"The column {profile.expected!r} holds several labels for a case, such as "
                 f"{shorten(label, 40)!r}, and classify takes one. If these are whole labels, list "

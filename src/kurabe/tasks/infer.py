@@ -7,8 +7,7 @@ from typing import Literal
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, normalise, shorten
-from kurabe.data.columns import QUESTIONS, find, listing
-from kurabe.data.layout import own_check_advice
+from kurabe.data.columns import QUESTIONS, find, listing, own_check_advice
 from kurabe.reading.choices import option_named
 from kurabe.tasks.choice import letter_in
 from kurabe.tasks.number import expected_number, has_unit_in_words
@@ -108,11 +107,8 @@ def _from_numbers(profile: Profile, numbers: Sequence[str]) -> Guess | None:
             # Scores on a short scale, such as similarities, are seldom matched exactly.
             scale = profile.count >= _TINY and all(0 <= float(each) <= 5 for each in numbers)
             return None if scale and role is None and not _asks(profile.sample) else number
-        return (
-            ("classify", "a few values repeat")
-            if _repeats(profile, 10) and distinct <= 10
-            else None
-        )
+        few = _repeats(profile, 10) and distinct <= 10
+        return ("classify", "a few values repeat") if few else None
     values = {int(each) for each in numbers}
     if values == {0, 1} and profile.count >= (8 if role == "answer" else 2):
         return labels
@@ -158,9 +154,8 @@ def _from_texts(profile: Profile) -> Guess | None:
     if max(map(len, values)) <= _LONGEST_LABEL and _are_labels(profile, role, len(values)):
         return labels
     counted = [case for case in cases if has_unit_in_words(case.expected)]
-    if counted and _mostly(
-        [case in counted or bool(expected_number(case.expected)) for case in cases]
-    ):
+    numeric = [case in counted or bool(expected_number(case.expected)) for case in cases]
+    if counted and _mostly(numeric):
         raise _number_or_text(counted[0])
     short = _mostly([len(as_text(case.expected)) <= _LONGEST_ANSWER for case in cases])
     if short and (role == "answer" or _asks(cases)):

@@ -25,7 +25,9 @@ class Listed(Struct, frozen=True):
     """Options that a case has apart from its question."""
 
     texts: list[str]
-    marks: tuple[str, ...] = ()
+    fields: list[str]
+    """The fields that hold them."""
+    marks: tuple[str, ...]
     """The data's own names for them, such as ARC's "1" to "4"."""
 
 
@@ -38,7 +40,8 @@ def options_of(fields: Fields) -> dict[str, str]:
 
 def listed(fields: Fields) -> Listed | None:
     """The options in `choices`, as a list, a mapping or one text, or in numbered columns."""
-    value = fields.get("choices") or [fields[name] for name in numbered_columns(tuple(fields))]
+    numbered = _numbered_columns(tuple(fields))
+    value = fields.get("choices") or [fields[name] for name in numbered]
     if isinstance(value, str):
         value = _lettered(value) or re.split(r"\r?\n|\|", value.strip())
     marks: Any = ()
@@ -53,11 +56,12 @@ def listed(fields: Fields) -> Listed | None:
         value = [item["text"] for item in value]
     if not isinstance(marks, list) or len(marks) != len(value):
         marks = ()
-    return Listed(_without_own_letters(value), tuple(as_text(m).lower() for m in marks))
+    names = ["choices"] if "choices" in fields else numbered
+    return Listed(_without_own_letters(value), names, tuple(as_text(m).lower() for m in marks))
 
 
 @lru_cache(maxsize=256)
-def numbered_columns(names: tuple[str, ...]) -> list[str]:
+def _numbered_columns(names: tuple[str, ...]) -> list[str]:
     """Those such as `option1` and `option2`, in order. Unlike `A` and `B`, they need letters."""
     marks = option_columns(names)
     return sorted((name for name in marks if marks[name].isdigit()), key=marks.__getitem__)

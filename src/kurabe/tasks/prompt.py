@@ -1,15 +1,34 @@
 """Turning a task, some examples and an input into messages."""
 
 from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
 from typing import Any
 
-from kurabe.core.case import Case, Fields
+from kurabe.core.case import Case, Fields, Language
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Message
 from kurabe.core.text import normalise, paragraphs, shorten
 from kurabe.data.columns import column_key, option_columns
-from kurabe.tasks.base import Style, Task
+from kurabe.tasks.base import Constraint, Style, Task
 from kurabe.tasks.options import separate_options
+
+
+@cache
+def wording(name: str, language: Language) -> dict[str, Any]:
+    """One language's words in `prompts/NAME.toml`, read when a prompt first needs them."""
+    import tomllib
+
+    text = (Path(__file__).parent / "prompts" / f"{name}.toml").read_text("utf-8")
+    return dict(tomllib.loads(text)[language])
+
+
+def json_constraint(style: Style, **members: dict[str, Any]) -> Constraint:
+    """A JSON object with exactly these members, after `reasoning` if the style shows thought."""
+    if style.thinking == "visible":
+        members = {"reasoning": {"type": "string"}, **members}
+    schema = {"type": "object", "properties": members, "required": list(members)}
+    return Constraint(schema={**schema, "additionalProperties": False})
 
 
 class Renderer:
@@ -106,17 +125,13 @@ class TemplateRenderer(Renderer):
         return "" if self._shows_input else self._render({}, {}, None)
 
     def input(self, fields: Fields, extra: Fields) -> str:
-        if self._shows_input:
-            return self._render(fields, extra, None)
-        return self.task.show_input(fields)
+        return self._render(fields, extra, None) if self._shows_input else super().input(fields, {})
 
     def opening(self, style: Style) -> str:
         return "" if self._shows_input else self._render({}, {}, style)
 
     def turn(self, fields: Fields, extra: Fields, style: Style) -> str:
-        if self._shows_input:
-            return self._render(fields, extra, style)
-        return self.task.show_input(fields)
+        return self._render(fields, extra, style) if self._shows_input else self.input(fields, {})
 
     def _render(self, fields: Fields, extra: Fields, style: Style | None) -> str:
         form = "" if style is None else self.task.reply_format(style)

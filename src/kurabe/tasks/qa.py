@@ -11,7 +11,7 @@ import msgspec
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, fold, is_japanese, shorten
-from kurabe.data.layout import own_check_advice
+from kurabe.data.columns import own_check_advice
 from kurabe.reading.jsontext import json_values
 from kurabe.reading.numbers import exact_number
 from kurabe.reading.short import read_short_answer
@@ -132,10 +132,10 @@ def normalise_answer(text: str) -> str:
     An answer that is nothing else, such as "A" or "?", keeps them: it must not equal "the".
     Signs that change the meaning stay, as in -8, 3.5, C++ and any formula or code.
     """
-    if _symbolic_kind(text):
-        return "".join(fold(text).replace("−", "-").split()).strip("$`.")
-    text = fold(text).replace("−", "-")
-    plain = text
+    symbolic = _symbolic_kind(text)
+    plain = text = fold(text).replace("−", "-")
+    if symbolic:
+        return "".join(text.split()).strip("$`.")
     if _MAY_HAVE_MARK.search(text):  # Few answers do, and the full search is slow.
         plain = _MEANINGFUL_MARK.sub(_escaped, _DATE.sub(r"\1/\2/\3", text))
     plain = plain.translate(_UNPUNCTUATED)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, ClassVar
 
 import msgspec
@@ -14,7 +15,7 @@ from kurabe.reading.jsontext import strict_json
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.statements import Scanned, scan
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task
-from kurabe.tasks.wording import wording
+from kurabe.tasks.prompt import json_constraint, wording
 
 _ANSWER_LINE = re.compile(r"(?:answer|答え): ?(.+)", re.IGNORECASE)
 _CALCULATOR = re.compile(r"<<[^<>\n]{0,200}+>>")
@@ -61,7 +62,7 @@ class Question(Task, frozen=True, kw_only=True):
 
     def show_input(self, fields: Fields) -> str:
         """The question comes last, nearest the answer, after any passage that it is about."""
-        asked = _question_field(fields)
+        asked = next(iter(fields if len(fields) == 1 else find(fields, QUESTIONS)), None)
         lines = [
             f"{name}: {_shown(value)}".replace(": \n", ":\n", 1)
             for name, value in fields.items()
@@ -87,10 +88,7 @@ class Question(Task, frozen=True, kw_only=True):
         return r"(?im:^[ *]*(?:final )?(?:answer|答え)\**[:：][ *]*[^\s*].*\n)"
 
     def constraint(self, fields: Fields, style: Style) -> Constraint:
-        members = {"reasoning": {"type": "string"}} if style.thinking == "visible" else {}
-        members["answer"] = self.answer_schema(fields)
-        schema = {"type": "object", "properties": members, "required": list(members)}
-        return Constraint(schema={**schema, "additionalProperties": False})
+        return json_constraint(style, answer=self.answer_schema(fields))
 
     def read(self, reply: Reply) -> Reading | None:
         scanned = scan(reply.text, cut=reply.cut)
@@ -129,13 +127,6 @@ class Question(Task, frozen=True, kw_only=True):
         return line is not None and self.is_only(line[1].strip(), answer)
 
 
-def _question_field(fields: Fields) -> str | None:
-    """The name of the field that holds the question, if one plainly does."""
-    if len(fields) == 1:
-        return next(iter(fields))
-    return next(iter(find(fields, QUESTIONS)), None)
-
-
 def split_working(case: Case) -> Case:
     """Split a worked answer such as GSM8K's "... #### 18" into the solution and the answer."""
     if case.expected is None or case.expected == "":
@@ -155,21 +146,14 @@ def bad_expected(case: Case, fault: str) -> KurabeError:
 
 def _shown(value: Any) -> str:
     """Passages as lines rather than as JSON, in the layouts that HotpotQA has them."""
-    if isinstance(value, dict) and value.keys() == {"title", "sentences"}:
-        titles, texts = value["title"], value["sentences"]
-        if isinstance(titles, list) and isinstance(texts, list) and len(titles) == len(texts):
-            value = [list(pair) for pair in zip(titles, texts, strict=True)]
-    if isinstance(value, list) and value:
-        match value[0]:
-            case [str(), [str(), *_]] if all(_is_titled(item) for item in value):
-                return "".join(f"\n{title}: {' '.join(map(str.strip, s))}" for title, s in value)
-            case str():
-                return "".join(f"\n{as_text(item)}" for item in value)
+    match value:
+        case {"title": [*titles], "sentences": [*texts]} if len(value) == 2:
+            if len(titles) == len(texts):
+                return _shown([list(pair) for pair in zip(titles, texts, strict=True)])
+        case [str(), *_]:
+            return "".join(f"\n{as_text(item)}" for item in value)
+        case [[str(), [str(), *_]], *_]:
+            with suppress(msgspec.ValidationError):
+                pages = msgspec.convert(value, list[tuple[str, list[str]]])
+                return "".join(f"\n{title}: {' '.join(map(str.strip, s))}" for title, s in pages)
     return as_text(value)
-
-
-def _is_titled(item: Any) -> bool:
-    match item:
-        case [str(), [*texts]]:
-            return all(isinstance(text, str) for text in texts)
-    return False

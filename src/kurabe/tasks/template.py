@@ -27,6 +27,7 @@ _NEAR_PLACEHOLDER = re.compile(
 """Such as `{ text }` or `{text!r}`, but not LaTeX's, or a type such as `{text:string}`."""
 _BUDGET = "kurabe budget"  # No template can spell this name.
 _TAKE_A_SIZE = ("center", "indent", "ljust", "rjust", "zfill", "expandtabs", "batch", "slice")
+_COMPUTES = (nodes.Call, nodes.Filter, nodes.Concat, nodes.Add, nodes.Mul, nodes.Mod)
 _WRITES = (nodes.Template, nodes.Output, nodes.TemplateData, nodes.Name, nodes.Const)
 
 
@@ -101,19 +102,12 @@ class _Metering(NodeTransformer):
         elif isinstance(node, nodes.CallBlock):
             node.call = node.call.node  # type: ignore[assignment]  # It must stay a bare call.
         elif isinstance(node, nodes.Call | nodes.Filter):
-            if _name_of(node) in _TAKE_A_SIZE:
+            called = node.node if isinstance(node, nodes.Call) else node
+            if getattr(called, "attr", getattr(called, "name", "")) in _TAKE_A_SIZE:
                 node.args = [_filtered(argument, "kurabe_size") for argument in node.args]
                 for keyword in node.kwargs:
                     keyword.value = _filtered(keyword.value, "kurabe_size")
-            return _filtered(node, "kurabe_spend")
-        elif isinstance(node, nodes.Concat | nodes.Add | nodes.Mul | nodes.Mod):
-            return _filtered(node, "kurabe_spend")
-        return node
-
-
-def _name_of(node: nodes.Call | nodes.Filter) -> str:
-    called = node.node if isinstance(node, nodes.Call) else node
-    return str(getattr(called, "attr", getattr(called, "name", "")))
+        return _filtered(node, "kurabe_spend") if isinstance(node, _COMPUTES) else node
 
 
 def _filtered(node: nodes.Node, name: str) -> nodes.Filter:
