@@ -6,7 +6,8 @@ import pytest
 from support.datafiles import cases_of, hub_parquet, pairs, write
 
 from kurabe.core.errors import KurabeError
-from kurabe.data.cases import Source, open_cases, overlap_warning, pool_source
+from kurabe.data.cases import open_cases, overlap_warning, pool_source
+from kurabe.data.source import Source
 
 EXAMPLES = Path(__file__).parents[2] / "examples" / "sentiment"
 CHECKS = """\

@@ -11,7 +11,8 @@ from huggingface_hub import constants
 from support.datafiles import cases_of, hub_parquet, pairs, write
 
 from kurabe.core.errors import KurabeError
-from kurabe.data.cases import Source, pool_source
+from kurabe.data.cases import pool_source
+from kurabe.data.source import Source
 
 CARD = """\
 ---

@@ -1,8 +1,9 @@
 """Rows in memory serve as cases, as the pool of examples and as replies."""
 
-from kurabe.data.cases import Source, open_cases, pool_source
+from kurabe.data.cases import open_cases, pool_source
 from kurabe.data.formats.memory import memory_table
 from kurabe.data.predictions import read_predictions
+from kurabe.data.source import Source
 
 ROWS = [{"id": "a", "said": "good", "mood": "p"}, {"id": "b", "said": "bad", "mood": "n"}]
 

@@ -5,7 +5,8 @@ import json
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from kurabe.data.cases import Source, open_cases
+from kurabe.data.cases import open_cases
+from kurabe.data.source import Source
 from kurabe.tasks.registry import TASKS
 
 

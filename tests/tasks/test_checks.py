@@ -7,7 +7,7 @@ import pytest
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion
-from kurabe.data.cases import CHECK_KEYS
+from kurabe.data.columns import CHECK_KEYS
 from kurabe.reading import matching
 from kurabe.scoring.base import ScoringContext, ScoringError
 from kurabe.tasks.base import Reply, Style

@@ -20,8 +20,7 @@ from kurabe.core.case import Fields, input_text
 from kurabe.core.errors import KurabeError
 from kurabe.core.files import cache_dir, check_writable, replacing
 from kurabe.core.text import digest
-from kurabe.data.cases import CHECK_KEYS
-from kurabe.data.columns import IDS, NOTES, TAGS, column_key
+from kurabe.data.columns import CHECK_KEYS, IDS, NOTES, TAGS, column_key
 from kurabe.data.encoding import TextFile, text_file
 from kurabe.data.formats.jsonl import cleaned, jsonl_rows
 from kurabe.data.local import local_file

@@ -12,9 +12,8 @@ from kurabe.core.case import Fields
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, fold, shorten
 from kurabe.data import limits
-from kurabe.data.cases import CHECK_KEYS
 from kurabe.data.cells import is_empty, is_set, read_tags
-from kurabe.data.columns import INPUTS, NOTES, REPLIES, find
+from kurabe.data.columns import CHECK_KEYS, INPUTS, NOTES, REPLIES, find
 from kurabe.data.encoding import read_text, text_file
 from kurabe.data.formats.jsonl import cleaned
 from kurabe.data.local import local_file

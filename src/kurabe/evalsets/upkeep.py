@@ -15,9 +15,8 @@ from kurabe.core.case import Case, Fields
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.record import Record
 from kurabe.core.text import as_text, digest, fold, shorten
-from kurabe.data.cases import CHECK_KEYS
 from kurabe.data.cells import is_set, plain_text
-from kurabe.data.columns import ANSWERS, IDS, QUESTIONS, REPLIES, column_key, find
+from kurabe.data.columns import ANSWERS, CHECK_KEYS, IDS, QUESTIONS, REPLIES, column_key, find
 from kurabe.data.reader import SourceReader
 from kurabe.data.source import Columns, Source
 from kurabe.data.yamlfile import load_yaml
