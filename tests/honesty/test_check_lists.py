@@ -35,6 +35,8 @@ AMBIGUOUS = [
     "cash，card",
     "cash | card",
     "cash / card",
+    "cash｜card",
+    "• cash • card",
     "{cash, card}",
     "Cash, card, or cheque.",
     "not stated, by card",

@@ -20,7 +20,8 @@ _QUOTED = re.compile(
 )
 _CURLY_QUOTED = re.compile(r"[“”„][^“”]+[“”]|‘[^‘]+’")
 _BULLET = re.compile(r"\A(?:[-*•] |・|\d{1,2}[.)] )")
-_SEPARATOR = r"[,;、，；､|\t\n]|(?<= )/ |(?<![ァ-ー])・|・(?![ァ-ー])"  # ジョン・スミス is a name.
+_SEPARATOR = r"[,;、，；､|｜•\t\n]|(?<= )/ |(?<![ァ-ー])・|・(?![ァ-ー])"
+"""Between katakana, as in ジョン・スミス, the dot is part of a name."""
 _KEPT_WHOLE = (
     r"(?<![\d.,])\d{1,3}(?:(?:[,，]\d\d)*(?:[,，]\d{3})+|,\d\d?(?= ?[^\s\d,]))(?!\d)"
     r"|[A-Z][a-z]{2,8}\.? \d\d?(?:st|nd|rd|th)?, \d{4}\b|[A-Z][a-z]{2,5}day, (?=\w* ?\d)"

@@ -207,19 +207,18 @@ def _refuse_shuffled_keys(table: Table, columns: list[str], cases: CaseSet) -> N
 def _refuse_misplaced_inputs(
     table: Table, columns: list[str], cases: CaseSet, rows: Sequence[int]
 ) -> None:
-    """Ask if a column quotes the inputs, as a whole prompt does, but beside other cases' rows."""
+    """Ask if the rows quote the inputs, as whole prompts do, but not each its own case's."""
     inputs = {}
-    for case in cases.profile.sample:
-        text = normalise(max(map(as_text, case.fields.values()), key=len, default=""))
+    for case in cases.profile.sample if columns else ():
+        text = max(map(as_text, case.fields.values()), key=len, default="").strip()
         if len(text) > 3 and not text.isdigit():  # Anything less is found by chance.
             inputs[rows[case.position]] = text
-    for column in columns:
-        cells = [normalise(_all_text(row.values.get(column))) for row in table]
-        whole = "\n".join(cells)
-        quoted = {row: text for row, text in inputs.items() if text in whole}
-        misplaced = sum(text not in cells[row] for row, text in quoted.items())
-        if misplaced > 1 and 2 * len(quoted) > len(inputs):
-            raise _unclear(table, f"{column!r} has the cases' inputs in another order")
+    texts = [_all_text([*map(row.values.get, columns)]) for row in table] if inputs else []
+    whole = "\n".join(texts)
+    absent = [text for row, text in inputs.items() if text not in texts[row]]
+    misplaced = sum(text in whole for text in absent)
+    if misplaced > 1 and len(absent) - misplaced < len(inputs) / 2:
+        raise _unclear(table, "its rows quote the cases' inputs in another order")
 
 
 def _all_text(value: Any) -> str:

@@ -21,7 +21,8 @@ from kurabe.reading.labels import LabelReader
 from kurabe.scoring.base import Macro, Metric, Rate
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
 from kurabe.tasks.display import Display
-from kurabe.tasks.prompt import json_constraint, wording
+from kurabe.tasks.prompt import json_constraint
+from kurabe.tasks.wording import wording
 
 MOST_LABELS = 500
 _INDEX = re.compile(r"(\d{1,4})(?:\.0+|,00?)?")

@@ -1,26 +1,15 @@
 """Turning a task, some examples and an input into messages."""
 
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
-from kurabe.core.case import Case, Fields, Language
+from kurabe.core.case import Case, Fields
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Message
 from kurabe.core.text import normalise, paragraphs, shorten
 from kurabe.data.columns import column_key, option_columns
 from kurabe.tasks.base import Constraint, Style, Task
 from kurabe.tasks.options import separate_options
-
-
-@cache
-def wording(name: str, language: Language) -> dict[str, Any]:
-    """One language's words in `prompts/NAME.toml`, read when a prompt first needs them."""
-    import tomllib
-
-    text = (Path(__file__).parent / "prompts" / f"{name}.toml").read_text("utf-8")
-    return dict(tomllib.loads(text)[language])
 
 
 def json_constraint(style: Style, **members: dict[str, Any]) -> Constraint:

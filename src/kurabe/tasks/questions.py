@@ -15,7 +15,8 @@ from kurabe.reading.jsontext import strict_json
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.statements import Scanned, scan
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task
-from kurabe.tasks.prompt import json_constraint, wording
+from kurabe.tasks.prompt import json_constraint
+from kurabe.tasks.wording import wording
 
 _ANSWER_LINE = re.compile(r"(?:answer|答え): ?(.+)", re.IGNORECASE)
 _CALCULATOR = re.compile(r"<<[^<>\n]{0,200}+>>")
