@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from kurabe.core.version import VERSION
 
 if TYPE_CHECKING:
-    from kurabe.api.functions import arun, ask, diff, load, predict, run, score
+    from kurabe.api.functions import arun, ask, diff, load, predict, run, run_suite, score
     from kurabe.api.predictor import Predictor
     from kurabe.api.result import Result
     from kurabe.calls.context import Context
@@ -61,12 +61,13 @@ __all__ = [
     "log_feedback",
     "predict",
     "run",
+    "run_suite",
     "score",
 ]
 
 # Imported on first use, so that `kurabe --help` and an application's logging call start at once.
 _HOMES = {
-    "api.functions": ("arun", "ask", "diff", "load", "predict", "run", "score"),
+    "api.functions": ("arun", "ask", "diff", "load", "predict", "run", "run_suite", "score"),
     "api.predictor": ("Predictor",),
     "api.result": ("Result",),
     "calls.context": ("Context",),

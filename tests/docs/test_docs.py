@@ -120,9 +120,11 @@ def test_the_code_runs(folder, name):
             assert "result" in runpy.run_path("block.py")
 
 
-def test_the_experiment_file_of_the_manual_runs(folder):
-    Path("experiment.yaml").write_text(blocks(ROOT / "docs/running.md", "yaml")[0])
-    assert len(kurabe("run", "experiment.yaml", "--json").json["arms"]) == 8
+@pytest.mark.parametrize(("block", "arms"), [(0, [8]), (1, [3]), (2, [2, 2])])
+def test_the_experiment_files_of_the_manual_run(folder, block, arms):
+    Path("experiment.yaml").write_text(blocks(ROOT / "docs/running.md", "yaml")[block])
+    printed = kurabe("run", "experiment.yaml", "--json").json
+    assert [len(run["arms"]) for run in printed.get("runs", [printed])] == arms
 
 
 @pytest.mark.parametrize("name", NAMES)

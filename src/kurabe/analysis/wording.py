@@ -63,9 +63,12 @@ def arm_names(arms: Sequence[ArmInfo]) -> tuple[list[str], str]:
     ]
     if "model" in shown:
         columns["model"] = _without_common_start(columns["model"])
-    names = [
-        " ".join(filter(None, [*(columns[name][index] for name in shown), _noise(arm)]))
+    parts = [
+        [arm.name] if arm.name else [columns[name][index] for name in shown]
         for index, arm in enumerate(arms)
+    ]
+    names = [
+        " ".join(filter(None, [*own, _noise(arm)])) for own, arm in zip(parts, arms, strict=True)
     ]
     uses = Counter(names)
     unique = [name if uses[name] == 1 else f"{name} #{index}" for index, name in enumerate(names)]

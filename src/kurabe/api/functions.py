@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from os import PathLike
 from typing import TYPE_CHECKING, Any, TypeVar, Unpack
 
 from kurabe.api.options import (
@@ -17,8 +18,9 @@ from kurabe.api.options import (
     documented,
 )
 from kurabe.api.result import Result, load_result
-from kurabe.api.workflow import Workflow, api_experiment, ask_question, predict_rows
-from kurabe.config.parse import as_table
+from kurabe.api.workflow import Workflow, api_experiment, ask_question, predict_rows, run_together
+from kurabe.config.parse import as_table, read_suite
+from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
 from kurabe.core.secrets import load_env_file
 from kurabe.runner.progress import Progress, ProgressBar
@@ -68,6 +70,34 @@ async def arun(source: Data, /, *, progress: bool = False, **options: Unpack[Run
         await _in_thread(workflow.prepare)
         await workflow.evaluate()
         return await _in_thread(workflow.finish)
+
+
+@documented(RunOptions)
+def run_suite(
+    suite: File | Sequence[Mapping[str, Any]],
+    /,
+    *,
+    progress: bool = False,
+    **options: Unpack[RunOptions],
+) -> list[Result]:
+    """Make one run for each entry of a suite, under one budget, loading each model once.
+
+    Args:
+        suite: An experiment file that has a `suite`; or its entries, each with a `name`, its
+            `data` and any options of its own.
+        progress: Show what was inferred, and a progress bar, on standard error.
+
+    Example:
+        suite = [{"name": "films", "data": "films.jsonl"}, {"name": "shops", "data": frame}]
+        print(kurabe.table(kurabe.run_suite(suite, models=["ollama:qwen3"]), "tex"))
+    """
+    in_file = isinstance(suite, str | PathLike)
+    experiments = (
+        read_suite(suite, options) if in_file else read_suite(None, {**options, "suite": suite})
+    )
+    if not experiments[0].name:
+        raise KurabeError(f"{suite} has no `suite`. Use kurabe.run for a single run.")
+    return run_together(experiments, _progress(progress))
 
 
 @documented(ScoreOptions)

@@ -26,6 +26,9 @@ Function: TypeAlias = Callable[..., Any]
 Data: TypeAlias = File | Iterable[Any]
 """A file, an `hf:` data set, or the rows themselves: a list, a data frame or a `Dataset`."""
 AnyModel: TypeAlias = str | Function | Model | Mapping[str, Any]
+_HELP = {name: option.help for name, option in OPTIONS.items()} | {
+    "arms": "In place of the product: mappings of name, model, strategy and prompt."
+}
 
 
 class StoreOptions(TypedDict, total=False):
@@ -104,6 +107,7 @@ class VerdictOptions(TaskOptions, FileOptions, StoreOptions, total=False):
 
 
 class RunOptions(AskOptions, VerdictOptions, total=False):
+    arms: Sequence[Mapping[str, Any]]
     noise: Some[str]
     repeats: int
     race: bool
@@ -126,12 +130,12 @@ def documented(options: Any) -> Callable[[F], F]:
     def decorate(function: F) -> F:
         signature, defaults = inspect.signature(function), Experiment()
         parameters = [p for p in signature.parameters.values() if p.kind is not p.VAR_KEYWORD]
-        names = [name for name in OPTIONS if name in options.__annotations__]
+        names = [name for name in _HELP if name in options.__annotations__]
         for name in [*names, *(alias for alias, name in ALIASES.items() if name in names)]:
             default, kind = getattr(defaults, name, None), inspect.Parameter.KEYWORD_ONLY
             hint = options.__annotations__[ALIASES.get(name, name)].__forward_arg__
             parameters.append(inspect.Parameter(name, kind, default=default, annotation=hint))
-        listed = "\n".join(f"{name}: {OPTIONS[name].help}" for name in names)
+        listed = "\n".join(f"{name}: {_HELP[name]}" for name in names)
         function.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
         function.__doc__ = (
             f"{inspect.getdoc(function)}\n\nOptions:\n{textwrap.indent(listed, '    ')}"

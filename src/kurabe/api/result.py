@@ -47,8 +47,9 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """The summary, as `--json` prints it."""
+        named = {"name": self.info.name} if self.info.name else {}
         gate = {"gate": self.gate} if self.gate else {}
-        whole = msgspec.structs.asdict(self.summary) | {"state": self.info.state, **gate}
+        whole = msgspec.structs.asdict(self.summary) | {"state": self.info.state, **gate, **named}
         return msgspec.json.decode(as_text(whole), type=dict)
 
     def arms(self, arm: int | str | None = None) -> Sequence[int]:

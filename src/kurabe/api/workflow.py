@@ -1,7 +1,7 @@
 """Each command's steps from start to finish, which the command line and the API share."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -11,7 +11,7 @@ from msgspec.structs import asdict
 from kurabe.analysis.summary import Summary
 from kurabe.api.result import Result
 from kurabe.calls.limits import BudgetReached
-from kurabe.calls.session import Watcher
+from kurabe.calls.session import SharedLimits, Watcher
 from kurabe.config import plans
 from kurabe.config.dataset import load_data
 from kurabe.config.experiment import Experiment
@@ -24,10 +24,12 @@ from kurabe.core.files import check_writable, refuse_to_overwrite
 from kurabe.core.outcome import Outcome
 from kurabe.data.output import check_output_path
 from kurabe.evalsets.history import too_easy
+from kurabe.models.base import Model
+from kurabe.runner.concurrency import all_of
 from kurabe.runner.evaluator import Answer, Evaluator
 from kurabe.runner.execute import Execution
 from kurabe.runner.plan import new_id
-from kurabe.runner.progress import Progress
+from kurabe.runner.progress import PartProgress, Progress
 from kurabe.runner.resume import model_changes
 from kurabe.runner.summary import summarise_run
 from kurabe.store.store import Store, store_folder
@@ -70,13 +72,13 @@ class Workflow:
             wait_for(self.evaluate())
             return self.finish()
 
-    def prepare(self) -> None:
+    def prepare(self, built: dict[str, Model] | None = None) -> None:
         """Check all that can be checked before a call is paid for, and store the cases."""
         e, progress = self._experiment, self._progress
         if e.dry_run and not self._scoring:
             raise KurabeError("A dry run gives no result; use `kurabe run --dry-run`.")
         if not self._scoring:  # Planned first, so that bad input leaves no store behind.
-            self._plan = plans.plan_run(e, progress, self._command, gated=self._gated)
+            self._plan = plans.plan_run(e, progress, self._command, gated=self._gated, built=built)
         self._store = store = self._held.enter_context(Store(e.store))
         if self._scoring:
             self._plan = plans.plan_scoring(e, store, progress, self._command)
@@ -90,11 +92,15 @@ class Workflow:
         store.save_cases(self._plan.dataset.hash, self._plan.dataset)
         if pool_hash := self._plan.info.pool_hash:
             store.save_cases(pool_hash, self._plan.setup.pool.cases)
-        self._execution = Execution(self._plan, store, progress)
+        self.execution = Execution(self._plan, store, progress)
 
     async def evaluate(self) -> None:
         """Make every record that is missing."""
-        await self._execution.run(self._held)
+        await self.claim()
+        await self.execution.run()
+
+    async def claim(self) -> None:
+        await self.execution.claim(self._held)
 
     def finish(self) -> Result:
         """Summarise the run, apply its gate, and write its outputs."""
@@ -111,7 +117,7 @@ class Workflow:
                 gaps = [text for text, outdated in changes if outdated]
                 gate = check_run(store, info.id, self._gate, self._baseline, gaps)
         finally:
-            store.save_run(info, self._execution.fingerprint, asdict(summary) | {"gate": gate})
+            store.save_run(info, self.execution.fingerprint, asdict(summary) | {"gate": gate})
         result = Result(store.folder, info, summary, gate)
         self._held.close()
         own_baseline = isinstance(e.baseline, str) and _same_file(e.out, e.baseline)
@@ -145,6 +151,45 @@ class Workflow:
         if self._plan.setup.judge is None or any(arm.judge_spend for arm in summary.arms):
             return []
         return ["--judge was never called, and graded nothing: only a `rubric` check uses it."]
+
+
+def run_together(
+    experiments: Sequence[Experiment], progress: Progress, command: str = ""
+) -> list[Result]:
+    """Make a suite's runs under one budget. They go side by side, so each model loads once."""
+    for key in ("out", "junit", "markdown", "baseline"):
+        given = [value for e in experiments if isinstance(value := getattr(e, key), str)]
+        if len(set(given)) < len(given):
+            raise KurabeError(f"A suite's runs cannot share `{key}`. Give each entry its own.")
+    flows = [Workflow(e, PartProgress(progress, e.name), command) for e in experiments]
+
+    async def evaluate() -> None:
+        # In one order everywhere, so that two suites never wait for each other.
+        for flow in sorted(flows, key=lambda flow: flow.execution.fingerprint):
+            await flow.claim()
+        shared = SharedLimits(call_settings(experiments[0]))
+        try:
+            await all_of((flow.execution.run(shared) for flow in flows), shared.budget)
+        finally:
+            progress.stop()
+            await shared.loader.close()
+
+    with ExitStack() as opened:
+        built: dict[str, Model] = {}
+        names: dict[str, str] = {}
+        for experiment, flow in zip(experiments, flows, strict=True):
+            try:
+                opened.enter_context(flow).prepare(built)
+            except KurabeError as error:
+                raise KurabeError(f"In the suite's {experiment.name!r}: {error}") from None
+            if (
+                first := names.setdefault(flow.execution.fingerprint, experiment.name)
+            ) != experiment.name:
+                raise KurabeError(
+                    f"The suite's {first!r} and {experiment.name!r} are the same run."
+                )
+        wait_for(evaluate())
+        return [flow.finish() for flow in flows]
 
 
 def _same_file(first: str | None, second: str) -> bool:

@@ -43,9 +43,6 @@ class CallSettings(Struct, frozen=True, kw_only=True):
     least_concurrency: int = 1
     """Raises each model's own default, unless that is one call at a time."""
 
-    def slots(self, model: Model) -> int:
-        return 1 if model.concurrency == 1 else max(model.concurrency, self.least_concurrency)
-
     def pricing(self, model: Model) -> Pricing:
         own = (
             self.prices[name] for name in (*_price_names(model), ANY_MODEL) if name in self.prices
@@ -55,6 +52,34 @@ class CallSettings(Struct, frozen=True, kw_only=True):
 
 def _price_names(model: Model) -> tuple[str, str]:
     return model.name, model.name.partition("@")[0]
+
+
+class SharedLimits:
+    """What the runs of one command have in common: budget, concurrency, rate and open models."""
+
+    def __init__(self, settings: CallSettings) -> None:
+        self.budget = Budget(settings.max_calls, settings.max_cost)
+        self.loader = ModelLoader()
+        self.in_flight: dict[str, asyncio.Event] = {}
+        self.failed: dict[str, CallError | PromptTooLong] = {}
+        self._settings = settings
+        self._slots: dict[int, Slots] = {}
+        self._rates: dict[int, RateLimit] = {}
+
+    # Limits that the user sets hold for all models together; defaults are each model's own.
+
+    def slots(self, model: Model) -> Slots:
+        given = self._settings.concurrency
+        own = (
+            1
+            if model.concurrency == 1
+            else max(model.concurrency, self._settings.least_concurrency)
+        )
+        return self._slots.setdefault(0 if given else id(model), Slots(given or own))
+
+    def rate(self, model: Model) -> RateLimit:
+        given = self._settings.rpm
+        return self._rates.setdefault(0 if given else id(model), RateLimit(given))
 
 
 class Session:
@@ -68,6 +93,7 @@ class Session:
         *,
         run_id: str,
         watcher: Watcher | None = None,
+        shared: SharedLimits | None = None,
     ) -> None:
         self.store = store
         self.settings = settings
@@ -80,23 +106,19 @@ class Session:
         """As in `RunInfo`."""
         self.replayed: set[str] = set()
         """The models that stored replies stood in for."""
-        self._loader = ModelLoader()
-        self._in_flight: dict[str, asyncio.Event] = {}
-        self._failed: dict[str, CallError | PromptTooLong] = {}
-        self._identities = {model.name: model.identity for model in models.values()}
+        self._owns_limits = shared is None
+        self._limits = limits = shared or SharedLimits(settings)
+        self._in_flight, self._failed, self.budget = limits.in_flight, limits.failed, limits.budget
+        self._identities = {id(model): model.identity for model in models.values()}
         self._retriers: dict[str, Retrier] = {}
-        self.budget = Budget(settings.max_calls, settings.max_cost)
-        # Limits that the user sets hold for the run as a whole; defaults are each model's own.
-        slots = Slots(settings.concurrency) if settings.concurrency else None
-        rate = RateLimit(settings.rpm) if settings.rpm else None
         self.senders = {
             name: Sender(
                 model,
                 pricing=settings.pricing(model),
-                slots=slots or Slots(settings.slots(model)),
-                rate=rate or RateLimit(None),
-                budget=self.budget,
-                loader=self._loader,
+                slots=limits.slots(model),
+                rate=limits.rate(model),
+                budget=limits.budget,
+                loader=limits.loader,
                 retrier=self.retrier(model.name),
             )
             for name, model in models.items()
@@ -119,7 +141,8 @@ class Session:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._loader.close()
+        if self._owns_limits:
+            await self._limits.loader.close()
 
     @property
     def spent(self) -> Spend:
@@ -145,7 +168,7 @@ class Session:
     def key(self, model: Model, request: Request, path: tuple[int, ...], case_id: str) -> str:
         # An application may keep state, so it is called for each case even if two are the same.
         asked_by = None if model.reusable else case_id
-        identity = self._identities[model.name]
+        identity = self._identities[id(model)]
         return digest(identity, request, path, self.scope(model.reusable), asked_by)
 
     async def complete(self, sender: Sender, key: str, request: Request) -> tuple[Completion, bool]:
@@ -177,5 +200,5 @@ class Session:
 
     def _note_reply(self, model: Model, completion: Completion, received: float) -> None:
         if completion.model:
-            names = self.served.setdefault(self._identities[model.name], {})
+            names = self.served.setdefault(self._identities[id(model)], {})
             names[completion.model] = received or names.get(completion.model, 0.0)

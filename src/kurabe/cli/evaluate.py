@@ -2,13 +2,16 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from kurabe.cli import INCOMPLETE, output
+from kurabe.cli import GATE_FAILED, INCOMPLETE, output
 from kurabe.cli import options as flags
 from kurabe.core.text import inert
+
+if TYPE_CHECKING:
+    from kurabe.config.experiment import Experiment
 
 
 @click.command(cls=flags.GroupedCommand)
@@ -21,10 +24,12 @@ def run(source: str, **given: Any) -> int:
     The same command resumes where it stopped.
     """
     from kurabe.api.workflow import Workflow, estimate_experiment
-    from kurabe.config.parse import read_experiment
+    from kurabe.config.parse import read_suite
     from kurabe.runner.progress import ProgressBar
 
-    experiment = read_experiment(source, given)
+    experiment, *others = read_suite(source, given)
+    if experiment.name:
+        return _run_suite([experiment, *others])
     if experiment.dry_run:
         with output.stdout_kept_clear():
             estimate = estimate_experiment(experiment, ProgressBar())
@@ -125,3 +130,37 @@ def predict(data: str, using: Path, out: Path | None, json: bool, **given: Any) 
             output.print_json({"complete": predictions.complete, "counts": predictions.counts})
     progress.say(predictions.sentence())
     return 0 if predictions.complete else INCOMPLETE
+
+
+def _run_suite(experiments: "list[Experiment]") -> int:
+    from kurabe.api.workflow import estimate_experiment, run_together
+    from kurabe.runner.progress import PartProgress, ProgressBar
+
+    first, progress = experiments[0], ProgressBar()
+    if first.dry_run:
+        with output.stdout_kept_clear():
+            estimates = [
+                estimate_experiment(e, PartProgress(progress, e.name)) for e in experiments
+            ]
+        if first.json:
+            output.print_json({"runs": estimates})
+            return 0
+        for experiment, estimate in zip(experiments, estimates, strict=True):
+            print(f"\n== {inert(experiment.name)} ==")
+            output.print_estimate(estimate, as_json=False)
+        return 0
+    with output.stdout_kept_clear():
+        results = run_together(experiments, progress, output.command_line())
+    if first.json:
+        output.print_json({"runs": [result.to_dict() for result in results]})
+    for result in results:
+        if first.json:
+            for text in (*result.summary.warnings, *(result.gate.reasons if result.gate else ())):
+                progress.say(f"{result.info.name}: {text}")
+        else:
+            print(f"== {inert(result.info.name)} ==")
+            output.print_result(result, as_json=False)
+            print()
+    if not all(result.complete for result in results):
+        return INCOMPLETE
+    return 0 if all(result.passed for result in results) else GATE_FAILED

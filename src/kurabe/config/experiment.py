@@ -91,11 +91,24 @@ class ModelEntry(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=
     """The function or `Model` that was given in place of a name."""
 
 
+class ArmEntry(Struct, frozen=True):
+    """One of an experiment's `arms`: its name, and its place in each of the three lists."""
+
+    name: str
+    model: int
+    strategy: int
+    prompt: int
+
+
 @dataclass(frozen=True, kw_only=True, repr=False, eq=False)
 class Experiment:
     """What the user asked for. An option of type `Any` holds a name or a Python object."""
 
     data: tuple[Source, ...] = ()
+    arms: tuple[ArmEntry, ...] = ()
+    """In place of the product of models, strategies and prompts."""
+    name: str = ""
+    """That of its entry in a suite."""
 
     task: Any = _data(
         "NAME", "classify, choice, number, qa, tag, checks or play; else inferred.", also="ask"

@@ -13,6 +13,7 @@ from kurabe.config import shapes
 from kurabe.config.experiment import ALIASES, COLUMN_OPTIONS, OPTIONS, Experiment, ModelEntry
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.objects import object_name
+from kurabe.core.prompt import Prompt
 from kurabe.core.secrets import find_keys, load_env_file
 from kurabe.core.text import as_text
 from kurabe.data.formats.base import Table
@@ -23,6 +24,9 @@ Options = dict[str, Any]
 SOURCE_ALIASES = {"data": "path", "file": "path", "source": "path"}
 OBJECT_FIELDS = ("table", "object")
 """The fields of a `Source` and a `ModelEntry` that only kurabe fills in."""
+ARM_KEYS = {"models": "model", "strategies": "strategy", "prompts": "prompt"}
+_UNSAID: dict[str, list[Any]] = {"models": [], "strategies": ["zero"], "prompts": [Prompt()]}
+_WHOLE_SUITE = {"max_calls", "max_cost", "concurrency", "rpm", "store", "json", "dry_run"}
 _MOST_EXPERIMENT_BYTES = 1_000_000
 _PREFIX = re.compile(r"(python:|hf:|vllm:)?(.*)", re.DOTALL)
 _FILE_ARGUMENT = re.compile(r"""(?<=worked=)(['"]?)([^'",()\[\]]+)\1""")
@@ -30,20 +34,43 @@ _FILE_ARGUMENT = re.compile(r"""(?<=worked=)(['"]?)([^'",()\[\]]+)\1""")
 
 def read_experiment(source: Any, given: Mapping[str, Any]) -> Experiment:
     """The experiment that some data or an experiment file, and some options, describe."""
+    experiment, *_ = read_suite(source, given)
+    if experiment.name:
+        raise KurabeError("A `suite` makes several runs: use `kurabe run`, or kurabe.run_suite.")
+    return experiment
+
+
+def read_suite(source: Any, given: Mapping[str, Any]) -> list[Experiment]:
+    """An experiment for each entry of a `suite`; without one, the only experiment."""
     load_env_file()
-    options = _with_tables(_tidy(given, ""))
-    written = _experiment_file(source)
+    flags, written = _tidy(given, ""), _experiment_file(source)
     if written is None:
-        return _build(options if source is None else options | {"data": _sources(source)}, "")
-    where = f"{source}: "
-    from_file = _beside(_tidy(written, where), Path(source).parent)
-    if not from_file.get("data"):
-        raise KurabeError(f"{where}an experiment needs `data`, and a file of cases must be a list.")
-    _build(from_file, where)
-    for entry in (*from_file.get("models", ()), *from_file["data"]):
-        for key in options.keys() & entry.keys() - {"model_option"}:
-            del entry[key]  # Flags override the file, entries included.
-    return _build(from_file | options, "")
+        where, base, flags = "", flags, {}
+        base |= {} if source is None else {"data": _sources(source)}
+    else:
+        where = f"{source}: "
+        base = _beside(_tidy(written, where), Path(source).parent)
+    entries = flags.pop("suite", base.pop("suite", [{}]))
+    experiments = []
+    for entry in entries:
+        at = f"{where}in the suite's {entry['name']!r}: " if entry else where
+        options = _copied(base | entry)
+        if not options.get("data") and (entry or written is not None):
+            raise KurabeError(
+                f"{at}an experiment needs `data`, and a file of cases must be a list."
+            )
+        if written is not None:
+            _build({key: value for key, value in options.items() if key != "arms"}, at)
+        for own in (*options.get("models", ()), *options.get("data", ())):
+            for key in flags.keys() & own.keys() - {"model_option"}:
+                del own[key]  # Flags override the file, entries included.
+        experiments.append(_build(_with_arms(options | flags, at), at * bool(entry)))
+    return experiments
+
+
+def _copied(options: Options) -> Options:
+    lists = options.keys() & {"models", "data"}
+    return options | {key: [dict(entry) for entry in options[key]] for key in lists}
 
 
 def as_table(data: Any, name: str) -> Any:
@@ -76,12 +103,6 @@ def _sources(data: Any) -> list[Options]:
     return [{"path": t} if isinstance(t, str) else {"path": t.name, "table": t} for t in found]
 
 
-def _with_tables(options: Options) -> Options:
-    for key in options.keys() & {"train", "corpus", "baseline"}:
-        options[key] = as_table(options[key], key)
-    return options
-
-
 def _experiment_file(source: Any) -> Mapping[str, Any] | None:
     if not isinstance(source, str | Path) or Path(source).suffix.lower() not in (".yaml", ".yml"):
         return None
@@ -96,7 +117,7 @@ def _experiment_file(source: Any) -> Mapping[str, Any] | None:
 def _tidy(given: Mapping[str, Any], where: str) -> Options:
     """Each option under its own name, and in its one shape."""
     try:
-        return _shaped(given, ["data", *OPTIONS], ALIASES)
+        return _shaped(given, ["data", "arms", "suite", *OPTIONS], ALIASES)
     except KurabeError as error:
         raise KurabeError(f"{where}{error}") from None
 
@@ -114,13 +135,83 @@ def _shaped(given: Mapping[str, Any], known: Iterable[str], aliases: Mapping[str
 
 def _shape(key: str, value: Any) -> Any:
     if key == "data":
+        if _holds_rows(value):
+            return _sources(value)
         entries = (e if isinstance(e, Mapping) else {"path": e} for e in shapes.texts(value))
         return [_shaped(entry, Source.__struct_fields__, SOURCE_ALIASES) for entry in entries]
     if key == "models":
         return _model_entries(shapes.items(value))
+    if key in ("train", "corpus", "baseline"):
+        return as_table(shapes.text(value), key)
+    if key in ("arms", "suite"):
+        return _named_entries(key, value)
     if key == "pred":
         return _tables(value, "pred") if not isinstance(value, list) or value else []
     return OPTIONS[key].shape(value) if key in OPTIONS else shapes.as_given(value)
+
+
+def _holds_rows(value: Any) -> bool:
+    """Whether a `data` option holds the rows themselves, as against naming files."""
+    if not isinstance(value, list | tuple):
+        return not isinstance(value, str | int | PathLike | Mapping)
+    return any(
+        isinstance(row, Mapping) and not row.keys() & {"path", *SOURCE_ALIASES} for row in value
+    )
+
+
+def _named_entries(key: str, value: Any) -> list[Options]:
+    """The entries of `arms` or `suite`, each in its one shape."""
+    entries = shapes.items(value)
+    if not entries or not all(isinstance(entry, Mapping) for entry in entries):
+        raise KurabeError(f"`{key}` must be a list of mappings, each with a `name`.")
+    known = ARM_KEYS if key == "arms" else ["data", "arms", *OPTIONS]
+    shaped: list[Options] = []
+    for number, entry in enumerate(entries, 1):
+        name = str(entry.get("name", "")).strip() if entry.get("name") is not None else ""
+        try:
+            if key == "suite" and not name:
+                raise KurabeError("it needs a `name`.")
+            if name and any(name == other["name"] for other in shaped):
+                raise KurabeError(f"an earlier one is called {name!r} too.")
+            rest = {k: v for k, v in entry.items() if k != "name"}
+            own = _shaped(rest, known, ALIASES)
+            for option in own.keys() & _WHOLE_SUITE:
+                raise KurabeError(f"`{option}` holds for the whole suite, so it goes beside it.")
+        except KurabeError as error:
+            raise KurabeError(f"entry {number} of `{key}`: {error}") from None
+        shaped.append(own | {"name": name})
+    return shaped
+
+
+def _with_arms(options: Options, where: str) -> Options:
+    """Gather what `arms` name into the three lists, and point each arm at its own."""
+    if "arms" not in options:
+        return options
+    used: dict[str, list[Any]] = {key: [] for key in ARM_KEYS}
+    arms = []
+    for number, arm in enumerate(options["arms"], 1):
+        places = []
+        for key, word in ARM_KEYS.items():
+            choices = arm.get(key) or options.get(key) or _UNSAID[key]
+            if len(choices) != 1:
+                cause = f"{len(choices)} are given" if choices else "none is given"
+                raise KurabeError(f"{where}entry {number} of `arms` needs one {word}, and {cause}.")
+            value = choices[0]
+            if key == "models":  # By its name alone, it is the one that `models` describes.
+                described = (m for m in options.get(key, ()) if {"name": m.get("name")} == value)
+                value = next(described, value)
+            if value not in used[key]:
+                used[key].append(value)
+            places.append(used[key].index(value))
+        arms.append(dict(zip(("name", *ARM_KEYS.values()), (arm["name"], *places), strict=True)))
+    expressions = " ".join(map(str, used["strategies"]))
+    for key, word in ARM_KEYS.items():
+        for value in (value for value in options.get(key, ()) if value not in used[key]):
+            shown = value.get("name") if isinstance(value, dict) else value
+            if key != "models" or not (str(shown) in expressions or shown == options.get("judge")):
+                raise KurabeError(f"{where}no entry of `arms` uses the {word} {shown}.")
+            used[key].append(value)
+    return options | used | {"arms": arms}
 
 
 def _model_entries(models: list[Any]) -> list[Options]:
@@ -163,9 +254,13 @@ def _build(options: Options, where: str) -> Experiment:
 
 def _beside(options: Options, folder: Path) -> Options:
     """Make an experiment file's paths relative to its folder, where the file named is there."""
+    for entry in (*options.get("arms", ()), *options.get("suite", ())):
+        _beside(entry, folder)
     for entry in (options, *options.get("data", ())):
         for key, value in entry.items():
             kind = "input" if key == "path" else OPTIONS[key].path if key in OPTIONS else None
+            if isinstance(value, Table):
+                continue
             if kind == "output":
                 entry[key] = str(folder / str(value))
             elif kind:

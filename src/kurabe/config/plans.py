@@ -16,6 +16,7 @@ from kurabe.core.run import RunInfo
 from kurabe.data.cases import CaseSet
 from kurabe.data.formats.base import Table
 from kurabe.data.predictions import read_predictions, split_reference
+from kurabe.models.base import Model
 from kurabe.models.function import FunctionModel
 from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.plan import Plan
@@ -43,7 +44,14 @@ def load_code(experiment: Experiment) -> list[str]:
     ]
 
 
-def plan_run(experiment: Experiment, progress: Progress, command: str = "", *, gated: bool) -> Plan:
+def plan_run(
+    experiment: Experiment,
+    progress: Progress,
+    command: str = "",
+    *,
+    gated: bool,
+    built: dict[str, Model] | None = None,
+) -> Plan:
     """Check an experiment, build its arms, and say what was inferred about it."""
     if experiment.pred:
         raise KurabeError("`pred` is for `kurabe score`; `kurabe run` asks a model.")
@@ -53,7 +61,7 @@ def plan_run(experiment: Experiment, progress: Progress, command: str = "", *, g
     parts = [part for strategy in strategies for part in strategy.walk()]
     few_shot = any(isinstance(part, WithExamples) and part.count() for part in parts)
     data = load_data(experiment, shows_examples=few_shot or not strategies)
-    setup = resolve.build_setup(experiment, data.task, data.pool, strategies)
+    setup = resolve.build_setup(experiment, data.task, data.pool, strategies, built)
     _check_metric(experiment, setup)
     sample = (next(data.cases()), *data.profile.sample)
     arms = resolve.build_arms(experiment, setup, prompts, strategies, sample)
@@ -63,8 +71,8 @@ def plan_run(experiment: Experiment, progress: Progress, command: str = "", *, g
         setup.scorer.validate(case)
         if (shape := (*case.fields, "", *case.extra)) not in shapes:
             shapes.add(shape)
-            for entry in experiment.models:
-                setup.models[entry.name].check_case(case.fields, case.extra)
+            for model in {id(arm.model): arm.model for arm in arms}.values():
+                model.check_case(case.fields, case.extra)
 
     dataset = data.dataset(check)
     files = [model.file for model in setup.models.values() if isinstance(model, FunctionModel)]

@@ -1,12 +1,13 @@
 """Turning the names among an experiment's options into objects, and checking those given."""
 
 import inspect
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import product
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kurabe.calls.session import CallSettings
 from kurabe.config.experiment import Experiment, ModelEntry
@@ -46,16 +47,32 @@ def resolve_strategies(given: Iterable[Any]) -> list[Strategy]:
     return list(found.values())
 
 
+def model_entries(experiment: Experiment) -> dict[str, ModelEntry]:
+    """Each model under its name. Only `arms` may have one name with several sets of options."""
+    entries: dict[str, ModelEntry] = {}
+    for number, entry in enumerate(experiment.models, 1):
+        if entry.name in entries and not experiment.arms:
+            raise KurabeError(
+                "The same model is named twice. Give each object its own name, and write"
+                " openai:NAME@URL for two servers."
+            )
+        key = f"{entry.name}#{number}" if entry.name in entries else entry.name
+        entries[key] = entry if entry.object is None else replace(entry, name=key)
+    return entries
+
+
 def build_setup(
-    experiment: Experiment, task: Task, pool: Sequence[Case], strategies: Sequence[Strategy]
+    experiment: Experiment,
+    task: Task,
+    pool: Sequence[Case],
+    strategies: Sequence[Strategy],
+    built: dict[str, Model] | None = None,
 ) -> Setup:
-    """Build the scorer, models and environments that an experiment names. Nothing is loaded."""
-    entries = {entry.name: entry for entry in experiment.models}
-    if len(entries) < len(experiment.models):
-        raise KurabeError(
-            "The same model is named twice. Give each object its own name, and write"
-            " openai:NAME@URL for two servers."
-        )
+    """Build the scorer, models and environments that an experiment names. Nothing is loaded.
+
+    `built` holds the models that the runs of a suite share.
+    """
+    entries, built = model_entries(experiment), {} if built is None else built
     for name in models_used(strategies):
         entries.setdefault(name, ModelEntry(name))
     judge = experiment.judge
@@ -64,7 +81,7 @@ def build_setup(
     elif judge is not None:
         name = f"judge {object_name(judge)}"
         entries[name], judge = ModelEntry(name, object=judge), name
-    models = {name: _model(entry, experiment) for name, entry in entries.items()}
+    models = {name: _shared_model(entry, experiment, built) for name, entry in entries.items()}
     instances = [model.identity for model in models.values() if isinstance(model, InstanceModel)]
     if twice := next((each for each in instances if instances.count(each) > 1), None):
         raise KurabeError(f"Two models have the identity {twice!r}, so they would share replies.")
@@ -98,7 +115,7 @@ def build_arms(
     strategies: Sequence[Strategy],
     sample: Sequence[Case],
 ) -> list[Arm]:
-    """Every model with every prompt, strategy and noise, each checked on the first case."""
+    """The arms listed, or else the full product, with each noise; each checked on a case."""
     if not experiment.models:
         raise KurabeError("Name a model with -m, such as hf:HuggingFaceTB/SmolLM2-360M-Instruct.")
     for kind in experiment.noise:
@@ -108,17 +125,21 @@ def build_arms(
         raise KurabeError("--noise needs every arm on every case, so it cannot go with --race.")
     if experiment.noise and not setup.task.takes_noise:
         raise KurabeError(f"Noise would change the right answers of the {setup.task.name} task.")
-    models = [setup.models[entry.name] for entry in experiment.models]
-    strategies = strategies or _default_strategies(setup, models, sample[0])
+    models = list(setup.models.values())[: len(experiment.models)]
+    ways: Iterable[tuple[str, Model, Prompt, Strategy]]
+    if experiment.arms:
+        ways = _listed_arms(experiment, models, prompts)
+    else:
+        strategies = strategies or _default_strategies(setup, models, sample[0])
+        ways = product([""], models, dict.fromkeys(prompts), strategies)
     noises = [None, *dict.fromkeys(experiment.noise)]
-    if (count := len(models) * len(prompts) * len(strategies) * len(noises)) > MOST_ARMS:
+    if len(ways := list(ways)) * len(noises) > MOST_ARMS:
+        count = len(ways) * len(noises)
         raise KurabeError(f"That makes {count:,} arms, and a run may have {MOST_ARMS}.")
     renderers = {prompt: build_renderer(setup.task, prompt, sample) for prompt in prompts}
     arms = [
-        Arm(model, strategy, prompt, renderers[prompt], noise, index)
-        for index, (model, prompt, strategy, noise) in enumerate(
-            product(models, dict.fromkeys(prompts), strategies, noises)
-        )
+        Arm(model, strategy, prompt, renderers[prompt], noise, index, name=name)
+        for index, ((name, model, prompt, strategy), noise) in enumerate(product(ways, noises))
     ]
     for arm in arms:
         setup.check(arm, sample[0])
@@ -130,6 +151,20 @@ def may_change_unseen(model: Model) -> bool:
     own = [kind for kind in type(model).__mro__ if not kind.__module__.startswith("kurabe.")]
     said = {*vars(model), *(name for kind in own for name in vars(kind))} & {"identity", "reusable"}
     return type(model) in own and not said
+
+
+def _listed_arms(
+    experiment: Experiment, models: Sequence[Model], prompts: Sequence[Prompt]
+) -> Iterator[tuple[str, Model, Prompt, Strategy]]:
+    seen: dict[tuple[str, Prompt, Strategy], int] = {}
+    for number, entry in enumerate(experiment.arms, 1):
+        model, prompt = models[entry.model], prompts[entry.prompt]
+        strategy, *more = resolve_strategies([experiment.strategies[entry.strategy]])
+        if more:
+            raise KurabeError(f"Entry {number} of `arms` sweeps over strategies. List each apart.")
+        if (first := seen.setdefault((model.identity, prompt, strategy), number)) != number:
+            raise KurabeError(f"Entries {first} and {number} of `arms` would ask in the same way.")
+        yield entry.name, model, prompt, strategy
 
 
 def _default_strategies(setup: Setup, models: Sequence[Model], case: Case) -> list[Strategy]:
@@ -153,7 +188,7 @@ def _default_strategies(setup: Setup, models: Sequence[Model], case: Case) -> li
     return fitting or strategies[:1]
 
 
-def _model(entry: ModelEntry, experiment: Experiment) -> Model:
+def _shared_model(entry: ModelEntry, experiment: Experiment, built: dict[str, Model]) -> Model:
     settings = ModelSettings(
         base_urls=entry.base_url or experiment.base_url,
         engine=entry.engine or experiment.engine,
@@ -163,6 +198,13 @@ def _model(entry: ModelEntry, experiment: Experiment) -> Model:
         shorten=experiment.shorten,
         options=experiment.model_option | entry.model_option,
     )
+    key = repr((entry.name, id(entry.object), settings, experiment.cluster))
+    if key not in built:
+        built[key] = _model(entry, settings, experiment)
+    return built[key]
+
+
+def _model(entry: ModelEntry, settings: ModelSettings, experiment: Experiment) -> Model:
     if (given := entry.object) is not None:
         if experiment.cluster:
             raise KurabeError(f"{entry.name} is an object, and a cluster's workers need a name.")

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from kurabe.config.experiment import ALIASES, OPTIONS, Experiment
-from kurabe.config.parse import OBJECT_FIELDS, SOURCE_ALIASES
+from kurabe.config.parse import ARM_KEYS, OBJECT_FIELDS, SOURCE_ALIASES
 from kurabe.data.columns import CHECK_KEYS
 
 Schema = dict[str, Any]
@@ -34,11 +34,16 @@ def experiment_schema() -> Schema:
         "models": _one_or_many({"anyOf": [{"type": "string"}, model]}),
         **dict.fromkeys(("prompts", "checks"), _one_or_many({"type": ["string", "object"]})),
     }
+    del properties["name"]
+    parts = {word: properties[key] for key, word in ARM_KEYS.items()}
+    properties["arms"] = {"type": "array", "items": _entry(parts)}
     for key, option in OPTIONS.items():
         properties[key] = properties[key] | {"description": option.help}
     properties |= {alias: properties[key] for alias, key in ALIASES.items()}
+    properties["suite"] = {"type": "array", "items": _entry(properties) | {"required": ["name"]}}
+    needed = [{"required": ["data"]}, {"required": ["suite"]}]
     title = {"$schema": _DIALECT, "title": "A kurabe experiment"}
-    return title | whole | {"properties": properties, "required": ["data"]}
+    return title | whole | {"properties": properties, "anyOf": needed}
 
 
 def cases_schema() -> Schema:
@@ -58,6 +63,11 @@ def _object(strict: Schema, aliases: Mapping[str, str]) -> Schema:
     properties = {key: _lenient(s) for key, s in strict.items() if key not in OBJECT_FIELDS}
     properties |= {alias: properties[key] for alias, key in aliases.items() if key in properties}
     return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _entry(properties: Schema) -> Schema:
+    named = {"name": _SCALAR, **properties}
+    return {"type": "object", "properties": named, "additionalProperties": False}
 
 
 def _lenient(schema: Schema) -> Schema:

@@ -10,8 +10,8 @@ from msgspec.structs import replace
 
 from kurabe.calls.prices import Price
 from kurabe.config.dataset import TaskData
-from kurabe.config.experiment import COLUMN_OPTIONS, OPTIONS, Experiment, ModelEntry
-from kurabe.config.resolve import models_used
+from kurabe.config.experiment import COLUMN_OPTIONS, OPTIONS, ArmEntry, Experiment, ModelEntry
+from kurabe.config.resolve import model_entries, models_used
 from kurabe.core.errors import KurabeError
 from kurabe.core.objects import import_reference, object_name
 from kurabe.core.prompt import Prompt
@@ -46,6 +46,7 @@ def describe_run(
         task_settings=settings,
         arms=msgspec.convert(_scrubbed(arms), list[ArmInfo]),
         data=[source.path for source in experiment.data],
+        name=experiment.name,
         data_hash=dataset.hash,
         pool_hash=Dataset.of(lambda: data.pool).hash if data.pool else None,
         cases=dataset.count,
@@ -71,8 +72,12 @@ def describe_arm(
     experiment: Experiment, options: Mapping[str, Any], setup: Setup, arm: Arm
 ) -> ArmInfo:
     """An arm with the options that would build it again, or the reason why none would."""
-    entries = {entry.name: entry for entry in experiment.models}
+    entries = model_entries(experiment)
     own = next(name for name, model in setup.models.items() if model is arm.model)
+    info, given = arm.describe(), experiment.models[list(entries).index(own)]
+    if sum(entry.name == given.name for entry in experiment.models) > 1:
+        # Rows, diffs and tables tell arms apart by their model, whatever their order.
+        info = replace(info, model=f"{given.name} ({arm.name or own.partition('#')[2] or 1})")
     names = dict.fromkeys([own, *models_used([arm.strategy])])
     kept = {key: value for key, value in options.items() if key in OPTIONS and OPTIONS[key].kept}
     try:
@@ -84,11 +89,11 @@ def describe_arm(
         kept["tools"] = [t if isinstance(t, str) else import_reference(t) for t in experiment.tools]
         if any(map(callable, _arguments(arm.strategy))):
             raise KurabeError("an argument of its strategy is a function")
-        given = [*experiment.plugins, *_own_classes(experiment, setup.task, arm.strategy)]
-        kept["plugins"] = list(dict.fromkeys(map(_plugin_reference, given)))
+        plugins = [*experiment.plugins, *_own_classes(experiment, setup.task, arm.strategy)]
+        kept["plugins"] = list(dict.fromkeys(map(_plugin_reference, plugins)))
     except KurabeError as error:
-        return replace(arm.describe(), unsavable=str(error))
-    return replace(arm.describe(), options={k: v for k, v in kept.items() if v != []})
+        return replace(info, unsavable=str(error))
+    return replace(info, options={k: v for k, v in kept.items() if v != []})
 
 
 def user_objects(experiment: Experiment) -> dict[str, Any]:
@@ -144,7 +149,7 @@ def _named(value: Any) -> Any:
         return [_named(item) for item in value]
     if isinstance(value, Mapping):
         return {key: _named(item) for key, item in value.items()}
-    plain = value is None or isinstance(value, str | int | float | Price)
+    plain = value is None or isinstance(value, str | int | float | Price | ArmEntry)
     return msgspec.to_builtins(value) if plain else object_name(value)
 
 

@@ -37,6 +37,7 @@ class Arm:
     """Its number in its run's records."""
     fitted: dict[str, Any] = field(default_factory=dict)
     """What its strategy learnt before the run."""
+    name: str = ""
 
     def describe(self) -> ArmInfo:
         """What is stored of it."""
@@ -46,6 +47,7 @@ class Arm:
             prompt=self.prompt.name,
             noise=self.noise,
             engine=self.model.identity,
+            name=self.name,
             tree=strategy_tree(self.strategy),
             instruction=self.prompt.instruction,
         )

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 
 from kurabe.calls.context import Attempt, Context
 from kurabe.calls.sender import Sender
-from kurabe.calls.session import CallSettings, Session, Watcher
+from kurabe.calls.session import CallSettings, Session, SharedLimits, Watcher
 from kurabe.core.case import Case
 from kurabe.core.outcome import Outcome
 from kurabe.core.record import Part, Record, Spend, Step
@@ -41,9 +41,12 @@ class Evaluator:
         settings: CallSettings,
         scope: str,
         watcher: Watcher | None = None,
+        shared: SharedLimits | None = None,
     ) -> None:
         self.setup = setup
-        self.session = Session(store, setup.models, settings, run_id=scope, watcher=watcher)
+        self.session = Session(
+            store, setup.models, settings, run_id=scope, watcher=watcher, shared=shared
+        )
         self._senders = {id(sender.model): sender for sender in self.session.senders.values()}
 
     async def __aenter__(self) -> Self:

@@ -9,9 +9,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from kurabe.calls.limits import BudgetReached
+from kurabe.calls.session import SharedLimits
 from kurabe.core.case import Case
 from kurabe.core.record import Record, Step
-from kurabe.core.run import RunInfo
 from kurabe.models.base import SourceError
 from kurabe.runner import resume
 from kurabe.runner.concurrency import in_order
@@ -34,18 +34,23 @@ class Execution:
         self.info = plan.info
         self.fingerprint = resume.fingerprint_of(plan) if plan.arms else ""
         self._plan, self._store, self._progress = plan, store, progress
+        self._said = set(plan.info.notes)
         self._code = resume.UserCode(plan.objects) if resume.runs_user_code(plan) else None
 
-    async def run(self, held: ExitStack) -> RunInfo:
+    async def claim(self, held: ExitStack) -> None:
         """Start or resume the run. The same command elsewhere waits until `held` is closed."""
-        plan, store, info, said = self._plan, self._store, self.info, set(self.info.notes)
         if self.fingerprint:
-            waited = await resume.take_turn(store, self.fingerprint, held, self._progress)
+            store, progress = self._store, self._progress
+            waited = await resume.take_turn(store, self.fingerprint, held, progress)
             earlier = store.run_like(self.fingerprint)
-            if how := resume.begin(plan, earlier, store, self._code, waited):
-                self._progress.say(how)
+            if how := resume.begin(self._plan, earlier, store, self._code, waited):
+                progress.say(how)
+
+    async def run(self, shared: SharedLimits | None = None) -> None:
+        """Make every record that is missing, and store how the run ended."""
+        plan, store, info = self._plan, self._store, self.info
         known = {a.engine for run in store.runs() for a in run.arms} if plan.unverified else set()
-        evaluator = Evaluator(plan.setup, store, plan.calls, info.id)
+        evaluator = Evaluator(plan.setup, store, plan.calls, info.id, shared=shared)
         session = evaluator.session
         session.served = info.served
         self._save_running()
@@ -73,12 +78,11 @@ class Execution:
                     )
             info.notes = list(dict.fromkeys([*info.notes, *session.notes]))
             for note in info.notes:
-                if note not in said:
+                if note not in self._said:
                     self._progress.say(note)
             info.user_code = self._code.hashes(ending=True) if self._code else None
             with suppress(StoreError):  # A full disk must not hide the error that it caused.
                 store.save_run(info, self.fingerprint)
-        return info
 
     def _save_running(self) -> None:
         self.info.user_code = self._code.hashes() if self._code else None

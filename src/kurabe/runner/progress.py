@@ -62,7 +62,11 @@ class ProgressBar(Progress):
         from rich.console import Console
         from rich.live import Live
 
-        self._total, self._done, self._stored = total, done, done
+        self._total += total
+        self._done += done
+        self._stored += done
+        if self._started:  # Another run of a suite has joined.
+            return
         self._started = self._shown = time.monotonic()
         if info:
             self._names = arm_names(info.arms)[0]
@@ -123,3 +127,23 @@ class ProgressBar(Progress):
         if not self._standings:
             table.add_row(Bar(self._total, self._done, width=30), Text(self._counts()))
         return table
+
+
+class PartProgress(Progress):
+    """One run's share of a suite's progress."""
+
+    def __init__(self, whole: Progress, name: str) -> None:
+        self._whole, self._name = whole, name
+
+    def say(self, text: str) -> None:
+        self._whole.say(f"{self._name}: {text}")
+
+    def start(self, total: int, done: int, info: RunInfo | None = None) -> None:
+        self._whole.start(total, done, info)
+
+    def advance(self, status: str) -> None:
+        self._whole.advance(status)
+
+    def race(self, race: "Race") -> None:
+        for _ in race.alive:
+            self._whole.advance("answered")
