@@ -45,6 +45,15 @@ class Request(Struct, frozen=True, omit_defaults=True):
     messages: tuple[Message, ...]
     shared: int = 0
     """How many leading messages other cases' requests have too, and are worth caching."""
+    shared_chars: int = 0
+    """How many leading characters of the message after those they have too."""
+    exact: bool = False
+    """Nothing may be added. As one text it is the contents, joined with nothing between them.
+
+    A last assistant message is a prefill: the reply goes on from it, and does not repeat it.
+    """
+    plain: bool = False
+    """An exact request that is sent as one plain completion, even to a model that can chat."""
     max_tokens: int | None = None
     temperature: float | None = None
     seed: int | None = None
@@ -62,6 +71,12 @@ class Request(Struct, frozen=True, omit_defaults=True):
     """The case's input fields. Set only for a model whose capabilities include `fields`."""
     extra: Fields = {}
     """The case's other columns, likewise."""
+
+    @property
+    def prefill(self) -> str:
+        """The start of the reply, where the prompt gives it."""
+        last = self.messages[-1]
+        return last.content if self.exact and last.role == "assistant" else ""
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):
