@@ -12,7 +12,7 @@ from support.server import Hang, ScriptedServer, Status, chat, closed_port, erro
 from kurabe.core.errors import KurabeError
 from kurabe.core.secrets import scrub
 from kurabe.models.base import CallError, SourceError, TransientError
-from kurabe.models.remote.endpoint import OLLAMA, PROVIDERS
+from kurabe.models.remote.services import SERVICES
 
 KEY = "sk-proj-0123456789abcdef"
 
@@ -101,7 +101,7 @@ def test_only_hosted_services_have_list_prices():
     for url in ("http://127.0.0.1:1", "https://api.openai.com.example", "https://notopenrouter.ai"):
         assert build("openai:gpt-4o", url).priced_as is None
     assert build("ollama:gpt-oss@https://ollama.com").priced_as is None
-    assert {p.id for p in PROVIDERS if p is not OLLAMA} <= {p.id for p in providers}
+    assert SERVICES.providers.keys() - {"ollama"} <= {p.id for p in providers}
 
 
 @pytest.mark.parametrize(

@@ -10,10 +10,15 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion, Message, Request, ToolCall, Usage
 from kurabe.core.text import as_text
 from kurabe.models.base import Capabilities
-from kurabe.models.remote.conversation import Count, as_object, closed_schema, without_tools
-from kurabe.models.remote.endpoint import ANTHROPIC
-from kurabe.models.remote.finish import Reason, finish_of
-from kurabe.models.remote.model import Parsed, RemoteModel
+from kurabe.models.remote.model import (
+    Count,
+    Parsed,
+    RemoteModel,
+    as_object,
+    as_text_turn,
+    closed_schema,
+)
+from kurabe.models.remote.services import Reason, finish_of
 
 # The later version has no temperature at all, so no model could be asked for its likeliest reply.
 _VERSION = "2023-06-01"
@@ -63,7 +68,7 @@ class _Reply(Struct):
 class AnthropicModel(RemoteModel):
     """Messages, with the prefix that cases share marked for caching."""
 
-    home = ANTHROPIC
+    home = "anthropic"
     url_variable = "ANTHROPIC_BASE_URL"
     default_url = "https://api.anthropic.com"
     chat_route = "/v1/messages"
@@ -123,7 +128,7 @@ def _conversation(request: Request) -> dict[str, Any]:
     system: list[dict[str, Any]] = []
     turns: list[dict[str, Any]] = []
     # Earlier calls are refused in a request that offers no tools.
-    messages = request.messages if request.tools else without_tools(request.messages)
+    messages = request.messages if request.tools else map(as_text_turn, request.messages)
     for count, message in enumerate(messages, 1):
         if not (blocks := _blocks(message)):
             continue

@@ -7,62 +7,15 @@ from base64 import b64encode
 from urllib.parse import unquote
 from urllib.request import getproxies, proxy_bypass
 
-from msgspec import Struct
 from yarl import URL
 
 from kurabe.core.errors import KurabeError
 from kurabe.core.secrets import key_from, secret
+from kurabe.models.remote.services import SERVICES, provider_at
 
 _USERINFO = re.compile(r"(?<=://)[^?#]*@")
 _KEY_NAME = re.compile(r"key|token|secret|sig|auth|pass|credential|^code$", re.IGNORECASE)
 _OPENAI_ISSUED = re.compile(r"sk-(proj|svcacct|admin)-|.*T3BlbkFJ")
-
-
-class Provider(Struct, frozen=True):
-    """A hosted service."""
-
-    id: str
-    """As the price table spells it."""
-    domains: tuple[str, ...]
-    key_variables: tuple[str, ...]
-
-
-OPENAI = Provider("openai", ("api.openai.com",), ("OPENAI_API_KEY",))
-ANTHROPIC = Provider("anthropic", ("api.anthropic.com",), ("ANTHROPIC_API_KEY",))
-OLLAMA = Provider("ollama", ("ollama.com",), ("OLLAMA_API_KEY",))
-OPENROUTER = Provider("openrouter", ("openrouter.ai",), ("OPENROUTER_API_KEY",))
-AZURE = Provider(
-    "azure",
-    ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com"),
-    ("AZURE_OPENAI_API_KEY",),
-)
-GOOGLE = Provider(
-    "google", ("generativelanguage.googleapis.com",), ("GEMINI_API_KEY", "GOOGLE_API_KEY")
-)
-PROVIDERS = (
-    OPENAI,
-    ANTHROPIC,
-    OLLAMA,
-    OPENROUTER,
-    AZURE,
-    GOOGLE,
-    Provider("cerebras", ("api.cerebras.ai",), ("CEREBRAS_API_KEY",)),
-    Provider("deepseek", ("api.deepseek.com",), ("DEEPSEEK_API_KEY",)),
-    Provider("fireworks", ("api.fireworks.ai",), ("FIREWORKS_API_KEY",)),
-    Provider("groq", ("api.groq.com",), ("GROQ_API_KEY",)),
-    Provider("mistral", ("api.mistral.ai",), ("MISTRAL_API_KEY",)),
-    Provider("together", ("api.together.xyz", "api.together.ai"), ("TOGETHER_API_KEY",)),
-    Provider("x-ai", ("api.x.ai",), ("XAI_API_KEY",)),
-)
-
-
-def provider_at(host: str) -> Provider | None:
-    """The service that a host belongs to."""
-    dotted = f".{host.rstrip('.')}"
-    for provider in PROVIDERS:
-        if any(dotted.endswith(f".{domain}") for domain in provider.domains):
-            return provider
-    return None
 
 
 def is_loopback(host: str) -> bool:
@@ -78,52 +31,44 @@ class Endpoint:
     """A base URL, with any key that was written into it taken out."""
 
     def __init__(self, written: str) -> None:
-        self._url = _parse(written)
-        self.host = self._url.host or ""
+        url = _parse(written)
+        self.host = url.host or ""
+        self.path = url.raw_path.rstrip("/")
         self.provider = provider_at(self.host)
-        self.proxy = _proxy_for(self._url)
+        self.proxy = _proxy_for(url)
         self.key: str | None = None
         self.key_variable = ""
         """The variable that its key comes from, or would."""
-        self._login = _basic_login(self._url)
-        self._url = self._url.with_user(None)
-        shown = [(name, value) for name, value in self._url.query.items() if not names_a_key(name)]
-        for pair in self._url.raw_query_string.split("&"):
+        self._login = _basic_login(url)
+        self._url = url.with_user(None)
+        shown = [(name, value) for name, value in url.query.items() if not names_a_key(name)]
+        self._shown = self._url.with_query(shown)
+        for pair in url.raw_query_string.split("&"):
             name, _, value = pair.partition("=")
             if names_a_key(name):
                 secret(unquote(secret(value)))
-        self._shown = self._url.with_query(shown)
 
     def __str__(self) -> str:
-        return str(self._shown).rstrip("/")
-
-    @property
-    def path(self) -> str:
-        return self._url.raw_path.rstrip("/")
+        return str(self._shown.with_path(self.path, encoded=True, keep_query=True)).rstrip("/")
 
     @property
     def has_login(self) -> bool:
         """Whether it has a key of any kind."""
         return bool(self.key or self._login or self._url != self._shown)
 
-    def rebase(self, path: str) -> None:
-        """Correct the base path."""
-        self._url = self._url.with_path(path, encoded=True, keep_query=True)
-        self._shown = self._shown.with_path(path, encoded=True, keep_query=True)
-
     def url(self, route: str) -> URL:
         """Where to post. Its query may hold a key, so it is never shown."""
         return self._url.with_path(self.path + route, encoded=True, keep_query=True)
 
-    def find_key(self, home: Provider, chosen: str | None, paired: bool) -> None:
+    def find_key(self, home: str, chosen: str | None, paired: bool) -> None:
         """Look up this host's key. `paired` says that the host came from the environment too."""
-        variables = (chosen,) if chosen else (self.provider or home).key_variables
+        variables = (chosen,) if chosen else SERVICES.providers[self.provider or home].key_variables
         self.key_variable = next((v for v in variables if os.environ.get(v)), variables[0])
         key = key_from(*variables)
         if key and not (key.isascii() and key.isprintable()):
             raise KurabeError(f"{self.key_variable} holds characters that no key has. Set it anew.")
         trusted = chosen or paired or self.provider or is_loopback(self.host)
-        if key and not trusted and (home.id != "openai" or _OPENAI_ISSUED.match(key)):
+        if key and not trusted and (home != "openai" or _OPENAI_ISSUED.match(key)):
             key, self.key_variable = None, ""  # A provider's key is not for an unknown host.
         self.key = key
 
@@ -131,7 +76,7 @@ class Endpoint:
         """The headers that log in. With no `key_header`, the key goes as a bearer token."""
         headers = {}
         if self.key:
-            named = key_header or ("api-key" if self.provider is AZURE else None)
+            named = key_header or ("api-key" if self.provider == "azure" else None)
             headers[named or "Authorization"] = self.key if named else f"Bearer {self.key}"
         if self._login:
             headers["Authorization"] = self._login

@@ -1,47 +1,29 @@
-"""Reading a service's error response, and classifying it as an error of `models.base`."""
+"""What went wrong with a call: an error response, a refused parameter or an abandoned reply."""
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from email.utils import mktime_tz, parsedate_tz
 from time import time
 from typing import Any
 
-from msgspec import Struct
+from msgspec import UNSET, Struct
 
+from kurabe.core.request import Completion
 from kurabe.core.secrets import scrub
 from kurabe.core.text import as_text, inert, shorten
-from kurabe.models.base import CallError, PromptTooLong, SourceError, TransientError
+from kurabe.models.base import Adapted, CallError, PromptTooLong, SourceError, TransientError
 from kurabe.models.remote.endpoint import Endpoint
-from kurabe.models.remote.transport import Response
+from kurabe.models.remote.services import SERVICES, Finish, Reason, finish_of, says
+from kurabe.models.remote.transport import Response, decode
 
-_TOO_LONG = re.compile(
-    r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long"
-    r"|(exceeds?|longer than|greater than|larger than) (the )?(\w+'?s? ){0,3}"
-    r"(context|maximum model length|maximum number of tokens)"
-    r"|input (is )?too long|reduce the length of the messages|request_too_large"
-    r"|max_new_tokens. must be <=|string_above_max_length"
-)
-_NO_CREDIT = re.compile(
-    r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)"
-    r"|billing_error|billing_hard_limit|credit balance is too low|specified (\w+ )?api usage limits"
-)
-_BAD_KEY = re.compile(
-    r"invalid_api_key|api_key_invalid|api key not valid|(incorrect|valid) api key"
-)
-_NO_MODEL = re.compile(
-    r"model_not_found|deploymentnotfound|not a valid model|invalid[ _]model|unknown[ _]model"
-    r"|model( \S+)? (does not exist|not found|not exist)|model_decommissioned"
-)
-_FILTERED = re.compile(r"content_filter|content_policy|moderation|flagged|guardrail|invalid_prompt")
-_NO_MEMORY = re.compile(r"requires more system memory|unable to load model")
-_STATUS_OF_KIND = {
-    "rate_limit": 429,
-    "resource_exhausted": 429,
-    "authentication_error": 401,
-    "invalid_request": 400,
-    "content_filter": 400,
-}
+_FEWER_ALTERNATIVES = 5
+_LIMITS = {"max_tokens": "max_completion_tokens", "max_completion_tokens": "max_tokens"}
+_LEAST_NEEDED_FIRST = ("seed", "stop", "temperature", *SERVICES.essential_parameters)
+_SYSTEM = "the system role"
+_SHORT_ANSWER = re.compile(r"[!-~]+|\S{1,12}|[^:：]{1,30}[:：].{1,40}")
+"""One word, or a last line such as "Answer: New York"."""
+_SENTENCE_END = re.compile(r"([.!?。！？」]|```)[\"'”*)）]*$")
 
 
 class Fault(Struct, frozen=True):
@@ -63,7 +45,7 @@ class Fault(Struct, frozen=True):
     @property
     def too_long(self) -> bool:
         # Rate limits are often worded in tokens too.
-        return self.status != 429 and bool(_TOO_LONG.search(self.text))
+        return self.status != 429 and says("too_long", self.text)
 
 
 def find_fault(response: Response) -> Fault | None:
@@ -113,19 +95,19 @@ def _advice(fault: Fault, no_model_advice: str) -> str | None:
     if 300 <= status < 400:
         target = inert(scrub(fault.headers.get("Location", "").partition("?")[0])[:200])
         return f"Redirects are not followed: if {target!r} is right, make it the base URL."
-    if _NO_CREDIT.search(text) or (status == 402 and retry_after(fault) is None):
+    if says("no_credit", text) or (status == 402 and retry_after(fault) is None):
         return "The account is out of credit. Add some or raise its limit, then run this again."
     if status == 429 and re.search(r'"quotaid":"[^"]*perday', text):
         return "The daily quota is spent. Raise it, or run this again tomorrow."
-    if _NO_MEMORY.search(text):
+    if says("no_memory", text):
         return "Choose a smaller model or --context-size, or free some memory."
     if status == 407:
         return "Check the proxy's login in HTTP_PROXY, or add the host to NO_PROXY."
-    if status < 500 and status != 429 and _NO_MODEL.search(text):
+    if status < 500 and status != 429 and says("no_model", text):
         return no_model_advice
-    if status == 401 or (status == 400 and _BAD_KEY.search(text)):
+    if status == 401 or (status == 400 and says("bad_key", text)):
         return key_advice(fault.endpoint)
-    if status == 403 and not _FILTERED.search(text):
+    if status == 403 and not says("filtered", text):
         return f"Check that the account may use this model. {key_advice(fault.endpoint)}"
     if status in (404, 405, 410, 501):
         return f"Check the base URL and the model's name. {no_model_advice}"
@@ -165,9 +147,9 @@ def _implied_status(fields: dict[str, Any], text: str) -> int:
     for value in (fields.get("code"), fields.get("status")):
         if re.fullmatch(r"[45]\d\d", str(value)):
             return int(str(value))
-    if _BAD_KEY.search(text) or _NO_MODEL.search(text):
+    if says("bad_key", text) or says("no_model", text):
         return 400
-    return next((status for kind, status in _STATUS_OF_KIND.items() if kind in text), 502)
+    return next((code for kind, code in SERVICES.implied_statuses.items() if kind in text), 502)
 
 
 def retry_after(fault: Fault) -> float | None:
@@ -188,3 +170,152 @@ def retry_after(fault: Fault) -> float | None:
         return max(mktime_tz(date) - time(), 0.0) if (date := parsedate_tz(after)) else None
     except (ValueError, OverflowError):
         return None
+
+
+class Adaptations:
+    """What one model's service has refused so far.
+
+    Each change removes the very thing that was refused from all later calls, and `Adapted` is
+    raised only for a call that carried it. So the sender's resending always comes to an end.
+    """
+
+    def __init__(self, options: Collection[str]) -> None:
+        self._options = options
+        self._notes: dict[str, str] = {}
+        self.alternatives = 20
+        """How many of the likeliest tokens to ask for."""
+
+    def refused(self, parameter: str) -> bool:
+        return parameter in self._notes
+
+    def apply(self, body: dict[str, Any]) -> str:
+        """Change a body to suit the service, and return a note if that can change the reply."""
+        notes = []
+        for parameter, note in self._notes.items():
+            if parameter in body:
+                value = body.pop(parameter)
+                if parameter in _LIMITS:
+                    body[_LIMITS[parameter]] = value
+                elif parameter in ("temperature", "tools"):
+                    notes.append(note)
+        if _SYSTEM in self._notes and _has_system_turn(body):
+            system, first, *rest = body["messages"]
+            joined = first | {"content": f"{system['content']}\n\n{first['content']}"}
+            body["messages"] = [joined, *rest]
+            notes.append(self._notes[_SYSTEM])
+        return " ".join(notes)
+
+    def learn(self, fault: Fault, sent: dict[str, Any]) -> Exception | None:
+        """The error to raise if a failure is the refusal of something that was sent."""
+        if fault.status not in (400, 403, 404, 422, 500, 501) or fault.too_long:
+            return None
+        if self._too_many_alternatives(fault, sent):
+            self.alternatives = _FEWER_ALTERNATIVES
+            return Adapted(
+                f"The service lists only its {_FEWER_ALTERNATIVES} likeliest tokens, "
+                "so labels outside them get no probability."
+            )
+        if _has_system_turn(sent) and says("no_system_role", fault.text):
+            note = "The model has no system role, so the instruction opens the first message."
+            return Adapted(self._notes.setdefault(_SYSTEM, note))
+        parameter = self._refused_parameter(fault, sent)
+        return self._drop(parameter, fault, sent[parameter]) if parameter else None
+
+    def _drop(self, parameter: str, fault: Fault, value: Any) -> Exception:
+        if parameter == "temperature" and value and says("out_of_range", fault.text):
+            return SourceError(f"{fault} Choose a temperature within that range.")
+        if parameter in self._options:
+            return SourceError(f"{fault} Change or remove --model-option {parameter}.")
+        if parameter in SERVICES.essential_parameters:
+            return SourceError(f"{fault} {SERVICES.essential_parameters[parameter]}")
+        if parameter in _LIMITS:
+            other = _LIMITS[parameter]
+            if self.refused(other) or not says("refused", fault.text):
+                return SourceError(f"{fault} Try another --max-tokens, or another model.")
+            consequence = f"the limit is sent as {other}"
+        else:
+            consequence = SERVICES.optional_parameters[parameter]
+        note = f"The service refused the parameter {parameter!r}, so {consequence}."
+        return Adapted(self._notes.setdefault(parameter, note))
+
+    def _too_many_alternatives(self, fault: Fault, sent: dict[str, Any]) -> bool:
+        asked = sent.get("top_logprobs", sent.get("logprobs", 0))
+        return (
+            "logprobs" in fault.text
+            and not {"logprobs", "top_logprobs"} & set(self._options)
+            and asked > _FEWER_ALTERNATIVES
+            and says("out_of_range", fault.text)
+        )
+
+    def _refused_parameter(self, fault: Fault, sent: dict[str, Any]) -> str | None:
+        known = (*SERVICES.optional_parameters, *_LIMITS, *SERVICES.essential_parameters)
+        suspects = [name for name in (*known, *self._options) if name in sent]
+        message = fault.message.lower()
+        if "can handle the requested parameters" in message:  # OpenRouter does not say which.
+            return next((name for name in _LEAST_NEEDED_FIRST if name in sent), None)
+        refusal = says("refused", fault.text)
+        named = {}
+        for name in suspects:
+            words = "|".join(SERVICES.parameter_names.get(name, [re.escape(name)]))
+            if found := re.search(rf"\b({words})\b", message):
+                named[name] = found.start()
+        # Some models refuse tools in the name of another parameter that they clash with.
+        if refusal and "tools" in named:
+            return "tools"
+        if (field := re.split(r"[.\[]", fault.param)[0]) in suspects:
+            return field
+        if named and (refusal or says("out_of_range", message)):
+            return min(named, key=named.__getitem__)
+        return None
+
+
+def _has_system_turn(body: dict[str, Any]) -> bool:
+    """Whether the conversation opens with a lone system turn that can join the next."""
+    roles = [turn["role"] for turn in body.get("messages", ())[:2]]
+    return roles == ["system", "user"]
+
+
+class FinishCheck:
+    """Judges one model's replies by their finish reasons.
+
+    A missing reason marks an abandoned reply on most servers, but some never give one. So such a
+    reply is judged by its text, and by what the server's other replies have had.
+    """
+
+    def __init__(self, name: str, *, lenient: bool) -> None:
+        self._name = name
+        self._lenient = lenient
+        self._gives_reasons: bool | None = None
+
+    def __call__(self, completion: Completion, reason: Reason, limit: int | None) -> Finish:
+        """How the reply ended. Raises `TransientError` if the service abandoned it."""
+        self._gives_reasons = bool(reason) or self._gives_reasons
+        if completion.finish != "stop":
+            return completion.finish
+        if finish := finish_of(reason):
+            return finish
+        if not reason and limit and completion.usage and completion.usage.output >= limit:
+            return "length"
+        failed = says("abandoned", (reason or "").lower())
+        if not failed and (self._lenient or (not reason and self._is_whole(completion, reason))):
+            return "stop"
+        said = repr(inert(shorten(scrub(reason), 60))) if reason else "missing"
+        advice = " If such replies are whole, add --model-option unknown_finish=stop."
+        raise TransientError(
+            f"{self._name} did not finish its reply: the finish reason is {said}."
+            + ("" if failed else advice)
+        )
+
+    def _is_whole(self, completion: Completion, reason: Reason) -> bool:
+        if reason is UNSET and not self._gives_reasons:
+            return True
+        text = completion.tool_calls[-1].arguments if completion.tool_calls else completion.text
+        text = text.strip().removeprefix("```json").removesuffix("```").strip()
+        if not text or re.match(r'\[?\s*\{|\[\s*"', text):
+            return decode(text.encode()) is not None
+        if self._gives_reasons is None:
+            if _SENTENCE_END.search(text):
+                self._gives_reasons = False
+            elif _SHORT_ANSWER.fullmatch(text.splitlines()[-1]):
+                return True
+        return self._gives_reasons is False

@@ -1,30 +1,36 @@
-"""The base class of models behind an HTTP API."""
+"""The base class of models behind an HTTP API, and the forms that their APIs share."""
 
 import os
 import re
 from abc import abstractmethod
-from collections.abc import Sequence
-from typing import Any, ClassVar
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, ClassVar
 
 import msgspec
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import astuple, replace
 
 from kurabe.core.errors import KurabeError
-from kurabe.core.request import Completion, Request, ToolCall, Usage
+from kurabe.core.request import Completion, Message, Request, ToolCall, ToolSpec, Usage
 from kurabe.core.secrets import scrub
 from kurabe.core.text import as_text, inert, shorten
 from kurabe.models.base import Model, ModelSettings, SourceError, TransientError
 from kurabe.models.plain import NEXT_TURN
 from kurabe.models.remote import likelihood
-from kurabe.models.remote.adapt import Adaptations
-from kurabe.models.remote.conversation import without_tools
-from kurabe.models.remote.endpoint import OLLAMA, Endpoint, Provider
-from kurabe.models.remote.faults import Fault, classify, find_fault, key_advice
-from kurabe.models.remote.finish import FinishCheck, Reason
-from kurabe.models.remote.thinking import thinking_tokens
-from kurabe.models.remote.transport import Response, Transport
+from kurabe.models.remote.endpoint import Endpoint
+from kurabe.models.remote.faults import (
+    Adaptations,
+    Fault,
+    FinishCheck,
+    classify,
+    find_fault,
+    key_advice,
+)
+from kurabe.models.remote.services import Reason, thinking_tokens
+from kurabe.models.remote.transport import Transport, decode
 
+Count = Annotated[int, Meta(ge=0, le=2**40)]
+"""A number of tokens."""
 _AT_ADDRESS = re.compile(r"@(?=\w+://|[\w.-]+:\d+(?:/|$))")
 _KEY_OPTION = re.compile(r"api[_-]?key|authorization|password|secret|token", re.IGNORECASE)
 _LOCAL_OPTIONS = ("api_key_env", "unknown_finish")
@@ -53,11 +59,16 @@ class Parsed(Struct, frozen=True):
     continuing: dict[str, Any] | None = None
     """The fields that make this server continue a partial reply; None if it is not known to."""
 
+    @property
+    def generation(self) -> likelihood.Generation:
+        return likelihood.Generation(self.tokens or (), ended=self.completion.finish != "length")
+
 
 class RemoteModel(Model):
     """`SOURCE:NAME` or `SOURCE:NAME@URL`. A subclass gives its API's routes and formats."""
 
-    home: ClassVar[Provider]
+    home: ClassVar[str]
+    """The id of the service whose API this is."""
     url_variable: ClassVar[str]
     default_url: ClassVar[str]
     chat_route: ClassVar[str]
@@ -85,8 +96,8 @@ class RemoteModel(Model):
         self.options = self._body_options()
         providers = {endpoint.provider for endpoint in self.endpoints}
         self.provider = providers.pop() if len(providers) == 1 else None
-        if self.provider and self.provider is not OLLAMA:
-            self.priced_as = (self.provider.id, self.model)
+        if self.provider and self.provider != "ollama":
+            self.priced_as = (self.provider, self.model)
         self.concurrency = self.calls_per_server * len(self.endpoints)
         self.thinking_tokens = 0 if settings.raw else thinking_tokens(self.model, self.options)
         self.adaptations = Adaptations(self.options)
@@ -150,7 +161,7 @@ class RemoteModel(Model):
         if stops and self.thinking_tokens:
             request = replace(request, stop=())  # A server would stop in mid-thought.
         if self.adaptations.refused("tools"):
-            request = replace(request, messages=without_tools(request.messages))
+            request = replace(request, messages=tuple(map(as_text_turn, request.messages)))
         completion = (await self._send(request)).completion
         return _cut(completion, stops) if stops else completion
 
@@ -169,7 +180,11 @@ class RemoteModel(Model):
             parsed = self.parse(response.data)
             completion = _scrubbed(parsed.completion)
         except (msgspec.ValidationError, RecursionError):
-            raise _garbled(response) from None
+            text = scrub(response.raw[:4000].decode(errors="replace"))
+            start = inert(shorten(" ".join(text.split()), 120))
+            raise TransientError(
+                f"{response.endpoint} sent a reply that cannot be read: {start!r}"
+            ) from None
         reported = response.data.get("model")
         completion = replace(
             completion,
@@ -195,12 +210,10 @@ class RemoteModel(Model):
                 await self.before_further_request()
             further = await self._send(request, begun, **first.continuing or {})
             replies.append(further.completion)
-            return _generation(further)
+            return further.generation
 
-        can_follow = first.continuing is not None
-        scores, doubt = await likelihood.score(
-            labels, _generation(first), follow if can_follow else None
-        )
+        continuation = None if first.continuing is None else follow
+        scores, doubt = await likelihood.score(labels, first.generation, continuation)
         note = first.completion.note
         if doubt:
             note += (
@@ -219,15 +232,15 @@ class RemoteModel(Model):
             model=first.completion.model,
         )
 
-    def _find_endpoints(self, given: Sequence[str]) -> list[Endpoint]:
+    def _find_endpoints(self, addresses: Sequence[str]) -> list[Endpoint]:
         ambient = self.ambient_url()
         chosen = self.settings.options.get("api_key_env")
         if chosen is not None and not re.fullmatch(r"[A-Za-z_]\w{0,63}", str(chosen), re.ASCII):
             raise KurabeError("api_key_env takes the name of a variable, not the key itself.")
         found = {}
-        for written in given or [ambient or self.default_url]:
+        for written in addresses or [ambient or self.default_url]:
             endpoint = Endpoint(written)
-            endpoint.rebase(self.base_path(endpoint))
+            endpoint.path = self.base_path(endpoint)
             endpoint.find_key(self.home, chosen and str(chosen), paired=written == ambient)
             found[str(endpoint)] = endpoint
         return [found[address] for address in sorted(found)]
@@ -250,11 +263,6 @@ class RemoteModel(Model):
             if key not in (*_LOCAL_OPTIONS, *self.local_options) and value is not None:
                 options[key] = value
         return options
-
-
-def _garbled(response: Response) -> TransientError:
-    start = shorten(" ".join(scrub(response.raw[:4000].decode(errors="replace")).split()), 120)
-    return TransientError(f"{response.endpoint} sent a reply that cannot be read: {inert(start)!r}")
 
 
 def _scrubbed(completion: Completion) -> Completion:
@@ -285,5 +293,70 @@ def _cut(completion: Completion, stops: Sequence[str]) -> Completion:
     return replace(completion, text=text[: min(ends)], finish=finish)
 
 
-def _generation(parsed: Parsed) -> likelihood.Generation:
-    return likelihood.Generation(parsed.tokens or (), ended=parsed.completion.finish != "length")
+class _Function(Struct):
+    name: str
+    arguments: Any = None
+
+
+class Call(Struct):
+    """A tool call, in the form that OpenAI and Ollama share."""
+
+    function: _Function
+    id: str | None = None
+
+
+def read_calls(calls: list[Call] | None) -> tuple[ToolCall, ...]:
+    """Tool calls, each with an id and with its arguments as text."""
+    return tuple(
+        ToolCall(
+            call.id or f"call_{index}", call.function.name, as_text(call.function.arguments or {})
+        )
+        for index, call in enumerate(calls or ())
+    )
+
+
+def as_object(arguments: str) -> dict[str, Any]:
+    """A call's arguments. Servers refuse a history in which they are broken, so those go as {}."""
+    value = decode(arguments.encode())
+    return value if isinstance(value, dict) else {}
+
+
+def function_tools(tools: Iterable[ToolSpec]) -> list[dict[str, Any]] | None:
+    """Tools as OpenAI and Ollama take them; None if there are none."""
+    return [{"type": "function", "function": tool} for tool in tools] or None
+
+
+def given(**fields: Any) -> dict[str, Any]:
+    """The fields that are not None. Only what was set is sent, as models refuse the rest."""
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def as_text_turn(message: Message) -> Message:
+    """A message with any native calls, or their result, written as text."""
+    if message.role == "tool":
+        return Message("user", f"Observation: {message.content}")
+    if not message.tool_calls:
+        return message
+    steps = [f"Action: {call.name}\nAction Input: {call.arguments}" for call in message.tool_calls]
+    return Message(message.role, "\n".join([message.content, *steps]).strip())
+
+
+def closed_schema(schema: Any, unsupported: tuple[str, ...] = ()) -> Any:
+    """The schema with every object closed and complete, as hosted services demand.
+
+    `unsupported` keywords move into the description, where the model can still read them.
+    """
+    if isinstance(schema, list):
+        return [closed_schema(each, unsupported) for each in schema]
+    if not isinstance(schema, dict):
+        return schema
+    closed = {key: value for key, value in schema.items() if key not in unsupported}
+    if moved := [f"{key}: {schema[key]}" for key in unsupported if key in schema]:
+        closed["description"] = f"{schema.get('description', '')} ({', '.join(moved)})".strip()
+    for key in closed.keys() & {"items", "prefixItems", "anyOf", "oneOf", "allOf"}:
+        closed[key] = closed_schema(closed[key], unsupported)
+    for key in closed.keys() & {"properties", "$defs", "definitions"}:
+        closed[key] = {name: closed_schema(sub, unsupported) for name, sub in closed[key].items()}
+    if "properties" in closed:
+        closed |= {"required": list(closed["properties"]), "additionalProperties": False}
+    return closed

@@ -10,12 +10,19 @@ from msgspec import Struct
 from kurabe.core.request import Completion, Message, Request, Usage
 from kurabe.models.base import Capabilities, ModelSettings
 from kurabe.models.plain import as_plain_text
-from kurabe.models.remote.conversation import Call, Count, as_object, function_tools, read_calls
-from kurabe.models.remote.endpoint import OLLAMA
 from kurabe.models.remote.faults import Fault
-from kurabe.models.remote.finish import Reason
 from kurabe.models.remote.likelihood import Token
-from kurabe.models.remote.model import Parsed, RemoteModel
+from kurabe.models.remote.model import (
+    Call,
+    Count,
+    Parsed,
+    RemoteModel,
+    as_object,
+    function_tools,
+    given,
+    read_calls,
+)
+from kurabe.models.remote.services import Reason
 
 _PORT = 11434
 _TOP_LEVEL = ("think", "keep_alive", "format")
@@ -44,7 +51,7 @@ class _Reply(Struct):
 class OllamaModel(RemoteModel):
     """Unstreamed chat, or plain completion when `raw`."""
 
-    home = OLLAMA
+    home = "ollama"
     url_variable = "OLLAMA_HOST"
     default_url = f"http://127.0.0.1:{_PORT}"
     chat_route = "/api/chat"
@@ -89,21 +96,17 @@ class OllamaModel(RemoteModel):
             body |= {"prompt": as_plain_text(request.messages) + begun, "raw": True}
         else:
             body["messages"] = _turns(request.messages)
-        chosen = {
-            "num_predict": request.max_tokens,
-            "temperature": request.temperature,
-            "seed": request.seed,
-            "stop": request.stop or None,
-        }
-        options = {key: value for key, value in chosen.items() if value is not None}
+        options = given(
+            num_predict=request.max_tokens,
+            temperature=request.temperature,
+            seed=request.seed,
+            stop=request.stop or None,
+        )
         for key, value in self.options.items():
             (body if key in _TOP_LEVEL else options)[key] = value
-        if options:
-            body["options"] = options
-        if request.tools:
-            body["tools"] = function_tools(request.tools)
-        if request.schema is not None:
-            body["format"] = request.schema
+        body |= given(
+            options=options or None, tools=function_tools(request.tools), format=request.schema
+        )
         if request.candidates:
             body |= {"logprobs": True, "top_logprobs": self.adaptations.alternatives}
         return body

@@ -10,21 +10,22 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion, Message, Request, Usage
 from kurabe.models.base import Capabilities, ModelSettings, SourceError
 from kurabe.models.plain import as_plain_text
-from kurabe.models.remote.conversation import (
+from kurabe.models.remote.endpoint import Endpoint
+from kurabe.models.remote.likelihood import Token
+from kurabe.models.remote.model import (
     Call,
     Count,
+    Parsed,
+    RemoteModel,
     as_object,
     closed_schema,
     function_tools,
+    given,
     read_calls,
 )
-from kurabe.models.remote.endpoint import AZURE, GOOGLE, OPENAI, OPENROUTER, Endpoint
-from kurabe.models.remote.finish import Reason, finish_of
-from kurabe.models.remote.likelihood import Token
-from kurabe.models.remote.model import Parsed, RemoteModel
+from kurabe.models.remote.services import SERVICES, Reason, finish_of
 
 _MOST_STOPS = 4
-_BASE_PATHS = {AZURE: "/openai/v1", GOOGLE: "/v1beta/openai", OPENROUTER: "/api/v1", OPENAI: "/v1"}
 _OLLAMA_NOTE = (
     "This server is Ollama, whose OpenAI-style API cuts overlong prompts without saying so. "
     "Use ollama:NAME, which forbids that."
@@ -74,7 +75,7 @@ class _Usage(Struct):
 class OpenAIModel(RemoteModel):
     """Unstreamed chat completions, or plain completions when `raw`."""
 
-    home = OPENAI
+    home = "openai"
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"
     chat_route = "/chat/completions"
@@ -93,15 +94,15 @@ class OpenAIModel(RemoteModel):
             tools=chat, schema=chat, pattern=server == "vllm", logprobs=True, chat=chat
         )
         # Other servers may ignore the newer name, and then generate without any limit.
-        newer = chat and self.provider in (OPENAI, AZURE)
+        newer = chat and self.provider in ("openai", "azure")
         self._limit = "max_completion_tokens" if newer else "max_tokens"
 
     def base_path(self, endpoint: Endpoint) -> str:
-        path = super().base_path(endpoint)
-        return path or (endpoint.provider and _BASE_PATHS.get(endpoint.provider)) or ""
+        usual = SERVICES.providers[endpoint.provider].openai_path if endpoint.provider else ""
+        return super().base_path(endpoint) or usual
 
     def no_model_advice(self) -> str:
-        if self.provider is AZURE:
+        if self.provider == "azure":
             return f"On Azure, the name is that of your deployment; {self.model!r} was given."
         if not all(endpoint.path for endpoint in self.endpoints):
             return f"{super().no_model_advice()} Most base URLs end in /v1."
@@ -115,16 +116,24 @@ class OpenAIModel(RemoteModel):
             body["messages"] = [_turn(message) for message in request.messages]
             if begun:
                 body["messages"].append({"role": "assistant", "content": begun})
-        if request.max_tokens is not None:
-            body[self._limit] = request.max_tokens
-        if request.temperature is not None:
-            body["temperature"] = request.temperature
-        if request.seed is not None:
-            body["seed"] = request.seed
-        if request.stop:
-            body["stop"] = request.stop[:_MOST_STOPS]
-        body |= self._constraints(request) | self.options
-        if self.provider is OPENROUTER:
+        body |= given(
+            **{self._limit: request.max_tokens},
+            temperature=request.temperature,
+            seed=request.seed,
+            stop=request.stop[:_MOST_STOPS] or None,
+            tools=function_tools(request.tools),
+        )
+        if request.schema is not None:
+            schema = {"name": "reply", "schema": closed_schema(request.schema), "strict": True}
+            body["response_format"] = {"type": "json_schema", "json_schema": schema}
+        if request.pattern is not None:
+            body["structured_outputs"] = {"regex": request.pattern}
+        if request.candidates and self.settings.raw:
+            body["logprobs"] = self.adaptations.alternatives
+        elif request.candidates:
+            body |= {"logprobs": True, "top_logprobs": self.adaptations.alternatives}
+        body |= self.options
+        if self.provider == "openrouter":
             # By default it cuts long prompts, and drops parameters that a provider lacks.
             body.setdefault("plugins", [{"id": "context-compression", "enabled": False}])
             strict = request.schema is not None or request.candidates
@@ -165,22 +174,6 @@ class OpenAIModel(RemoteModel):
                 "or use a strategy that does not constrain the output."
             )
         return completion
-
-    def _constraints(self, request: Request) -> dict[str, Any]:
-        """The request's fields for tools, constrained output and log-probabilities."""
-        fields: dict[str, Any] = {}
-        if request.tools:
-            fields["tools"] = function_tools(request.tools)
-        if request.schema is not None:
-            schema = {"name": "reply", "schema": closed_schema(request.schema), "strict": True}
-            fields["response_format"] = {"type": "json_schema", "json_schema": schema}
-        if request.pattern is not None:
-            fields["structured_outputs"] = {"regex": request.pattern}
-        if request.candidates and self.settings.raw:
-            fields["logprobs"] = self.adaptations.alternatives
-        elif request.candidates:
-            fields |= {"logprobs": True, "top_logprobs": self.adaptations.alternatives}
-        return fields
 
 
 def _turn(message: Message) -> dict[str, Any]:
@@ -230,14 +223,14 @@ def _usage(data: Any) -> Usage | None:
     visible = usage.completion_tokens or 0
     # Gemini bills its thinking, but counts it only in the total.
     output = max(visible, (usage.total_tokens or 0) - usage.prompt_tokens)
-    given = usage.prompt_tokens_details or _Details()
+    read = usage.prompt_tokens_details or _Details()
     made = usage.completion_tokens_details or _Details()
-    cache_read = min(given.cached_tokens or 0, usage.prompt_tokens)
+    cache_read = min(read.cached_tokens or 0, usage.prompt_tokens)
     return Usage(
         usage.prompt_tokens,
         output,
         cache_read,
-        min(given.cache_write_tokens or 0, usage.prompt_tokens - cache_read),
+        min(read.cache_write_tokens or 0, usage.prompt_tokens - cache_read),
         min(made.reasoning_tokens or output - visible, output),
     )
 

@@ -33,7 +33,7 @@ class Response(Struct, frozen=True):
     endpoint: Endpoint
     status: int
     headers: Mapping[str, str]
-    raw: bytes
+    raw: bytearray
     data: Any
     """The body as JSON; None when it is not."""
 
@@ -128,13 +128,19 @@ class Transport:
                     allow_redirects=False,
                 ) as reply,
             ):
-                raw = await _read(reply, endpoint)
+                received = bytearray()
+                while chunk := await reply.content.readany():
+                    received += chunk
+                    if len(received) > MOST_BYTES:
+                        raise CallError(
+                            f"{endpoint} sent a reply of more than {MOST_BYTES >> 20} MiB."
+                        )
         except (aiohttp.ClientError, OSError) as error:
             raise _network_error(error, endpoint, self._timeout) from None
-        return Response(endpoint, reply.status, reply.headers, raw, decode(raw))
+        return Response(endpoint, reply.status, reply.headers, received, decode(received))
 
 
-def decode(raw: bytes) -> Any:
+def decode(raw: bytes | bytearray) -> Any:
     """JSON, or None. Broken UTF-8 and lone surrogates become U+FFFD.
 
     msgspec would refuse `-Infinity`, which servers written in Python send as a log-probability.
@@ -156,16 +162,6 @@ def _new_session(timeout: float) -> aiohttp.ClientSession:
     )
 
 
-async def _read(reply: aiohttp.ClientResponse, endpoint: Endpoint) -> bytes:
-    chunks, size = [], 0
-    while chunk := await reply.content.readany():
-        chunks.append(chunk)
-        size += len(chunk)
-        if size > MOST_BYTES:
-            raise CallError(f"{endpoint} sent a reply of more than {MOST_BYTES >> 20} MiB.")
-    return b"".join(chunks)
-
-
 def _network_error(error: Exception, endpoint: Endpoint, timeout: float) -> Exception:
     """Built from the error's parts, since its own text can hold the URL with a key in it."""
     where = f"{endpoint} through the proxy {endpoint.proxy.host}" if endpoint.proxy else endpoint
@@ -182,23 +178,18 @@ def _network_error(error: Exception, endpoint: Endpoint, timeout: float) -> Exce
                 f"Cannot reach {where}: it answered HTTP {error.status}. "
                 "Check HTTPS_PROXY, or add the host to NO_PROXY."
             )
-        case aiohttp.ClientConnectorError() | aiohttp.ConnectionTimeoutError():
-            return TransientError(
-                f"Cannot connect to {where}: {network_cause(error)}.", unreachable=True
-            )
+        case aiohttp.ClientConnectorDNSError():
+            cause = "no such host"
+        case aiohttp.ClientSSLError():
+            cause = "TLS failed"
+        case aiohttp.ConnectionTimeoutError():
+            cause = "no answer"
         case TimeoutError():
             return TransientError(f"{where} did not answer within {timeout:g} s (see --timeout).")
-    return TransientError(f"The connection to {where} broke: {network_cause(error)}.")
-
-
-def network_cause(error: Exception) -> str:
-    """Why an exchange failed, in words that hold no URL."""
-    if isinstance(error, aiohttp.ClientConnectorDNSError):
-        return "no such host"
-    if isinstance(error, TimeoutError):
-        return "no answer"
-    if isinstance(error, aiohttp.ClientSSLError):
-        return "TLS failed"
-    if isinstance(error, OSError) and error.errno:
-        return os.strerror(error.errno).lower()
-    return type(error).__name__
+        case OSError(errno=int(number)) if number:
+            cause = os.strerror(number).lower()
+        case _:
+            cause = type(error).__name__
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        return TransientError(f"Cannot connect to {where}: {cause}.", unreachable=True)
+    return TransientError(f"The connection to {where} broke: {cause}.")
