@@ -12,7 +12,9 @@ from support import tiny_models as tiny
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Message, Request
 from kurabe.models.base import ModelSettings, SourceError, TransientError
+from kurabe.models.local.jobs import Load
 from kurabe.models.local.model import hf_model
+from kurabe.models.local.worker import EngineProcess
 
 HELLO = (Message("user", "Hello"),)
 ENDLESS = Request(HELLO, pattern="x{900}")
@@ -135,3 +137,16 @@ async def test_a_cache_that_cannot_be_written_is_a_clear_error(model, tmp_path):
     (tmp_path / "cache").write_text("a file in the way")
     with pytest.raises(KurabeError, match="KURABE_CACHE chooses another"):
         await model.open()
+
+
+async def test_an_engines_log_is_printed_by_the_parent(tmp_path, monkeypatch, capsys):
+    (tmp_path / "talking.py").write_text(
+        "import logging\n"
+        "def load(load):\n"
+        "    logging.getLogger('kurabe.engine').info('  3 of 9 weights')\n"
+        "    raise MemoryError\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(SourceError, match="the engine failed: MemoryError"):
+        await EngineProcess.start("hf:tiny", Load("talking", "", {}, "", [], 0, {}))
+    assert capsys.readouterr().err == "  3 of 9 weights\n"

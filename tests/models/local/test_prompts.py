@@ -7,9 +7,9 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from kurabe.core.request import Message, Request
 from kurabe.models.base import ModelSettings, PromptTooLong, SourceError
 from kurabe.models.local.checkpoint import Checkpoint
+from kurabe.models.local.embedded import token_bytes
 from kurabe.models.local.jobs import Result
-from kurabe.models.local.prompts import Prompter
-from kurabe.models.local.tokens import TextTokenizer, token_bytes
+from kurabe.models.local.prompts import Prompter, TextTokenizer
 
 TURNS = (Message("system", "Be brief."), Message("user", "Hi"))
 

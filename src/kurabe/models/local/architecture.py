@@ -4,32 +4,14 @@ A config field that the conversion ignored would give wrong replies and no error
 is either built into the graph, known not to affect the output, or a reason to refuse.
 """
 
+import tomllib
+from pathlib import Path
 from typing import Any
 
 from msgspec import Struct
 
 _FAMILIES = {"llama": "LlamaForCausalLM", "qwen2": "Qwen2ForCausalLM", "qwen3": "Qwen3ForCausalLM"}
-_SIZES = (
-    "hidden_size", "intermediate_size", "num_attention_heads", "num_hidden_layers", "vocab_size",
-    "max_position_embeddings",
-)  # fmt: skip
-_BUILT = (
-    "architectures", "model_type", "attention_bias", "mlp_bias", "head_dim", "num_key_value_heads",
-    "rms_norm_eps", "rope_parameters", "rope_scaling", "rope_theta", "tie_word_embeddings",
-    "layer_types",
-)  # fmt: skip
-_IGNORED = (
-    "attention_dropout", "bos_token_id", "eos_token_id", "pad_token_id", "dtype", "torch_dtype",
-    "initializer_range", "is_llama_config", "max_window_layers", "sliding_window", "use_cache",
-    "pretraining_tp", "transformers_version", "transformers.js_config", "unsloth_fixed",
-    "unsloth_version",
-)  # fmt: skip
-_FIXED = {
-    "hidden_act": "silu",
-    "use_sliding_window": False,
-    "use_mrope": False,
-    "rope_interleaved": False,
-}
+_FIELDS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 _LLAMA3_ROPE = {"factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"}
 
 
@@ -68,12 +50,12 @@ def unsupported(config: dict[str, Any]) -> str | None:
         return f"the {family!r} architecture"
     if (classes := config.get("architectures")) and classes != [_FAMILIES[family]]:
         return f"the {classes[0]!r} architecture"
-    for field in (*_SIZES, "head_dim") if family == "qwen3" else _SIZES:
+    for field in _FIELDS["sizes"] + (["head_dim"] if family == "qwen3" else []):
         if not isinstance(config.get(field), int) or config[field] <= 0:
             return f"a config without {field}"
-    known = {*_SIZES, *_BUILT, *_IGNORED}
+    known = _FIELDS["sizes"] + _FIELDS["built"] + _FIELDS["ignored"]
     for field, value in config.items():
-        if not (field in known or field.startswith("_") or value == _FIXED.get(field)):
+        if not (field in known or field.startswith("_") or value == _FIELDS["fixed"].get(field)):
             return f"the config's {field}"
     other_layers = set(config.get("layer_types") or ()) - {"full_attention"}
     if other_layers or (family == "llama" and config.get("sliding_window")):

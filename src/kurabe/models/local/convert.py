@@ -5,24 +5,22 @@ import json
 import logging
 import shutil
 import time
-from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes  # noqa: F401 - gives NumPy the bfloat16 that safetensors asks it for
 import numpy as np
 from filelock import FileLock
 from numpy.typing import NDArray
+from safetensors import SafetensorError, safe_open
 
 from kurabe.core.errors import KurabeError
 from kurabe.models.local.architecture import Shape, rope_settings
 from kurabe.models.local.checkpoint import weight_files
 from kurabe.models.local.runtime import ops, ov, transformations
 
-_TYPES = {"F32": "<f4", "F16": "<f2", "BF16": "<u2"}
 _PROGRESS_SECONDS = 3
 Node = Any
-_Reader = Callable[[], NDArray[np.float32]]
 _log = logging.getLogger(__name__)
 
 
@@ -61,22 +59,9 @@ def _save(model: Any, path: Path) -> None:
 
 
 def _decoder(source: Path, config: dict[str, Any]) -> Any:
-    stored = {name: read for file in weight_files(source) for name, read in _tensors(file).items()}
-    told = time.monotonic()
-
-    def with_progress(read: _Reader) -> NDArray[np.float32]:
-        nonlocal told
-        if time.monotonic() - told > _PROGRESS_SECONDS:
-            told = time.monotonic()
-            _log.info("  %d of %d weights", len(stored) - len(weights), len(stored))
-        return read()
-
-    weights: dict[str, _Reader] = {name: partial(with_progress, r) for name, r in stored.items()}
-    try:
-        model = _Decoder(config, weights).model()
-    except KeyError as error:
-        raise KurabeError(f"{source}: the weights lack {error}.") from error
-    if unused := [name for name in weights if not name.endswith("rotary_emb.inv_freq")]:
+    weights = _Weights(source)
+    model = _Decoder(config, weights).model()
+    if unused := [name for name in weights.unread if not name.endswith("rotary_emb.inv_freq")]:
         raise KurabeError(
             f"{source}: the embedded engine has no place for the weight {unused[0]!r}."
             " Try --engine transformers."
@@ -84,28 +69,32 @@ def _decoder(source: Path, config: dict[str, Any]) -> Any:
     return model
 
 
-def _tensors(file: Path) -> dict[str, _Reader]:
-    """A reader for each tensor. The safetensors package cannot give NumPy bfloat16."""
-    try:
-        data = np.memmap(file, mode="r")
-        start = 8 + int(data[:8].view("<u8")[0])
-        header = json.loads(bytes(data[8 : min(start, 100_000_000)]))
-        header.pop("__metadata__", None)
-        if any(start + entry["data_offsets"][1] > len(data) for entry in header.values()):
-            raise ValueError("it is cut short")
-    except (OSError, ValueError) as error:
-        raise KurabeError(f"{file}: not a whole safetensors file: {error}") from error
+class _Weights:
+    """A checkpoint's tensors, each of which is read once, when the graph needs it."""
 
-    def read(name: str) -> NDArray[np.float32]:
-        kind, (first, last) = header[name]["dtype"], header[name]["data_offsets"]
-        if kind not in _TYPES:
-            raise KurabeError(f"{file}: {name} is of type {kind}. Try --engine transformers.")
-        values = np.asarray(data[start + first : start + last]).view(_TYPES[kind])
-        if kind == "BF16":  # The upper half of a float32.
-            values = (values.astype("<u4") << 16).view("<f4")
-        return values.astype(np.float32, copy=False).reshape(header[name]["shape"])
+    def __init__(self, source: Path) -> None:
+        self._source = source
+        self.unread: dict[str, Any] = {}
+        """The open file that holds each tensor."""
+        for file in weight_files(source):
+            try:
+                opened: Any = safe_open(file, "numpy")
+            except (OSError, SafetensorError) as error:
+                raise KurabeError(f"{file}: not a whole safetensors file: {error}") from error
+            self.unread |= dict.fromkeys(opened.keys(), opened)
+        self._total, self._told = len(self.unread), time.monotonic()
 
-    return {name: partial(read, name) for name in header}
+    def read(self, name: str) -> NDArray[np.float32]:
+        if (file := self.unread.pop(name, None)) is None:
+            raise KurabeError(f"{self._source}: the weights lack {name!r}.")
+        if (kind := file.get_slice(name).get_dtype()) not in ("F32", "F16", "BF16"):
+            raise KurabeError(
+                f"{self._source}: {name} is of type {kind}. Try --engine transformers."
+            )
+        if time.monotonic() - self._told > _PROGRESS_SECONDS:
+            self._told = time.monotonic()
+            _log.info("  %d of %d weights", self._total - len(self.unread), self._total)
+        return np.asarray(file.get_tensor(name), np.float32)
 
 
 def _detokenizer(vocabulary: list[bytes], end_token: int) -> Any:
@@ -145,13 +134,13 @@ def _input(name: str, shape: list[int], dtype: type) -> Node:
 
 
 class _Decoder:
-    """A Llama-like decoder as a stateful graph. Each weight that it uses leaves `weights`.
+    """A Llama-like decoder as a stateful graph.
 
     The operations are those that OpenVINO's exporters write, because its passes find norms, rotary
     embeddings and the KV cache by pattern, and swap in fused kernels and paged attention.
     """
 
-    def __init__(self, config: dict[str, Any], weights: dict[str, _Reader]) -> None:
+    def __init__(self, config: dict[str, Any], weights: _Weights) -> None:
         self.config = config
         self.weights = weights
         self.shape = Shape.of(config)
@@ -170,7 +159,7 @@ class _Decoder:
             layer = f"model.layers.{index}"
             x = ops.add(x, self._attention(self._norm(x, f"{layer}.input_layernorm"), layer))
             x = ops.add(x, self._mlp(self._norm(x, f"{layer}.post_attention_layernorm"), layer))
-        if self.config.get("tie_word_embeddings") and "lm_head.weight" not in self.weights:
+        if self.config.get("tie_word_embeddings") and "lm_head.weight" not in self.weights.unread:
             head = embeddings
         else:
             head = self._matrix("lm_head")
@@ -180,16 +169,17 @@ class _Decoder:
 
     def _matrix(self, name: str) -> Node:
         """A weight in 16 bits. Only OpenVINO's own pass can mark it to stay so on loading."""
-        holder = ops.relu(ops.constant(self.weights.pop(f"{name}.weight")()))
+        holder = ops.relu(ops.constant(self.weights.read(f"{name}.weight")))
         transformations.compress_model_transformation(ov.Model([ops.result(holder)], []))
         return holder.input_value(0).get_node()
 
     def _vector(self, name: str, rank: int = 3) -> Node:
-        return ops.constant(self.weights.pop(name)().reshape((1,) * (rank - 1) + (-1,)))
+        return ops.constant(self.weights.read(name).reshape((1,) * (rank - 1) + (-1,)))
 
     def _linear(self, x: Node, name: str) -> Node:
         y = ops.matmul(x, self._matrix(name), False, True)
-        return ops.add(y, self._vector(f"{name}.bias")) if f"{name}.bias" in self.weights else y
+        bias = f"{name}.bias"
+        return ops.add(y, self._vector(bias)) if bias in self.weights.unread else y
 
     def _norm(self, x: Node, name: str, rank: int = 3) -> Node:
         variance = ops.reduce_mean(ops.power(x, _scalar(2, rank)), _ints(-1), True)
@@ -221,7 +211,7 @@ class _Decoder:
         count = self.shape.heads if part == "q" else self.shape.kv_heads
         projected = self._linear(x, f"{attention}.{part}_proj")
         heads = ops.reshape(projected, _ints(0, 0, count, self.shape.head_size), True)
-        if f"{attention}.{part}_norm.weight" in self.weights:
+        if f"{attention}.{part}_norm.weight" in self.weights.unread:
             heads = self._norm(heads, f"{attention}.{part}_norm", 4)
         return ops.transpose(heads, _ints(0, 2, 1, 3))
 

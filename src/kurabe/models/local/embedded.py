@@ -9,6 +9,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import psutil
 from msgspec.structs import replace
@@ -19,14 +20,18 @@ from kurabe.models.local.architecture import Shape
 from kurabe.models.local.jobs import Job, Load, Result, reached_stop
 from kurabe.models.local.runtime import genai, ov
 from kurabe.models.local.scheduler import BLOCK, Scheduler, Sequence
-from kurabe.models.local.tokens import token_bytes
 
 _STEP_TOKENS = 512
-_MAX_RUNNING = 64
 _FEWEST_CACHE_TOKENS = 4096
 _ENOUGH_CACHE_TOKENS = 64 * 1024
 _MOST_PATTERNS = 1000
 """OpenVINO keeps every pattern that it has compiled, at about 1 MB each, until it is reloaded."""
+_PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+_BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
+    chr(0x100 + rank): byte for rank, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))
+}
+"""Byte-level tokenizers spell each unprintable byte as a letter from U+0100 on."""
+_FALLBACK_BYTE = re.compile("<0x([0-9A-F]{2})>")
 
 
 class Pipeline:
@@ -150,20 +155,6 @@ def _free_memory() -> int:
     return free
 
 
-class _Call(Sequence):
-    """One request to the pipeline: a job's reply, or some tokens of one of its candidates."""
-
-    def __init__(self, job: Job, candidate: int = 0, start: int = 0, end: int = 0) -> None:
-        tokens = job.candidates[candidate] if job.candidates else []
-        self.forced = tokens[start:end]
-        super().__init__(job.prompt + tokens[:start], len(self.forced) or job.max_tokens)
-        self.job = job
-        self.candidate = candidate
-        self.start = start
-        self.tokens: list[int] = []
-        self.logprobs: list[float] = []
-
-
 class EmbeddedEngine:
     """Generates replies, and scores candidates by forcing the model to write each one.
 
@@ -174,14 +165,9 @@ class EmbeddedEngine:
     def __init__(self, pipeline: Pipeline, tokenizer: Tokenizer) -> None:
         self.pipeline = pipeline
         self._decode = tokenizer.decode
-        self._scheduler: Scheduler[_Call] = Scheduler(
-            cache_blocks=pipeline.cache_blocks,
-            step_tokens=_STEP_TOKENS,
-            max_running=_MAX_RUNNING,
-        )
-        self._calls: dict[int, list[_Call]] = {}
-        self._unfinished: dict[int, int] = {}
-        self._handles: dict[_Call, Any] = {}
+        self._scheduler = Scheduler(pipeline.cache_blocks, _STEP_TOKENS)
+        self._calls: dict[int, list[Sequence]] = {}
+        self._handles: dict[Sequence, Any] = {}
         self._results: list[Result] = []
         self._faults: dict[tuple[str | None, str | None], str] = {}
         """Why a schema or pattern does not compile."""
@@ -191,8 +177,7 @@ class EmbeddedEngine:
         return bool(self._calls or self._handles or self._results)
 
     def add(self, job: Job) -> None:
-        calls = [_Call(job, index, 0, len(tokens)) for index, tokens in enumerate(job.candidates)]
-        calls = calls or [_Call(job)]
+        calls = [Sequence(job, index) for index in range(len(job.candidates) or 1)]
         room = self.pipeline.cache_blocks
         if fault := self._faults.get((job.schema, job.pattern)):
             self._fail(job, fault)
@@ -203,12 +188,11 @@ class EmbeddedEngine:
                 f" {room * BLOCK:,}; raise the option cache_gb",
             )
         else:
-            self._calls[job.id], self._unfinished[job.id] = [], 0
+            self._calls[job.id] = calls
             for call in calls:
-                self._queue(call)
+                self._scheduler.add(call)
 
     def cancel(self, job_id: int) -> None:
-        self._unfinished.pop(job_id, None)
         for call in self._calls.pop(job_id, ()):
             # Stopped during prefill, it would leave a block in the cache that is not all computed.
             if call.tokens or call not in self._handles:
@@ -240,12 +224,7 @@ class EmbeddedEngine:
         self.pipeline.reload()
         self._scheduler.reset_cache()
 
-    def _queue(self, call: _Call) -> None:
-        self._calls[call.job.id].append(call)
-        self._unfinished[call.job.id] += 1
-        self._scheduler.add(call)
-
-    def _release(self, call: _Call) -> None:
+    def _release(self, call: Sequence) -> None:
         self._scheduler.remove(call)
         handle = self._handles.pop(call, None)
         if handle is not None and handle.get_status() == genai.GenerationStatus.RUNNING:
@@ -255,7 +234,7 @@ class EmbeddedEngine:
         self.cancel(job.id)
         self._results.append(Result(job.id, error=cause))
 
-    def _collect(self, call: _Call, handle: Any) -> None:
+    def _collect(self, call: Sequence, handle: Any) -> None:
         stopped = False
         while not stopped and handle.can_read():
             self._scheduler.finish_prefill(call)
@@ -276,9 +255,10 @@ class EmbeddedEngine:
             self._release(call)
             if call.forced:
                 self._force_the_rest(call)
-            self._finish(call.job)
+            if not any(other in self._scheduler for other in self._calls[call.job.id]):
+                self._finish(call.job)
 
-    def _force_the_rest(self, call: _Call) -> None:
+    def _force_the_rest(self, call: Sequence) -> None:
         """Where the model tokenised a candidate differently, force its other tokens one by one."""
         pairs = enumerate(zip(call.tokens, call.forced, strict=False))
         kept = next((index for index, (got, want) in pairs if got != want), len(call.tokens))
@@ -286,13 +266,11 @@ class EmbeddedEngine:
             raise RuntimeError("OpenVINO did not write the token that it was held to")
         del call.logprobs[kept:]
         for index in range(call.start + kept, call.start + len(call.forced)):
-            self._queue(_Call(call.job, call.candidate, index, index + 1))
+            single = Sequence(call.job, call.candidate, index, index + 1)
+            self._calls[call.job.id].append(single)
+            self._scheduler.add(single)
 
     def _finish(self, job: Job) -> None:
-        self._unfinished[job.id] -= 1
-        if self._unfinished[job.id]:
-            return
-        del self._unfinished[job.id]
         calls = self._calls.pop(job.id)
         logprobs = [0.0] * len(job.candidates)
         for call in calls if job.candidates else ():
@@ -328,6 +306,26 @@ class EmbeddedEngine:
             if fault := self._faults.get((job.schema, job.pattern)):
                 self._fail(job, fault)
         return not self._faults.keys().isdisjoint(suspects)
+
+
+def token_bytes(tokenizer: Tokenizer, size: int) -> list[bytes]:
+    """Each token's bytes, by id. Special tokens and unused ids have none."""
+    decoder = msgspec.json.decode(tokenizer.to_str(), type=dict[str, msgspec.Raw])["decoder"]
+    byte_level = b'"ByteLevel"' in bytes(decoder)
+    added = tokenizer.get_added_tokens_decoder()
+    table = [b""] * size
+    for piece, token in tokenizer.get_vocab().items():
+        if token >= size:
+            continue
+        if token in added:
+            table[token] = b"" if added[token].special else piece.encode()
+        elif byte_level:
+            table[token] = bytes(_BYTE_OF[letter] for letter in piece if letter in _BYTE_OF)
+        elif found := _FALLBACK_BYTE.fullmatch(piece):
+            table[token] = bytes.fromhex(found[1])
+        else:
+            table[token] = piece.replace("▁", " ").encode()
+    return table
 
 
 def load(load: Load) -> EmbeddedEngine:

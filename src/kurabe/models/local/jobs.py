@@ -33,7 +33,7 @@ class Cancel(Struct, frozen=True, tag=True):
     id: int
 
 
-class Result(Struct, frozen=True, omit_defaults=True, tag=True):
+class Result(Struct, frozen=True, omit_defaults=True):
     """A finished job."""
 
     id: int
@@ -60,12 +60,6 @@ class Load(Struct, frozen=True):
     end_tokens: list[int]
     window: int
     options: dict[str, Any]
-
-
-class Notice(Struct, frozen=True, tag=True):
-    """A line of progress. The parent prints it, since it may be drawing on the terminal."""
-
-    text: str
 
 
 def reached_stop(tokens: Sequence[int], job: Job, decode: Callable[[list[int]], str]) -> bool:

@@ -22,7 +22,7 @@ from kurabe.models.base import CallError, Capabilities, Model, ModelSettings, Tr
 from kurabe.models.local.architecture import Shape, unsupported
 from kurabe.models.local.checkpoint import Checkpoint, weight_files
 from kurabe.models.local.jobs import Load
-from kurabe.models.local.process import EngineProcess
+from kurabe.models.local.worker import EngineProcess
 
 if TYPE_CHECKING:
     from kurabe.models.local.prompts import Prompter

@@ -1,10 +1,11 @@
 """From a request to a job in tokens, and from its result back to text, for every engine."""
 
 import json
+import re
 import secrets
 from collections.abc import Sequence
 from datetime import date
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NoReturn
 
 import msgspec
@@ -13,13 +14,14 @@ from jinja2.ext import Extension, loopcontrols
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 from msgspec.structs import replace
+from tokenizers import AddedToken, Tokenizer
 
 from kurabe.core.request import Completion, Message, Request, Usage
+from kurabe.core.text import encodable
 from kurabe.core.usercode import describe
 from kurabe.models.base import CallError, ModelSettings, PromptTooLong, SourceError
 from kurabe.models.local.checkpoint import Checkpoint
 from kurabe.models.local.jobs import Job, Result
-from kurabe.models.local.tokens import TextTokenizer
 from kurabe.models.plain import NEXT_TURN, as_plain_text
 
 DEFAULT_MAX_TOKENS = 1024
@@ -30,6 +32,9 @@ _LONGEST_TOKEN = 256
 _PROBE = "kurabe-probe"
 _TODAY = date(2025, 1, 1)
 """Some templates print the date. A real one would change the prompt behind the store's back."""
+_MARK = "\udc00"
+"""A lone surrogate, which no encodable text holds."""
+_UNGUESSABLE = secrets.token_hex(8)
 
 
 class Prompter:
@@ -128,15 +133,11 @@ class Prompter:
         tail = "" if self._seq2seq else prompt[-32:]
         scored = []
         for reply in replies:
-            text = lead + self.tokenizer.protect(reply)
-            nested = any(
-                o != reply and (o.startswith(reply) or reply.startswith(o)) for o in replies
-            )
-            if nested or not reply:
+            text, end = lead + self.tokenizer.protect(reply), list[int]()
+            others = set(replies) - {reply}
+            if not reply or any(o.startswith(reply) or reply.startswith(o) for o in others):
                 text, end = (text + "\n", []) if open_text else (text, self.end_tokens[:1])
-                scored.append(self._continuation(tail, text) + end)
-            else:
-                scored.append(self._continuation(tail, text))
+            scored.append(self._continuation(tail, text) + end)
         return scored
 
     def _tokens_after(self, tail: str, text: str) -> list[int]:
@@ -186,6 +187,74 @@ class Prompter:
             else:
                 high = kept - 1
         return best
+
+
+class TextTokenizer:
+    """Keeps special tokens inside a message as text: `protect` each one, then `encode` it all."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self._tokenizer = self._load()
+        added = self._tokenizer.get_added_tokens_decoder()
+        self._special = {token: entry for token, entry in added.items() if entry.special}
+        self._id_of = {entry.content: token for token, entry in self._special.items()}
+        longest_first = sorted(self._id_of, key=len, reverse=True)
+        self._finder = re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+    def protect(self, text: str) -> str:
+        """Break up each special token in the text with a mark, which `encode` removes."""
+        return self._finder.sub(lambda found: _MARK.join(found[0]), encodable(text))
+
+    def encode(self, text: str, *, framed: bool = False) -> list[int]:
+        """`framed` adds what the model expects around plain text, such as a start token."""
+        if _MARK not in text:
+            return list(self._tokenizer.encode(text, add_special_tokens=framed).ids)
+        tokenizer, real_ids = self._literal
+        aliased = self._finder.sub(lambda found: _alias(self._id_of[found[0]]), text)
+        encoding = tokenizer.encode(aliased.replace(_MARK, ""), add_special_tokens=framed)
+        tokens: list[int] = []
+        for token, framing, (start, end) in zip(
+            encoding.ids, encoding.special_tokens_mask, encoding.offsets, strict=True
+        ):
+            entry = self._special.get(token)
+            if entry and not framing and end - start >= len(entry.content) > 1:
+                # A unigram vocabulary lists special tokens as pieces too, and finds them itself.
+                letters = map(tokenizer.token_to_id, entry.content)
+                tokens += [letter for letter in letters if letter is not None]
+            else:
+                tokens.append(real_ids.get(token, token))
+        return tokens
+
+    def decode(self, tokens: list[int]) -> str:
+        return str(self._tokenizer.decode(tokens))
+
+    def id_of(self, piece: str) -> int | None:
+        token: int | None = self._tokenizer.token_to_id(piece)
+        return token
+
+    def _load(self) -> Tokenizer:
+        tokenizer = Tokenizer.from_str(self.source)
+        tokenizer.no_truncation()
+        tokenizer.no_padding()
+        return tokenizer
+
+    @cached_property
+    def _literal(self) -> tuple[Tokenizer, dict[int, int]]:
+        """A tokenizer that knows special tokens only by aliases, and each alias's real id."""
+        tokenizer = self._load()
+        tokenizer.encode_special_tokens = True
+        tokenizer.add_tokens(
+            [
+                AddedToken(_alias(token), lstrip=e.lstrip, rstrip=e.rstrip, normalized=False)
+                for token, e in self._special.items()
+            ]
+        )
+        ids = tokenizer.get_vocab()
+        return tokenizer, {ids[_alias(token)]: token for token in self._special}
+
+
+def _alias(token: int) -> str:
+    return f"\U0010fffe{_UNGUESSABLE}:{token}\U0010ffff"
 
 
 def _load_tokenizer(checkpoint: Checkpoint) -> TextTokenizer:

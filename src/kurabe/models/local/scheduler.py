@@ -13,10 +13,12 @@ that extend the same earlier prompt are prefilled one after another.
 from collections import OrderedDict
 from functools import lru_cache
 from itertools import accumulate, chain
-from typing import Generic, TypeVar
+
+from kurabe.models.local.jobs import Job
 
 BLOCK = 32
 """Tokens in one block of OpenVINO's KV cache on a CPU."""
+_MAX_RUNNING = 64
 
 
 @lru_cache(maxsize=8)
@@ -25,46 +27,55 @@ def _prefix_hashes(prompt: tuple[int, ...]) -> list[int]:
 
 
 class Sequence:
-    """A prompt, and the KV blocks that it and its reply need."""
+    """One request to the pipeline: a job's reply, or some tokens of one of its candidates."""
 
-    def __init__(self, prompt: list[int], max_tokens: int) -> None:
-        self.prompt = prompt
-        self.prefixes = _prefix_hashes(tuple(prompt))
+    def __init__(
+        self, job: Job, candidate: int = 0, start: int = 0, end: int | None = None
+    ) -> None:
+        self.job = job
+        self.candidate = candidate
+        self.start = start
+        wanted = job.candidates[candidate] if job.candidates else []
+        self.forced = wanted[start:end]
+        self.prompt = job.prompt + wanted[:start]
+        self.tokens: list[int] = []
+        self.logprobs: list[float] = []
+        self.prefixes = _prefix_hashes(tuple(self.prompt))
         self.hash = self.prefixes[-1]
         self.blocks = self.prefixes[BLOCK - 1 :: BLOCK]
-        self.private_blocks = (len(prompt) % BLOCK + max_tokens) // BLOCK + 2
+        reply = len(self.forced) or job.max_tokens
+        self.private_blocks = (len(self.prompt) % BLOCK + reply) // BLOCK + 2
         """For the prompt's last part, the reply, and a copy made when a shared block is written."""
         self.cached = 0
         """Prompt tokens that were in the cache when it started running."""
-        self.to_prefill = len(prompt)
+        self.to_prefill = len(self.prompt)
         self.seconds = 0.0
 
 
-S = TypeVar("S", bound=Sequence)
-
-
-class Scheduler(Generic[S]):
+class Scheduler:
     """Moves sequences from waiting to running, in order, as the batch and the KV cache allow.
 
     A running sequence is in prefill until its first token, and then in decode.
     """
 
-    def __init__(self, *, cache_blocks: int, step_tokens: int, max_running: int) -> None:
+    def __init__(self, cache_blocks: int, step_tokens: int) -> None:
         self._cache_blocks = cache_blocks
         self._step_tokens = step_tokens
-        self._max_running = max_running
-        self._waiting: dict[S, None] = {}
-        self._running: dict[S, None] = {}
-        self._prefilling: dict[S, None] = {}
-        self._finished: list[S] = []
+        self._waiting: dict[Sequence, None] = {}
+        self._running: dict[Sequence, None] = {}
+        self._prefilling: dict[Sequence, None] = {}
+        self._finished: list[Sequence] = []
         """Sequences whose blocks the engine may hold until the end of its next step."""
         self._cached_blocks = _LruSet(cache_blocks)
         self._prefilled_prompts = _LruSet(8 * cache_blocks)
 
-    def add(self, sequence: S) -> None:
+    def __contains__(self, sequence: Sequence) -> bool:
+        return sequence in self._waiting or sequence in self._running
+
+    def add(self, sequence: Sequence) -> None:
         self._waiting[sequence] = None
 
-    def remove(self, sequence: S) -> None:
+    def remove(self, sequence: Sequence) -> None:
         if sequence in self._running:
             self._finished.append(sequence)
         for stage in (self._waiting, self._running, self._prefilling):
@@ -74,18 +85,18 @@ class Scheduler(Generic[S]):
         self._cached_blocks.clear()
         self._prefilled_prompts.clear()
 
-    def schedule(self) -> list[S]:
+    def schedule(self) -> list[Sequence]:
         """The sequences to hand to the engine before its next step."""
         backlog = sum(sequence.to_prefill for sequence in self._prefilling)
         present, self._finished = [*self._running, *self._finished], []
         held = set(chain.from_iterable(sequence.blocks for sequence in present))
         private = sum(sequence.private_blocks for sequence in present)
-        scheduled: list[S] = []
+        scheduled: list[Sequence] = []
         may_start: dict[int, bool] = {}
         for sequence in list(self._waiting):
             # A vote's samples and the labels to score start together, while their prompt is cached.
             if sequence.hash not in may_start:
-                has_room = backlog < self._step_tokens and len(self._running) < self._max_running
+                has_room = backlog < self._step_tokens and len(self._running) < _MAX_RUNNING
                 is_repeat = sequence.hash in self._prefilled_prompts
                 may_start[sequence.hash] = (has_room or is_repeat) and not self._must_wait(sequence)
             if not may_start[sequence.hash]:
@@ -112,7 +123,7 @@ class Scheduler(Generic[S]):
         for sequence, share in shares.items():
             sequence.seconds += seconds * share / total
 
-    def finish_prefill(self, sequence: S) -> None:
+    def finish_prefill(self, sequence: Sequence) -> None:
         """Move a sequence to decode. Its prompt is now in the cache."""
         if sequence in self._prefilling:
             del self._prefilling[sequence]
@@ -120,7 +131,7 @@ class Scheduler(Generic[S]):
             earlier = self._prefilled_prompts.keys() & sequence.prefixes
             self._prefilled_prompts.add([*earlier, sequence.hash])
 
-    def _start(self, sequence: S) -> bool:
+    def _start(self, sequence: Sequence) -> bool:
         """Move a sequence to running. Returns whether its whole prompt was cached."""
         known = self._count_cached_blocks(sequence)
         repeat = known == len(sequence.blocks) and sequence.hash in self._prefilled_prompts
@@ -131,7 +142,7 @@ class Scheduler(Generic[S]):
         self._running[sequence] = self._prefilling[sequence] = None
         return repeat
 
-    def _must_wait(self, sequence: S) -> bool:
+    def _must_wait(self, sequence: Sequence) -> bool:
         """Whether a prefill in progress would save this sequence work, or clash with it."""
         if not self._prefilling:
             return False
@@ -149,7 +160,7 @@ class Scheduler(Generic[S]):
                 return True
         return False
 
-    def _count_cached_blocks(self, sequence: S) -> int:
+    def _count_cached_blocks(self, sequence: Sequence) -> int:
         missing = (i for i, block in enumerate(sequence.blocks) if block not in self._cached_blocks)
         return next(missing, len(sequence.blocks))
 

@@ -27,7 +27,7 @@ _WINDOW_FIELDS = ("sliding_window", "window_size", "attention_chunk_size")
 
 
 class Batch:
-    """Sequences that advance together, with their KV cache."""
+    """A decoder's rows that advance together, padded on the left, with their KV cache."""
 
     def __init__(self, network: "Network") -> None:
         self._network = network
@@ -36,9 +36,17 @@ class Batch:
         self.logits = torch.empty(1, 0)
         """Each row's scores for its next token."""
 
+    def prefill(self, rows: list[list[int]]) -> None:
+        width = max(map(len, rows))
+        tokens = self._network.tensor([[0] * (width - len(row)) + row for row in rows])
+        mask = self._network.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows])
+        self._mask = torch.cat([self._mask, mask], dim=1)
+        positions = (self._mask.cumsum(dim=1) - 1).clamp(min=0)
+        self._run(input_ids=tokens, position_ids=positions[:, -width:])
+
     def advance(self, tokens: list[int]) -> None:
         """Decode one step, given each row's latest token."""
-        raise NotImplementedError
+        self.prefill([[token] for token in tokens])
 
     def select(self, rows: list[int], *, keep: bool = False) -> Self:
         """These rows, which may repeat. Unless `keep`, this batch cannot be used again."""
@@ -56,21 +64,6 @@ class Batch:
         output = self._network.forward(attention_mask=self._mask, **inputs)
         self._cache = next(output[name] for name in _CACHE_NAMES if name in output)
         self.logits = output.logits[:, -1].float().cpu()
-
-
-class _DecoderBatch(Batch):
-    """A decoder's rows, padded on the left."""
-
-    def prefill(self, rows: list[list[int]]) -> None:
-        width = max(map(len, rows))
-        tokens = self._network.tensor([[0] * (width - len(row)) + row for row in rows])
-        mask = self._network.tensor([[0] * (width - len(row)) + [1] * len(row) for row in rows])
-        self._mask = torch.cat([self._mask, mask], dim=1)
-        positions = (self._mask.cumsum(dim=1) - 1).clamp(min=0)
-        self._run(input_ids=tokens, position_ids=positions[:, -width:])
-
-    def advance(self, tokens: list[int]) -> None:
-        self.prefill([[token] for token in tokens])
 
 
 class _Seq2SeqBatch(Batch):
@@ -134,8 +127,8 @@ class Network:
     def tensor(self, values: Any) -> torch.Tensor:
         return torch.tensor(values, dtype=torch.long, device=self.model.device)
 
-    def _prefill(self, prefix: tuple[int, ...]) -> _DecoderBatch:
-        batch = _DecoderBatch(self)
+    def _prefill(self, prefix: tuple[int, ...]) -> Batch:
+        batch = Batch(self)
         if prefix:
             batch.prefill([list(prefix)])
         return batch

@@ -1,20 +1,32 @@
-"""The program that an engine's process runs: jobs in on stdin, results out on stdout."""
+"""An engine in a process of its own.
 
+OpenVINO holds the interpreter lock for a whole step, so in a thread it would starve the event
+loop. A process also ends at once on Ctrl-C, gives back all its memory, cannot print into our
+stdout, and leaves us alive to explain if it crashes.
+"""
+
+import asyncio
 import importlib
 import logging
 import os
 import signal
+import subprocess
 import sys
+import sysconfig
 import threading
-from collections.abc import Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
 from queue import SimpleQueue
-from typing import BinaryIO, Protocol
+from typing import BinaryIO, Protocol, Self, TextIO
 
 import msgspec
 
 from kurabe.core.errors import KurabeError
 from kurabe.core.usercode import describe
-from kurabe.models.local.jobs import ENGINE, Cancel, Job, Load, Notice, Result
+from kurabe.models.base import SourceError
+from kurabe.models.local.jobs import ENGINE, Cancel, Job, Load, Result
+
+_OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
 
 
 class Engine(Protocol):
@@ -30,21 +42,100 @@ class Engine(Protocol):
     def step(self) -> list[Result]: ...
 
 
-class _Relay(logging.Handler):
-    def __init__(self, out: BinaryIO) -> None:
-        super().__init__()
-        self._out = out
+class EngineProcess:
+    """The parent's side, which speaks JSON lines with `main`. Any event loop may use it."""
 
-    def emit(self, record: logging.LogRecord) -> None:
-        _send(self._out, [Notice(record.getMessage())])
+    def __init__(self, name: str) -> None:
+        self._name = name
+        self._failure = ""
+        self._waiting: dict[int, Future[Result]] = {}
+        self._outbox: SimpleQueue[Load | Job | Cancel | None] = SimpleQueue()
+        # Our import path may begin with a user's folder, which must not hide the standard library.
+        path = os.pathsep.join(filter(None, [sysconfig.get_path("stdlib"), *sys.path]))
+        self._process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | _OFFLINE | {"PYTHONPATH": path},
+            start_new_session=True,  # Ctrl-C is for us to act on.
+        )
+        # Threads, because not every event loop can watch a subprocess (a notebook's on Windows).
+        for work in (self._write, self._read):
+            threading.Thread(target=work, daemon=True).start()
+
+    @classmethod
+    async def start(cls, name: str, load: Load) -> Self:
+        """Start a process, and wait for it to load the model."""
+        process = cls(name)
+        try:
+            await process.run(load)
+        except BaseException:
+            process.stop()
+            raise
+        return process
+
+    async def run(self, message: Load | Job) -> Result:
+        """Send a message and wait for its result. Raises `SourceError` if the engine has failed."""
+        number = message.id if isinstance(message, Job) else ENGINE
+        future = self._waiting[number] = Future()
+        try:
+            if self._failure:  # Read after joining `_waiting`, so that no failure is missed.
+                raise SourceError(self._failure)
+            self._outbox.put(message)
+            return await asyncio.wrap_future(future)
+        except asyncio.CancelledError:
+            self._outbox.put(Cancel(number))
+            raise
+        finally:
+            del self._waiting[number]
+
+    def stop(self) -> None:
+        self._fail(f"{self._name} was closed.")
+        self._outbox.put(None)
+        self._process.kill()
+        self._process.wait()
+
+    def _write(self) -> None:
+        assert self._process.stdin is not None
+        with suppress(OSError), self._process.stdin as pipe:  # `_read` reports a dead process.
+            while (message := self._outbox.get()) is not None:
+                pipe.write(msgspec.json.encode(message) + b"\n")
+                pipe.flush()
+
+    def _read(self) -> None:
+        assert self._process.stdout is not None
+        with self._process.stdout as pipe:
+            for line in pipe:
+                if not line.startswith(b"{"):
+                    # A line of the child's log. We print it, as we may be drawing on the terminal.
+                    print(line.decode().rstrip(), file=sys.stderr)
+                elif line.endswith(b"\n"):
+                    self._receive(msgspec.json.decode(line, type=Result))
+        code = self._process.wait()
+        cause = "was killed, perhaps for want of memory" if code == -9 else f"died ({code})"
+        self._fail(f"The engine of {self._name} {cause}.")
+
+    def _receive(self, message: Result) -> None:
+        if message.id == ENGINE and message.error:
+            self._fail(f"{self._name}: {message.error}")
+        elif future := self._waiting.get(message.id):
+            with suppress(InvalidStateError):  # It may just have been cancelled.
+                future.set_result(message)
+
+    def _fail(self, message: str) -> None:
+        self._failure = self._failure or message
+        for future in list(self._waiting.values()):
+            with suppress(InvalidStateError):
+                future.set_exception(SourceError(self._failure))
 
 
 def main() -> None:
+    """The child's program: load an engine, then step it while it has jobs."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # On Windows, Ctrl-C reaches children too.
-    out = os.fdopen(os.dup(1), "wb")
+    out = os.fdopen(os.dup(1), "w", encoding="utf-8")
     os.dup2(2, 1)  # Native libraries print to stdout.
     log = logging.getLogger("kurabe")
-    log.addHandler(_Relay(out))
+    log.addHandler(logging.StreamHandler(out))
     log.setLevel(logging.INFO)
     jobs = os.fdopen(0, "rb", buffering=1 << 20)
     inbox: SimpleQueue[Job | Cancel] = SimpleQueue()
@@ -79,8 +170,8 @@ def _listen(jobs: BinaryIO, inbox: SimpleQueue[Job | Cancel]) -> None:
         os._exit(0)  # The parent has gone, even if by kill -9.
 
 
-def _send(out: BinaryIO, messages: Sequence[Result | Notice]) -> None:
-    out.write(msgspec.json.Encoder().encode_lines(messages))
+def _send(out: TextIO, results: list[Result]) -> None:
+    out.buffer.write(msgspec.json.Encoder().encode_lines(results))
     out.flush()
 
 
