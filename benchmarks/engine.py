@@ -21,10 +21,10 @@ from kurabe.models.base import ModelSettings
 from kurabe.models.local.architecture import Shape
 from kurabe.models.local.checkpoint import Checkpoint
 from kurabe.models.local.embedded import Pipeline, token_bytes
-from kurabe.models.local.jobs import Job
 from kurabe.models.local.model import EmbeddedModel
 from kurabe.models.local.prompts import Prompter
 from kurabe.models.local.runtime import ov
+from kurabe.models.local.worker import Job
 from kurabe.store.store import Store
 
 Calls = list[tuple[Request, Usage]]

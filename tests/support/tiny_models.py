@@ -6,8 +6,8 @@ import pytest
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from kurabe.models.base import ModelSettings
-from kurabe.models.local.jobs import Load
 from kurabe.models.local.prompts import Prompter
+from kurabe.models.local.worker import Load
 from kurabe.models.registry import build_model
 
 SPECIAL = ["<pad>", "<|im_start|>", "<|im_end|>"]

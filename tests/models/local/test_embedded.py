@@ -12,7 +12,7 @@ from support import tiny_models as tiny
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Message, Request
 from kurabe.models.local import embedded
-from kurabe.models.local.jobs import Job
+from kurabe.models.local.worker import Job
 
 LLAMA3_ROPE = {
     "rope_type": "llama3",

@@ -12,9 +12,8 @@ from support import tiny_models as tiny
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Message, Request
 from kurabe.models.base import ModelSettings, SourceError, TransientError
-from kurabe.models.local.jobs import Load
 from kurabe.models.local.model import hf_model
-from kurabe.models.local.worker import EngineProcess
+from kurabe.models.local.worker import EngineProcess, Load
 
 HELLO = (Message("user", "Hello"),)
 ENDLESS = Request(HELLO, pattern="x{900}")
@@ -64,7 +63,7 @@ async def model(folder, tmp_path, monkeypatch):
 
 def engines(parent=None):
     children = psutil.Process(parent).children()
-    return [child for child in children if "kurabe.models.local.worker" in child.cmdline()]
+    return [child for child in children if "kurabe.models.local.worker" in str(child.cmdline())]
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,8 @@ from kurabe.core.request import Message, Request
 from kurabe.models.base import ModelSettings, PromptTooLong, SourceError
 from kurabe.models.local.checkpoint import Checkpoint
 from kurabe.models.local.embedded import token_bytes
-from kurabe.models.local.jobs import Result
 from kurabe.models.local.prompts import Prompter, TextTokenizer
+from kurabe.models.local.worker import Result
 
 TURNS = (Message("system", "Be brief."), Message("user", "Hi"))
 

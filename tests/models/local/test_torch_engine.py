@@ -4,7 +4,7 @@ import pytest
 from support import tiny_models as tiny
 
 from kurabe.core.errors import KurabeError
-from kurabe.models.local.jobs import Job
+from kurabe.models.local.worker import Job
 
 torch_engine = pytest.importorskip("kurabe.models.local.torch_engine")
 T5 = {"d_model": 32, "d_kv": 8, "d_ff": 48, "num_layers": 2, "num_heads": 4, "n_positions": 512}

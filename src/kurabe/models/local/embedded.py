@@ -17,9 +17,9 @@ from tokenizers import Tokenizer
 
 from kurabe.core.errors import KurabeError
 from kurabe.models.local.architecture import Shape
-from kurabe.models.local.jobs import Job, Load, Result, reached_stop
 from kurabe.models.local.runtime import genai, ov
 from kurabe.models.local.scheduler import BLOCK, Scheduler, Sequence
+from kurabe.models.local.worker import Job, Load, Result, reached_stop
 
 _STEP_TOKENS = 512
 _FEWEST_CACHE_TOKENS = 4096

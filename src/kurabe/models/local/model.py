@@ -21,8 +21,7 @@ from kurabe.core.usercode import call
 from kurabe.models.base import CallError, Capabilities, Model, ModelSettings, TransientError
 from kurabe.models.local.architecture import Shape, unsupported
 from kurabe.models.local.checkpoint import Checkpoint, weight_files
-from kurabe.models.local.jobs import Load
-from kurabe.models.local.worker import EngineProcess
+from kurabe.models.local.worker import EngineProcess, Load
 
 if TYPE_CHECKING:
     from kurabe.models.local.prompts import Prompter

@@ -21,7 +21,7 @@ from kurabe.core.text import encodable
 from kurabe.core.usercode import describe
 from kurabe.models.base import CallError, ModelSettings, PromptTooLong, SourceError
 from kurabe.models.local.checkpoint import Checkpoint
-from kurabe.models.local.jobs import Job, Result
+from kurabe.models.local.worker import Job, Result
 from kurabe.models.plain import NEXT_TURN, as_plain_text
 
 DEFAULT_MAX_TOKENS = 1024

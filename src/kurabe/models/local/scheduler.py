@@ -14,7 +14,7 @@ from collections import OrderedDict
 from functools import lru_cache
 from itertools import accumulate, chain
 
-from kurabe.models.local.jobs import Job
+from kurabe.models.local.worker import Job
 
 BLOCK = 32
 """Tokens in one block of OpenVINO's KV cache on a CPU."""

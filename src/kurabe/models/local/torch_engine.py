@@ -14,7 +14,7 @@ from tokenizers import Tokenizer
 from transformers.modeling_outputs import BaseModelOutput
 
 from kurabe.core.errors import KurabeError
-from kurabe.models.local.jobs import Job, Load, Result, reached_stop
+from kurabe.models.local.worker import Job, Load, Result, reached_stop
 
 _GATHER_SECONDS = 0.02
 """How long an idle engine waits for more jobs to batch with its first."""

@@ -6,8 +6,8 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from kurabe.models.local.jobs import Job, Load, Result
 from kurabe.models.local.model import Options
+from kurabe.models.local.worker import Job, Load, Result
 
 _MOST_SCORED_TOKENS = 256
 """vLLM's limit on `logprob_token_ids`."""

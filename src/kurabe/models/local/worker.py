@@ -1,4 +1,4 @@
-"""An engine in a process of its own.
+"""An engine in a process of its own, and the jobs and results that pass to and from it.
 
 OpenVINO holds the interpreter lock for a whole step, so in a thread it would starve the event
 loop. A process also ends at once on Ctrl-C, gives back all its memory, cannot print into our
@@ -9,24 +9,92 @@ import asyncio
 import importlib
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
 import sysconfig
 import threading
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from queue import SimpleQueue
-from typing import BinaryIO, Protocol, Self, TextIO
+from typing import Any, BinaryIO, Protocol, Self, TextIO
 
 import msgspec
+from msgspec import Struct
 
 from kurabe.core.errors import KurabeError
 from kurabe.core.usercode import describe
 from kurabe.models.base import SourceError
-from kurabe.models.local.jobs import ENGINE, Cancel, Job, Load, Result
 
+ENGINE = -1
+"""The id of a result that is about the engine itself: it has loaded, or it has failed."""
 _OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
+
+
+class Job(Struct, frozen=True, omit_defaults=True, tag=True):
+    """A prompt to continue or, when there are candidates, to score them after."""
+
+    id: int
+    prompt: list[int]
+    shared: int = 0
+    """How many leading tokens other prompts have too."""
+    max_tokens: int = 0
+    temperature: float = 0.0
+    seed: int = 0
+    stop: tuple[str, ...] = ()
+    until: str | None = None
+    schema: str | None = None
+    pattern: str | None = None
+    candidates: list[list[int]] = []
+
+
+class Cancel(Struct, frozen=True, tag=True):
+    """Stop working on a job."""
+
+    id: int
+
+
+class Result(Struct, frozen=True, omit_defaults=True):
+    """A finished job."""
+
+    id: int
+    tokens: list[int] = []
+    """The reply, with the end token if it got that far."""
+    logprobs: tuple[float, ...] = ()
+    cached: int = 0
+    """Prompt tokens that were not computed again."""
+    seconds: float = 0.0
+    error: str = ""
+    abandoned: bool = False
+    """The error is the engine's and not the job's, so another try may work."""
+
+
+class Load(Struct, frozen=True):
+    """The first message to an engine's process: what to load."""
+
+    engine: str
+    """The module whose `load` makes the engine."""
+    folder: str
+    config: dict[str, Any]
+    tokenizer: str
+    """The text of tokenizer.json."""
+    end_tokens: list[int]
+    window: int
+    options: dict[str, Any]
+
+
+def reached_stop(tokens: Sequence[int], job: Job, decode: Callable[[list[int]], str]) -> bool:
+    """Whether the newest token has completed a stop string, or a match of `until`."""
+    if job.until and re.search(job.until, decode(list(tokens))):
+        return True
+    if not (stop := job.stop):
+        return False
+    # A token has at least one byte. One more is decoded since a leading space may be dropped.
+    reach = max(len(text.encode()) for text in stop) + 1
+    tail = decode(list(tokens[-reach:]))
+    return any(text in tail for text in stop)
 
 
 class Engine(Protocol):
@@ -53,7 +121,7 @@ class EngineProcess:
         # Our import path may begin with a user's folder, which must not hide the standard library.
         path = os.pathsep.join(filter(None, [sysconfig.get_path("stdlib"), *sys.path]))
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
+            [sys.executable, "-P", "-c", f"from {__name__} import main; main()"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             env=os.environ | _OFFLINE | {"PYTHONPATH": path},
@@ -173,7 +241,3 @@ def _listen(jobs: BinaryIO, inbox: SimpleQueue[Job | Cancel]) -> None:
 def _send(out: TextIO, results: list[Result]) -> None:
     out.buffer.write(msgspec.json.Encoder().encode_lines(results))
     out.flush()
-
-
-if __name__ == "__main__":
-    main()

@@ -18,22 +18,11 @@ from kurabe.models.remote.model import (
     as_text_turn,
     closed_schema,
 )
-from kurabe.models.remote.services import Reason, finish_of
+from kurabe.models.remote.services import SERVICES, Reason, finish_of
 
 # The later version has no temperature at all, so no model could be asked for its likeliest reply.
 _VERSION = "2023-06-01"
 _DEFAULT_LIMIT = 1024
-_UNENFORCED = (
-    "minimum",
-    "maximum",
-    "exclusiveMinimum",
-    "exclusiveMaximum",
-    "multipleOf",
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-)
 
 
 class _Block(Struct):
@@ -100,7 +89,8 @@ class AnthropicModel(RemoteModel):
                 for t in request.tools
             ]
         if request.schema is not None:
-            form = {"type": "json_schema", "schema": closed_schema(request.schema, _UNENFORCED)}
+            schema = closed_schema(request.schema, SERVICES.unenforced_keywords)
+            form = {"type": "json_schema", "schema": schema}
             chosen = body.get("output_config")
             body["output_config"] = (chosen if isinstance(chosen, dict) else {}) | {"format": form}
         return body

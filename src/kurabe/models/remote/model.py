@@ -26,7 +26,7 @@ from kurabe.models.remote.faults import (
     find_fault,
     key_advice,
 )
-from kurabe.models.remote.services import Reason, thinking_tokens
+from kurabe.models.remote.services import SERVICES, Reason, thinking_tokens
 from kurabe.models.remote.transport import Transport, decode
 
 Count = Annotated[int, Meta(ge=0, le=2**40)]
@@ -34,20 +34,6 @@ Count = Annotated[int, Meta(ge=0, le=2**40)]
 _AT_ADDRESS = re.compile(r"@(?=\w+://|[\w.-]+:\d+(?:/|$))")
 _KEY_OPTION = re.compile(r"api[_-]?key|authorization|password|secret|token", re.IGNORECASE)
 _LOCAL_OPTIONS = ("api_key_env", "unknown_finish")
-_OWN_FIELDS = {
-    "temperature": "--temperature",
-    "max_tokens": "--max-tokens",
-    "max_completion_tokens": "--max-tokens",
-    "num_predict": "--max-tokens",
-    "seed": "--seed",
-    "n": "the vote strategy",
-    "model": "--model",
-    "messages": "--prompt",
-    "prompt": "--prompt",
-    "tools": "--tool",
-    "stream": None,
-    "truncate": None,
-}
 
 
 class Parsed(Struct, frozen=True):
@@ -257,8 +243,7 @@ class RemoteModel(Model):
                     f"{self.name}: a key must not be an option, since options are stored. Put it "
                     "in a variable, and name that with --model-option api_key_env=VARIABLE."
                 )
-            if key in _OWN_FIELDS:
-                instead = f"Use {flag}." if (flag := _OWN_FIELDS[key]) else "Remove it."
+            if instead := SERVICES.own_fields.get(key):
                 raise KurabeError(f"{self.name}: {key!r} cannot be a model option. {instead}")
             if key not in (*_LOCAL_OPTIONS, *self.local_options) and value is not None:
                 options[key] = value

@@ -29,6 +29,8 @@ class _Tables(Struct, frozen=True):
     essential_parameters: dict[str, str]
     finish_reasons: dict[Finish, set[str]]
     reasoning_tokens: dict[str, int]
+    own_fields: dict[str, str]
+    unenforced_keywords: tuple[str, ...]
 
 
 SERVICES = msgspec.toml.decode(Path(__file__).with_suffix(".toml").read_bytes(), type=_Tables)
