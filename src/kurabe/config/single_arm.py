@@ -25,9 +25,9 @@ from kurabe.data.source import Source
 from kurabe.data.tables import open_table
 from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.saved import read_arm
-from kurabe.strategies.asking import Logprob
 from kurabe.strategies.base import Strategy
 from kurabe.strategies.composite import Vote
+from kurabe.strategies.logprob import Logprob
 from kurabe.tasks.registry import FOR_A_QUESTION, FOR_LABELS, FOR_WORLDS, restore_task
 
 # How to read the data and reach the model. What is asked of it was fixed when the arm was saved.

@@ -18,8 +18,9 @@ from kurabe.models.base import PromptTooLong
 from kurabe.reading.jsontext import json_values
 from kurabe.reading.reasoning import visible_text
 from kurabe.stats.exact import is_confident, is_decided
-from kurabe.strategies.asking import Logprob, Temperature
+from kurabe.strategies.asking import Temperature
 from kurabe.strategies.base import ArmSetup, Problem, Strategy, object_schema, wording
+from kurabe.strategies.logprob import Logprob
 from kurabe.tasks.base import Task
 
 

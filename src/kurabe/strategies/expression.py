@@ -22,7 +22,7 @@ _BUILT_IN = {
     "zero": "kurabe.strategies.asking:Zero",
     "few": "kurabe.strategies.asking:Few",
     "cot": "kurabe.strategies.asking:Cot",
-    "logprob": "kurabe.strategies.asking:Logprob",
+    "logprob": "kurabe.strategies.logprob:Logprob",
     "vote": "kurabe.strategies.composite:Vote",
     "fallback": "kurabe.strategies.composite:Fallback",
     "using": "kurabe.strategies.composite:Using",
