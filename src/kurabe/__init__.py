@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from kurabe.api.functions import arun, ask, diff, load, predict, run, run_suite, score
     from kurabe.api.predictor import Predictor
     from kurabe.api.result import Result
+    from kurabe.api.table import table
     from kurabe.calls.context import Context
     from kurabe.core.case import Case
     from kurabe.core.errors import KurabeError
@@ -63,6 +64,7 @@ __all__ = [
     "run",
     "run_suite",
     "score",
+    "table",
 ]
 
 # Imported on first use, so that `kurabe --help` and an application's logging call start at once.
@@ -70,6 +72,7 @@ _HOMES = {
     "api.functions": ("arun", "ask", "diff", "load", "predict", "run", "run_suite", "score"),
     "api.predictor": ("Predictor",),
     "api.result": ("Result",),
+    "api.table": ("table",),
     "calls.context": ("Context",),
     "core.case": ("Case",),
     "core.errors": ("KurabeError",),

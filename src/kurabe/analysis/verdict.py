@@ -175,11 +175,7 @@ class Ranking:
         ]
 
     def _missing(self, index: int) -> float:
-        """The share of an arm's planned attempts that have no score. A race plans only what ran."""
-        arm, summary = self._summary.arms[index], self._summary
-        made = sum(arm.counts.values())
-        ran = 1.0 if summary.race else arm.cases / max(summary.cases, arm.cases)
-        return 1 - ran * (1 - arm.counts["error"] / made)
+        return missing_share(self._summary, index)
 
     def _cheapest(self, arm: int, others: Sequence[int]) -> str | None:
         """The word for an arm that is shown to cost less than each of some others."""
@@ -287,6 +283,13 @@ class Ranking:
         )
         needed = f"about {pair.cases_needed:,} cases in all"
         return [first, f"Undecided is not equal: it would take {needed} to {goal}."]
+
+
+def missing_share(summary: Summary, index: int) -> float:
+    """The share of an arm's planned attempts that have no score. A race plans only what ran."""
+    arm = summary.arms[index]
+    ran = 1.0 if summary.race else arm.cases / max(summary.cases, arm.cases)
+    return 1 - ran * (1 - arm.counts["error"] / sum(arm.counts.values()))
 
 
 def warnings(summary: Summary, info: RunInfo) -> Iterator[str]:

@@ -14,7 +14,7 @@ from kurabe.core.version import VERSION
 COMMANDS = {
     **dict.fromkeys(("run", "score", "ask", "save", "predict"), "evaluate"),
     **dict.fromkeys(("diff", "init", "cases", "schema"), "evalsets"),
-    **dict.fromkeys(("runs", "show", "export", "report", "view", "prune"), "browse"),
+    **dict.fromkeys(("runs", "show", "export", "report", "table", "view", "prune"), "browse"),
 }
 """Each command, with its module."""
 GATE_FAILED, BAD_INPUT, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130

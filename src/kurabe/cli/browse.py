@@ -1,5 +1,6 @@
 """The commands that list, show, export and delete stored runs."""
 
+import sys
 import time
 from pathlib import Path
 
@@ -130,6 +131,40 @@ def report(
             written = write_report(opened, info, stored_summary(opened, info), out, chart, table)
     for path in written:
         click.echo(inert(f"Wrote {path}"), err=True)
+
+
+@click.command()
+@click.argument("runs", nargs=-1, required=True)
+@click.option(
+    "--format", metavar="md|csv|tex", help="Else the file's suffix, or md if not to a terminal."
+)
+@click.option("-o", "--out", metavar="FILE", type=Path, help="Write it here.")
+@click.option("--metric", metavar="NAME", help="What every column shows; else each run's own.")
+@flags.store_flag
+def table(
+    runs: tuple[str, ...],
+    format: str | None,
+    out: Path | None,
+    metric: str | None,
+    store: str | None,
+) -> None:
+    """Set runs side by side: arms down, data sets across, and the best in bold."""
+    from kurabe.api import table as api
+    from kurabe.api.result import load_result
+    from kurabe.core.files import refuse_to_overwrite
+    from kurabe.report.files import write_table
+
+    results = [load_result(run, store) for run in runs]
+    if out:
+        for result in results:
+            refuse_to_overwrite(out, result.info.experiment)
+        format = (format or out.suffix[1:] or "md").lower()
+        write_table(out, api.table(results, format, metric=metric), format)
+        click.echo(inert(f"Wrote {out}"), err=True)
+    elif format or not sys.stdout.isatty():
+        print(api.table(results, format or "md", metric=metric), end="")
+    else:
+        api.print_table(results, output.console(), metric)
 
 
 @click.command()

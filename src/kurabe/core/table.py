@@ -37,6 +37,8 @@ class ReportRow(Struct, frozen=True):
     """The first two cells, as numbers to plot."""
     note: str = ""
     tone: Literal["", "winner", "faint", "better", "worse", "undecided"] = ""
+    bold: frozenset[int] = frozenset()
+    """The cells to stress, by index."""
 
 
 class ReportTable(Struct, frozen=True):

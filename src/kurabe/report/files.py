@@ -59,8 +59,7 @@ def write_report(
     if suffix in _PAGES:
         write_text(target, report_page(store, info, summary))
     elif suffix in _TABLES:
-        mark = "\ufeff" if suffix == ".csv" else ""  # Without it, Excel misreads Japanese.
-        write_text(target, mark + table_text(summary, suffix, table))
+        write_table(target, table_text(summary, suffix, table), suffix)
     else:
         _write_chart(summary, chart or "scores", target)
     return [target]
@@ -82,17 +81,29 @@ def _write_chart(summary: Summary, name: str, path: Path) -> None:
 
 def table_text(summary: Summary, format: str, name: str | None = None) -> str:
     """The named table as `md`, `csv` or `tex`; else the scores, and the differences if not CSV."""
-    if (kind := _FORMATS.get(format.lower().lstrip("."))) is None:
-        raise KurabeError(f"There is no table format {format!r}. Choose from: md, csv, tex.")
     tables = tables_of(summary)
     if name is not None and name not in tables:
         raise KurabeError(f"Run {summary.run} has no table {name!r}. {suggest(name, tables)}")
-    if kind == "csv":
-        return _csv(tables[name or "scores"])
     chosen = [
         tables[key] for key in ([name] if name else ["scores", "differences"]) if key in tables
     ]
-    return render(f"tables.{kind}", summary=summary, tables=chosen, whole=not name)
+    return tables_text(chosen, format, summary, whole=not name)
+
+
+def tables_text(
+    tables: list[ReportTable], format: str, summary: Summary | None = None, *, whole: bool = False
+) -> str:
+    """Tables as `md` or `tex`, after a run's warnings; or the first of them as `csv`."""
+    if (kind := _FORMATS.get(format.lower().lstrip("."))) is None:
+        raise KurabeError(f"There is no table format {format!r}. Choose from: md, csv, tex.")
+    if kind == "csv":
+        return _csv(tables[0])
+    return render(f"tables.{kind}", summary=summary, tables=tables, whole=whole)
+
+
+def write_table(path: Path, text: str, format: str) -> None:
+    """Write a table's text. Without a byte order mark, Excel misreads a CSV file's Japanese."""
+    write_text(path, "\ufeff" * (format.lstrip(".") == "csv") + text)
 
 
 def _csv(table: ReportTable) -> str:
