@@ -141,9 +141,10 @@ def _twin(path: str, folder: Path, others: Collection[Path]) -> Path | None:
     """What has the place in `folder` that `path` has in one of the others."""
     if is_library(f"{path}{os.sep}"):
         return None
-    real = Path(path).resolve()
-    twins = (folder / real.relative_to(o) for o in others if o != folder and real.is_relative_to(o))
-    return next((twin for twin in twins if twin != folder and twin.exists()), None)
+    real = Path(os.path.realpath(path))
+    homes = (home for home in real.parents if home != folder and home in others)
+    twins = (folder / real.relative_to(home) for home in homes)
+    return next((twin for twin in twins if twin.exists()), None)
 
 
 def _forget_twins(folder: Path, others: Collection[Path]) -> None:
