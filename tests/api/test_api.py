@@ -4,12 +4,15 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pandas as pd
 import pytest
 from support.cli import erratic, label_of, truthful
 from support.server import ScriptedServer
 
 import kurabe
+from kurabe.cli import COMMANDS
+from kurabe.cli import kurabe as commands
 
 ROWS = [{"text": f"review #{n}", "label": label_of(n)} for n in range(12)]
 
@@ -61,7 +64,13 @@ def test_every_public_name_exists():
 def test_help_imports_nothing_heavy():
     probe = (
         "import sys; from kurabe.cli import kurabe; kurabe.main(['--help'], standalone_mode=False);"
-        " print({'numpy', 'aiohttp', 'rich', 'jinja2', 'asyncio'} & set(sys.modules))"
+        " print({'numpy', 'aiohttp', 'rich', 'jinja2', 'asyncio', 'msgspec'} & set(sys.modules))"
     )
     ran = subprocess.run([sys.executable, "-c", probe], capture_output=True, text=True, check=True)
     assert ran.stdout.endswith("set()\n")
+
+
+def test_the_list_of_commands_says_what_each_says_of_itself():
+    context = click.Context(commands)
+    for name, (_, summary) in COMMANDS.items():
+        assert commands.get_command(context, name).get_short_help_str(200) == summary

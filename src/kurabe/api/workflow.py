@@ -21,6 +21,7 @@ from kurabe.config.stored import stored_options
 from kurabe.core.blocking import wait_for
 from kurabe.core.errors import KurabeError
 from kurabe.core.files import check_writable, refuse_to_overwrite
+from kurabe.core.memory import collecting_seldom
 from kurabe.core.outcome import Outcome
 from kurabe.data.output import check_output_path
 from kurabe.evalsets.history import too_easy
@@ -67,7 +68,7 @@ class Workflow:
 
     def result(self) -> Result:
         """Take all three steps."""
-        with self:
+        with collecting_seldom(), self:
             self.prepare()
             wait_for(self.evaluate())
             return self.finish()

@@ -161,5 +161,6 @@ class Sender:
             self._loader.leave(self.model)
         self.slots.succeeded()
         seconds = time.monotonic() - started if completion.seconds is None else completion.seconds
-        logprobs = tuple(p if math.isfinite(p) else UNSEEN for p in completion.logprobs)
+        if logprobs := completion.logprobs:
+            logprobs = tuple(p if math.isfinite(p) else UNSEEN for p in logprobs)
         return replace(completion, seconds=round(seconds, 6), logprobs=logprobs)

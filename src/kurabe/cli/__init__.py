@@ -1,5 +1,7 @@
 """The command line. Each command imports what it needs when it runs, so that help is quick."""
 
+import atexit
+import gc
 import os
 import sys
 from importlib import import_module
@@ -8,15 +10,38 @@ from typing import Any
 import click
 
 from kurabe.core.errors import KurabeError, suggest
+from kurabe.core.memory import collecting_seldom
 from kurabe.core.secrets import load_env_file, scrub
 from kurabe.core.version import VERSION
 
 COMMANDS = {
-    **dict.fromkeys(("run", "score", "ask", "save", "predict"), "evaluate"),
-    **dict.fromkeys(("diff", "init", "cases", "schema"), "evalsets"),
-    **dict.fromkeys(("runs", "show", "export", "report", "table", "view", "prune"), "browse"),
+    "run": ("evaluate", "Run arms over cases, and say which is best."),
+    "score": ("evaluate", "Analyse replies that were produced elsewhere, with no model."),
+    "ask": ("evaluate", "Answer one question, showing the steps as they happen."),
+    "save": ("evaluate", "Keep an arm for use with `predict`."),
+    "predict": ("evaluate", "Apply a saved arm to unlabelled data."),
+    "diff": ("evalsets", "Show the cases that a change broke and fixed."),
+    "init": ("evalsets", "Write a starter experiment, eval set and prompt."),
+    "cases": ("evalsets", "Keep up an eval set."),
+    "schema": (
+        "evalsets",
+        "Print a JSON Schema of experiment files or files of cases, for editors.",
+    ),
+    "runs": ("browse", "List the stored runs, the latest first."),
+    "show": (
+        "browse",
+        "Show a run in detail, or with CASE that case's prompts, replies and steps.",
+    ),
+    "export": ("browse", "Write a run's rows, or send its traces."),
+    "report": ("browse", "Write a run as a page, a table or a chart."),
+    "table": (
+        "browse",
+        "Set runs side by side: arms down, data sets across, and the best in bold.",
+    ),
+    "view": ("browse", "Browse the store's runs at 127.0.0.1, until Ctrl-C."),
+    "prune": ("browse", "Delete runs from the store, after saying what goes."),
 }
-"""Each command, with its module."""
+"""Each command's module and first sentence, so that listing them imports none."""
 GATE_FAILED, BAD_INPUT, INCOMPLETE, INTERRUPTED = 1, 2, 3, 130
 
 
@@ -29,9 +54,13 @@ class _Commands(click.Group):
             if ctx.resilient_parsing:
                 return None
             ctx.fail(f"There is no command {cmd_name!r}. {suggest(cmd_name, COMMANDS, most=20)}")
-        module = import_module(f"kurabe.cli.{COMMANDS[cmd_name]}")
+        module = import_module(f"kurabe.cli.{COMMANDS[cmd_name][0]}")
         command: click.Command = getattr(module, cmd_name)
         return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl([(name, summary) for name, (_, summary) in COMMANDS.items()])
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -49,11 +78,13 @@ def kurabe() -> None:
 
 def main() -> None:
     """Run a command, and turn whatever ends it into a message and an exit code."""
+    atexit.register(gc.freeze)  # Else Python walks every imported module again as it exits.
     for stream in (sys.stdout, sys.stderr):
         if reconfigure := getattr(stream, "reconfigure", None):
             reconfigure(errors="backslashreplace")
     try:
-        code = kurabe.main(prog_name="kurabe", standalone_mode=False)
+        with collecting_seldom():
+            code = kurabe.main(prog_name="kurabe", standalone_mode=False)
         sys.stdout.flush()
     except click.ClickException as error:
         error.show()

@@ -55,7 +55,7 @@ class TaskData:
 
     def dataset(self, check: Callable[[Case], None]) -> Dataset:
         """The cases drawn, once each has passed a check."""
-        return Dataset.of(self.cases, first_pass=self.cases(check))
+        return Dataset(self.cases(check))
 
 
 def load_data(experiment: Experiment, *, shows_examples: bool, asks: bool = True) -> TaskData:

@@ -48,7 +48,7 @@ def describe_run(
         data=[source.path for source in experiment.data],
         name=experiment.name,
         data_hash=dataset.hash,
-        pool_hash=Dataset.of(lambda: data.pool).hash if data.pool else None,
+        pool_hash=Dataset(data.pool).hash if data.pool else None,
         cases=dataset.count,
         repeats=experiment.repeats,
         seed=experiment.seed,

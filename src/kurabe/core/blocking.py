@@ -3,7 +3,6 @@
 import asyncio
 import atexit
 import contextvars
-import gc
 import os
 import threading
 from collections.abc import Coroutine, Iterator
@@ -12,21 +11,17 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
+from kurabe.core.memory import collecting_seldom
+
 T = TypeVar("T")
 
 
 def wait_for(work: Coroutine[Any, Any, T]) -> T:
     """The coroutine's result. An interrupt cancels it, and waits for it to clean up."""
-    thresholds = gc.get_threshold()
-    # At the default of 700, walking the objects of the calls in flight takes a tenth of a run.
-    gc.set_threshold(50_000)
-    try:
-        with _runner() as runner:
-            if _loop_is_running():
-                return _in_own_thread(runner.get_loop(), work)
-            return runner.run(work, context=contextvars.copy_context())
-    finally:
-        gc.set_threshold(*thresholds)
+    with collecting_seldom(), _runner() as runner:
+        if _loop_is_running():
+            return _in_own_thread(runner.get_loop(), work)
+        return runner.run(work, context=contextvars.copy_context())
 
 
 class LoopThread:

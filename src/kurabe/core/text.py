@@ -12,6 +12,7 @@ _WIDTHS = {
     for code in (0x3000, *range(0xFF01, 0xFFEF))
     if (parts := unicodedata.decomposition(chr(code)).split())
 }
+_WIDE = re.compile("[\u3000\uff01-\uffee]")
 _JAPANESE = re.compile("[\u3040-\u30ff\u3400-\u9fff\uff66-\uff9f]")
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _SURROGATES = re.compile("[\ud800-\udfff]")
@@ -20,7 +21,10 @@ encode_canonical = msgspec.json.Encoder(order="deterministic").encode
 
 def fold_width(text: str) -> str:
     """Fold character width and compose marks. Unlike NFKC, this keeps `2½` and `m²`."""
-    return text if text.isascii() else unicodedata.normalize("NFC", text.translate(_WIDTHS))
+    if text.isascii():
+        return text
+    # Translating is slow, and most text has nothing to translate.
+    return unicodedata.normalize("NFC", text.translate(_WIDTHS) if _WIDE.search(text) else text)
 
 
 def fold(text: str) -> str:

@@ -2,7 +2,9 @@
 
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
+
+from msgspec import Struct
 
 from kurabe.calls.context import Attempt, Context
 from kurabe.calls.sender import Sender
@@ -20,7 +22,7 @@ from kurabe.store.store import Store
 from kurabe.strategies.base import Problem
 
 
-class Answer(NamedTuple):
+class Answer(Struct, frozen=True):
     """One attempt's outcome, with its steps and its cost. A reply made elsewhere has neither."""
 
     outcome: Outcome
@@ -119,7 +121,7 @@ class Evaluator:
             reason=outcome.reason,
             cause=outcome.cause,
             formatted=outcome.formatted,
-            parts=tuple([await self._part(child, case) for child in outcome.children]),
+            parts=await self._parts(outcome, case) if outcome.children else (),
             spend=answer.spend,
             judge_spend=judge.spend if judge and judge.spend.calls else None,
         )
@@ -145,7 +147,9 @@ class Evaluator:
             for case in cases():
                 skipped = done(case) if done else ()
                 for repeat in range(repeats):
-                    yield from ((a, case, repeat) for a in own if (a.index, repeat) not in skipped)
+                    for arm in own:
+                        if (arm.index, repeat) not in skipped:
+                            yield arm, case, repeat
 
         async def work(queue: Iterator[tuple[Arm, Case, int]]) -> None:
             for job in queue:
@@ -162,14 +166,17 @@ class Evaluator:
         remote = [in_turn([model]) for model in models if not model.holds_weights]
         await all_of([in_turn(local), *remote], budget)
 
-    async def _part(self, child: Outcome, case: Case) -> Part:
-        answer, context = answer_of(child), ScoringContext(final=False, output=child.output)
-        try:
-            score = (await self.setup.scorer(answer, case, context)).value
-        except ScoringError:
-            score = None
-        parts = tuple([await self._part(each, case) for each in child.children])
-        return Part(child.strategy, child.status, answer, score, child.confidence, parts)
+    async def _parts(self, outcome: Outcome, case: Case) -> tuple[Part, ...]:
+        parts = []
+        for child in outcome.children:
+            answer, context = answer_of(child), ScoringContext(final=False, output=child.output)
+            try:
+                score = (await self.setup.scorer(answer, case, context)).value
+            except ScoringError:
+                score = None
+            own = await self._parts(child, case)
+            parts.append(Part(child.strategy, child.status, answer, score, child.confidence, own))
+        return tuple(parts)
 
 
 def answer_of(outcome: Outcome) -> Any:

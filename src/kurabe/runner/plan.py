@@ -2,10 +2,15 @@
 
 import hashlib
 import secrets
+import weakref
 from array import array
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
+from tempfile import SpooledTemporaryFile
 from typing import TYPE_CHECKING, Any
+
+import msgspec
 
 from kurabe.calls.session import CallSettings
 from kurabe.core.case import Case
@@ -18,28 +23,29 @@ from kurabe.store.store import Store
 if TYPE_CHECKING:
     from kurabe.runner.replies import Replies
 
+_PAGE = 100
+_MOST_IN_MEMORY = 8_000_000
 
-@dataclass(frozen=True)
+
 class Dataset:
-    """Cases that a task has prepared. Each iteration streams them afresh."""
+    """Cases that a task has prepared, read once. Many wait on disk, not in memory."""
 
-    stream: Callable[[], Iterable[Case]]
-    count: int
-    hash: str
-
-    @classmethod
-    def of(
-        cls, stream: Callable[[], Iterable[Case]], first_pass: Iterable[Case] | None = None
-    ) -> "Dataset":
-        """Count and hash some cases. A `first_pass` gives the same ones, and may check them."""
-        hashed, count = hashlib.blake2b(digest_size=16), 0
-        for case in first_pass or stream():
-            hashed.update(encode_canonical(case))
-            count += 1
-        return cls(stream, count, hashed.hexdigest())
+    def __init__(self, cases: Iterable[Case]) -> None:
+        self.count = 0
+        self._lines = SpooledTemporaryFile(_MOST_IN_MEMORY)  # noqa: SIM115
+        weakref.finalize(self, self._lines.close)
+        hashed, cases = hashlib.blake2b(digest_size=16), iter(cases)
+        while page := list(islice(cases, _PAGE)):
+            hashed.update(b"".join(map(encode_canonical, page)))
+            self._lines.write(msgspec.json.encode(page) + b"\n")
+            self.count += len(page)
+        self.hash = hashed.hexdigest()
 
     def __iter__(self) -> Iterator[Case]:
-        return iter(self.stream())
+        offset = 0
+        while self._lines.seek(offset) == offset and (line := self._lines.readline()):
+            offset += len(line)
+            yield from msgspec.json.decode(line, type=list[Case])
 
 
 def rank(seed: int, case: Case) -> int:

@@ -86,7 +86,7 @@ class PredictionJob:
         With `emit`, each row goes to it as soon as its turn comes, instead of being kept.
         """
         cases, code = self.cases, resume.UserCode({})
-        asked = self.saved, Dataset.of(cases.__iter__).hash, self.arm.model.identity
+        asked = self.saved, Dataset(cases).hash, self.arm.model.identity
         fingerprint = digest(*asked, "fresh") if self.calls.fresh else digest(*asked)
         added = [f"kurabe_{name}" if name in cases.columns else name for name in ADDED_COLUMNS]
         result = Predictions([*cases.columns, *added], Counter(), "", TemporaryFile())  # noqa: SIM115

@@ -5,6 +5,7 @@ import json
 import os
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from time import monotonic
 from typing import Any
 
@@ -143,8 +144,11 @@ class Transport:
 def decode(raw: bytes | bytearray) -> Any:
     """JSON, or None. Broken UTF-8 and lone surrogates become U+FFFD.
 
-    msgspec would refuse `-Infinity`, which servers written in Python send as a log-probability.
+    msgspec is much faster, but refuses `-Infinity`, which servers written in Python send
+    as a log-probability.
     """
+    with suppress(ValueError, RecursionError):
+        return msgspec.json.decode(raw)
     text = _ESCAPES.sub(lambda found: found[1] or "\ufffd", raw.decode("utf-8-sig", "replace"))
     try:
         return _DECODER.decode(text)
