@@ -20,7 +20,6 @@ from kurabe.data.columns import column_key
 from kurabe.data.source import Source
 from kurabe.runner.plan import Dataset, rank
 from kurabe.tasks.base import Task, TaskOptions
-from kurabe.tasks.infer import infer_task
 from kurabe.tasks.registry import FOR_CHECKS, FOR_WORLDS, TASKS
 
 
@@ -142,12 +141,14 @@ def _given_task(experiment: Experiment, asks: bool) -> tuple[Task | type[Task] |
         return None, ""
     with suppress(KurabeError):  # What is wrong with the file itself is raised when it is opened.
         profile = open_cases(experiment.data, labelled=False, needs_input=asks).profile
-        if profile.expected and infer_task(profile, has_labels=False):
+        if profile.expected and _inferred_task(experiment, profile):
             return None, ""
     return TASKS[FOR_CHECKS], f"Task: {FOR_CHECKS}, since checks are given; --task overrides this."
 
 
 def _inferred_task(experiment: Experiment, profile: Profile) -> tuple[type[Task], str]:
+    from kurabe.tasks.infer import infer_task
+
     inferred = infer_task(profile, has_labels=bool(experiment.labels))
     if inferred is None:
         raise KurabeError(
