@@ -72,13 +72,16 @@ class Result:
         with Store(self.store, create=False) as store:
             yield from (row_of(self.info, r) for r in store.records(self.id) if r.arm in arms)
 
+    def _row_columns(self) -> list[str]:
+        return list(next(self.rows(), ROW_COLUMNS))  # A grouped run's rows have one more.
+
     def to_frame(self) -> Any:
         """The rows as a pandas data frame."""
         try:
             import pandas
         except ImportError:
             raise KurabeError("A data frame needs pandas: pip install pandas") from None
-        return pandas.DataFrame(self.rows(), columns=list(ROW_COLUMNS))
+        return pandas.DataFrame(self.rows(), columns=self._row_columns())
 
     def export(self, path: str | Path, *, arm: int | str | None = None) -> None:
         """Write the rows as .jsonl, .csv, .tsv or .parquet, or a tagging arm's as .conllu."""
@@ -87,7 +90,7 @@ class Result:
         if write is None:
             from kurabe.data.output import write_rows
 
-            write_rows(Path(path), self.rows(arm=arm), ROW_COLUMNS)
+            write_rows(Path(path), self.rows(arm=arm), self._row_columns())
             return
         index, *others = self.arms(arm)
         if others:

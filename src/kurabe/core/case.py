@@ -33,6 +33,9 @@ class Case(Struct, frozen=True, omit_defaults=True):
     """Where it came from, for messages: "reviews.csv, row 7"."""
     withheld: Fields = {}
     """Other columns that may give the answer away. Only scorers see them."""
+    group: str = ""
+    """Shared by cases that are not independent, such as questions on one passage."""
+    subject: str = ""
 
     def content_hash(self) -> str:
         """Changes when the case is edited in a way that could change its result."""

@@ -44,3 +44,5 @@ class RaceLog(Struct, frozen=True):
     """None while it could go on, given more cases or budget."""
     course: tuple[Checkpoint, ...] = ()
     """Thinned for a chart. Every drop and the latest case have a checkpoint."""
+    largest_group: int = 1
+    """The cases in the largest group. A group's bet is scaled by its size against this."""

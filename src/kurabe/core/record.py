@@ -98,3 +98,5 @@ class Record(Struct, frozen=True, omit_defaults=True):
     spend: Spend | None = None
     """As if the arm ran alone, cached or not; None for replies made elsewhere."""
     judge_spend: Spend | None = None
+    group: str = ""
+    subject: str = ""

@@ -109,6 +109,8 @@ class Evaluator:
             arm=arm,
             repeat=repeat,
             tags=case.tags,
+            group=case.group,
+            subject=case.subject,
             status=outcome.status,
             answer=answer_of(outcome),
             expected=case.expected,

@@ -95,6 +95,8 @@ def _baseline_records(cases: Iterator[Case], base: Baseline, scorer: Scorer) -> 
                         expected=case.expected,
                         score=score.value,
                         counts=score.counts,
+                        group=case.group,
+                        subject=case.subject,
                     )
                 )
         return made
