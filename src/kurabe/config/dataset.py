@@ -15,7 +15,7 @@ from kurabe.config.experiment import Experiment
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError, wrong_kind
 from kurabe.core.text import shorten
-from kurabe.data.cases import open_cases, overlap_warning, pool_source
+from kurabe.data.cases import group_warning, open_cases, overlap_warning, pool_source
 from kurabe.data.columns import column_key
 from kurabe.data.source import Source
 from kurabe.runner.plan import Dataset, rank
@@ -167,10 +167,12 @@ def _open(
         if episodes := open_episodes(experiment.env, experiment.data[0].path):
             if len(experiment.data) > 1:
                 raise KurabeError(f"--env {experiment.env} takes one source of episodes.")
+            if experiment.data[0].group or experiment.data[0].subject:
+                raise KurabeError(f"--env {experiment.env} has no column for --group or --subject.")
             return *episodes, []
     kinds, labelled = (task.column_kinds, not task.interactive) if task else (None, True)
     cases = open_cases(experiment.data, task=kinds, labelled=labelled, needs_input=asks)
-    return cases.profile, cases, list(cases.warnings)
+    return cases.profile, cases, [*cases.warnings, *filter(None, [group_warning(cases.profile)])]
 
 
 def _columns(profile: Profile) -> str:

@@ -13,7 +13,7 @@ from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.prompt import Prompt
 from kurabe.core.run import RunInfo
-from kurabe.data.cases import CaseSet
+from kurabe.data.cases import CaseSet, marked_anew
 from kurabe.data.formats.base import Table
 from kurabe.data.predictions import read_predictions, split_reference
 from kurabe.models.base import Model
@@ -25,7 +25,7 @@ from kurabe.runner.progress import Progress
 from kurabe.runner.replies import FileReplies, Replies, StoredReplies
 from kurabe.runner.summary import stored_task, with_descriptions
 from kurabe.store.store import Store
-from kurabe.strategies.asking import WithExamples, Zero
+from kurabe.strategies.asking import WithExamples, Zero, subject_examples
 from kurabe.tasks.base import Task
 
 _FORMAT_SAMPLE = 200
@@ -66,9 +66,12 @@ def plan_run(
     sample = (next(data.cases()), *data.profile.sample)
     arms = resolve.build_arms(experiment, setup, prompts, strategies, sample)
     shapes: set[tuple[str, ...]] = set()
+    by_subject = subject_examples(*strategies)
 
     def check(case: Case) -> None:
         setup.scorer.validate(case)
+        if by_subject:
+            setup.pool.of_subject(case.subject, by_subject)
         if (shape := (*case.fields, "", *case.extra)) not in shapes:
             shapes.add(shape)
             for model in {id(arm.model): arm.model for arm in arms}.values():
@@ -178,7 +181,7 @@ def _is_run(reference: str | Table) -> bool:
 def _stored_data(store: Store, info: RunInfo, experiment: Experiment) -> TaskData:
     if info.experiment.get("checks") and not experiment.checks:
         raise KurabeError(f"Run {info.id} had checks of its own. Give them again, with --check.")
-    cases = list(store.cases(info.data_hash))
+    cases = marked_anew(list(store.cases(info.data_hash)), experiment.data[0])
     pool = list(store.cases(info.pool_hash)) if info.pool_hash else []
     task = experiment.task if isinstance(experiment.task, Task) else stored_task(info)
     return TaskData(task, Profile.of(cases), cases, pool=pool, prepared=True)

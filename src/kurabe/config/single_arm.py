@@ -25,6 +25,7 @@ from kurabe.data.source import Source
 from kurabe.data.tables import open_table
 from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.saved import read_arm
+from kurabe.strategies.asking import subject_examples
 from kurabe.strategies.base import Strategy
 from kurabe.strategies.composite import Vote
 from kurabe.strategies.logprob import Logprob
@@ -100,7 +101,11 @@ class LoadedArm:
         if not source.input and all(locate(table.columns, name) for name in inputs):
             source = replace(source, input=inputs)
         kinds, lone_input = self.setup.task.column_kinds, inputs[0] if len(inputs) == 1 else None
+        source = replace(source, subject=self.experiment.subject)
         cases = open_cases([source], task=kinds, labelled=False, input_name=lone_input)
+        by_subject = subject_examples(self._strategy)
+        for case in cases if by_subject else ():
+            self.setup.pool.of_subject(case.subject, by_subject)
         if set(cases.profile.inputs) != set(inputs):
             raise KurabeError(
                 f"{source.path}: the arm reads {', '.join(inputs)}, but the input here is"

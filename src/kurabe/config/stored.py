@@ -23,6 +23,7 @@ from kurabe.data.formats.base import Table
 from kurabe.data.source import Source
 from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.plan import Dataset, new_id
+from kurabe.strategies.asking import subject_examples
 from kurabe.strategies.base import Strategy
 from kurabe.tasks.base import Task
 
@@ -80,6 +81,8 @@ def describe_arm(
         info = replace(info, model=f"{given.name} ({arm.name or own.partition('#')[2] or 1})")
     names = dict.fromkeys([own, *models_used([arm.strategy])])
     kept = {key: value for key, value in options.items() if key in OPTIONS and OPTIONS[key].kept}
+    if subject_examples(arm.strategy):
+        kept["subject"] = experiment.data[0].subject
     try:
         if isinstance(experiment.corpus, Table):
             raise KurabeError("its corpus was given as rows, not as a file")

@@ -1,9 +1,11 @@
 """Opening data as cases: validated in one pass, then streamed as often as needed."""
 
+import shlex
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from math import comb
 from random import Random
 
 from msgspec.structs import replace
@@ -12,14 +14,16 @@ from kurabe.core.case import Case, Fields, Profile, input_text
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, is_japanese, normalise
 from kurabe.data.columns import locate
+from kurabe.data.formats.base import Row
 from kurabe.data.parallel import labels_like
-from kurabe.data.reader import SourceReader, counted
+from kurabe.data.reader import SourceReader, counted, mark_columns, marked
 from kurabe.data.source import Columns, Source, source_names
 from kurabe.data.tables import open_table
 
 _SAMPLE = 200
 _DISTINCT_VALUES = 1000
 _BUCKETS = 256
+_LONG_BYTES, _FEWEST_PAIRS, _FEWEST_MATES = 100, 3, 0.5
 
 
 class _Survey:
@@ -193,6 +197,8 @@ def open_cases(
     """
     if not sources:
         raise KurabeError("No data was given.")
+    if 0 < len(lacking := [each.path for each in sources if not each.subject]) < len(sources):
+        raise KurabeError(f"{lacking[0]}: give it a `subject` column too, as other sources have.")
     readers = [
         SourceReader(source, task, labelled=labelled, needs_input=needs_input) for source in sources
     ]
@@ -203,6 +209,7 @@ def open_cases(
     for reader, name in zip(readers, source_names(sources), strict=True):
         if input_name:
             reader.rename_input(input_name)
+        reader.grouped = any(source.group for source in sources)
         if len(readers) > 1:
             reader.name = name
         if not same_names:  # One file's 1 is not another's.
@@ -229,7 +236,7 @@ def pool_source(source: Source, train: Source | str | None) -> Source | None:
     header = source.header if alike else None
     pool = replace(pool, label_map=source.label_map, header=header, encoding=source.encoding)
     labels = labels_like(source, pool.path) if in_files else None
-    if not (wanted := [*source.input, *filter(None, [source.expected])]):
+    if not (wanted := [*source.input, *filter(None, [source.expected, source.subject])]):
         return pool
     table = pool.table or open_table(pool.path, header=header, names=wanted, encoding=pool.encoding)
 
@@ -241,7 +248,44 @@ def pool_source(source: Source, train: Source | str | None) -> Source | None:
         pool,
         input=source.input if all(map(has, source.input)) else (),
         expected=source.expected if source.expected and has(source.expected) else labels,
+        subject=source.subject if source.subject and has(source.subject) else None,
     )
+
+
+def marked_anew(cases: list[Case], source: Source) -> list[Case]:
+    """A stored run's cases with the groups or subjects that `source` names among their columns."""
+    if not (source.group or source.subject):
+        return cases
+    run = f"Run {source.path}"
+    rows = [Row(c.tags | c.withheld | c.extra | c.fields, f"{run}, case {c.id!r}") for c in cases]
+    paths = mark_columns(source, list({name: 0 for row in rows for name in row.values}), run)
+    # With several sources, each id starts with the name of its own.
+    starts = [f"{case.tags.get('source')}:" for case in cases]
+    several = all(case.id.startswith(start) for case, start in zip(cases, starts, strict=True))
+    return [
+        marked(case, row, paths, start if several else "")
+        for case, row, start in zip(cases, rows, starts, strict=True)
+    ]
+
+
+def group_warning(profile: Profile) -> str | None:
+    """A suggestion of `--group`, if the usual case shares a long field with another."""
+    sample = profile.sample
+    if sample[0].group:
+        return None
+    for name in dict.fromkeys(name for case in sample for name in (*case.fields, *case.extra)):
+        texts = (case.fields.get(name, case.extra.get(name)) for case in sample)
+        uses = Counter(t for t in texts if isinstance(t, str) and len(t.encode()) >= _LONG_BYTES)
+        pairs = sum(comb(count, 2) for count in uses.values())
+        if pairs < _FEWEST_PAIRS or len(uses) < 2 or uses.total() * 2 < len(sample):
+            continue
+        # The share of the sample's pairs that match estimates how many mates a case has in all.
+        if pairs / comb(len(sample), 2) * (profile.count - 1) >= _FEWEST_MATES:
+            return (
+                f"Many cases have the same {name!r}. If that makes them pass or fail together, the "
+                f"intervals and verdicts here are too sure: add `--group {shlex.quote(name)}`."
+            )
+    return None
 
 
 def overlap_warning(cases: Iterable[Case], pool: Sequence[Case]) -> str | None:

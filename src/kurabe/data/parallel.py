@@ -27,7 +27,8 @@ def open_source(source: Source) -> tuple[Table, Source]:
     if labels and source.path.lower().endswith(".txt"):  # Tabs and commas are then only text.
         table = open_plain(text_file(local_file(source.path), source.encoding), source.header)
     else:
-        wanted = list(filter(None, [*source.input, *source.tags, source.expected, source.id]))
+        named = (source.expected, source.id, source.group, source.subject)
+        wanted = list(filter(None, [*source.input, *source.tags, *named]))
         table = open_table(
             source.path, header=source.header, names=wanted, encoding=source.encoding
         )

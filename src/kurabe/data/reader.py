@@ -3,8 +3,10 @@
 import shlex
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields
 from kurabe.core.errors import KurabeError, suggest
@@ -12,13 +14,15 @@ from kurabe.core.text import as_text, digest, normalise
 from kurabe.data import cells
 from kurabe.data.cells import is_empty, plain_text
 from kurabe.data.check_cells import CheckReader
-from kurabe.data.columns import MISSING, column_key, input_flags, is_expected, pick
+from kurabe.data.columns import MISSING, column_key, input_flags, is_expected, pick, require
 from kurabe.data.encoding import text_file
 from kurabe.data.formats.base import Row
 from kurabe.data.layout import find_layout
 from kurabe.data.local import is_file, local_file
 from kurabe.data.parallel import open_source
 from kurabe.data.source import Columns, Source
+
+_LONGEST_GROUP = 40
 
 
 class SourceReader:
@@ -37,6 +41,9 @@ class SourceReader:
         self.label_names = self.table.label_names.get(self.expected or "", ())
         self.name: str | None = None
         """Set when there are several sources: it starts each id, and is the tag `source`."""
+        self.grouped = bool(source.group)
+        """Whether any of the run's sources has groups. In one that has none, each case is one."""
+        self._marks = mark_columns(source, self.table.columns, self.table.name)
         self.left_out: Counter[str] = Counter()
         self.left_out_ids: set[str] = set()
         self.needs_input = labelled and needs_input
@@ -92,6 +99,9 @@ class SourceReader:
                 row.place,
                 _part(values, layout.withheld) if layout.withheld else {},
             )
+            if self.grouped or self._marks:
+                alone = replace(case, group=case.id) if self.grouped else case
+                case = marked(alone, row, self._marks, prefix)
             yield case, bool(given)
             position += 1
         self.left_out = left_out
@@ -203,6 +213,24 @@ class SourceReader:
         return tags
 
 
+def mark_columns(source: Source, columns: Sequence[str], file: str) -> dict[str, tuple[str, ...]]:
+    """The paths of the `group` and the `subject`, if named. Their columns keep any other role."""
+    named = {"group": source.group, "subject": source.subject}
+    return {role: require(columns, name, file) for role, name in named.items() if name}
+
+
+def marked(case: Case, row: Row, paths: dict[str, tuple[str, ...]], prefix: str) -> Case:
+    """A case with its row's group and subject. `prefix` keeps the sources' groups apart."""
+    marks = {}
+    for role, path in paths.items():
+        if is_empty(value := pick(row.values, path)):
+            raise _lacks(row, role, path)
+        marks[role] = unicodedata.normalize("NFC", " ".join(cells.tag_value(value).split()))
+    if group := marks.get("group"):
+        marks["group"] = prefix + (digest(group)[:16] if len(group) > _LONGEST_GROUP else group)
+    return replace(case, **marks)
+
+
 def _part(values: Fields, columns: Iterable[str]) -> Fields:
     return {column: values[column] for column in columns if column in values}
 
@@ -213,7 +241,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def _lacks(row: Row, what: str, path: tuple[str, ...]) -> KurabeError:
-    empty = "empty" if what == "input" else "empty or unlabelled"
+    empty = "empty or unlabelled" if what == "expected answer" else "empty"
     state = "missing" if pick(row.values, path) is MISSING else empty
     return KurabeError(
         f"{row.place}: the {what} ({'.'.join(path)!r}) is {state}. Fill it in, or remove the row."

@@ -40,6 +40,9 @@ class Source(Struct, frozen=True, forbid_unknown_fields=True):
     """The column of ids, if it is not called `id`."""
     encoding: str | None = None
     """That of text files which are not UTF-8, where it is not to be detected."""
+    group: str | None = None
+    """The column whose equal values mark cases that are not independent."""
+    subject: str | None = None
 
 
 def source_names(sources: Sequence[Source]) -> list[str]:

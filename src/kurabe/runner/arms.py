@@ -80,6 +80,7 @@ class Setup:
             case.position,
             partial(self.environments.open, case) if self.environments else None,
             case.fields if arm.noise else None,
+            subject=case.subject,
         )
 
     def check(self, arm: Arm, case: Case) -> None:

@@ -36,6 +36,8 @@ class WithExamples(Strategy, frozen=True, kw_only=True):
             raise KurabeError("it needs examples: name a file of them with --train")
         if self.count() > size:
             raise KurabeError(f"it needs {self.count()} examples, and --train has only {size}")
+        if self.count() and self.pick == "subject":
+            setting.problem.pool.of_subject(setting.problem.subject, self.count())
 
     def examples(self, pool: Pool) -> Sequence[Case]:
         return pool.reachable(self.count(), self.pick, self.draw)
@@ -52,6 +54,12 @@ class WithExamples(Strategy, frozen=True, kw_only=True):
         messages = problem.prompt.messages(problem.fields, problem.extra, style, examples)
         varying = 2 * len(examples) if self.pick in ("rotate", "nearest") else 0
         return Request(messages, shared=len(messages) - 1 - varying)
+
+
+def subject_examples(*strategies: Strategy) -> int:
+    """The most examples that any part of some strategies takes from a case's own subject."""
+    parts = (p for each in strategies for p in each.walk() if isinstance(p, WithExamples))
+    return max((part.count() for part in parts if part.pick == "subject"), default=0)
 
 
 class Asking(WithExamples, frozen=True, kw_only=True):

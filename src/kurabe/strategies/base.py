@@ -13,7 +13,7 @@ from msgspec.structs import FieldInfo, astuple, fields, replace
 
 from kurabe.calls.context import MOST_CALLS, Context
 from kurabe.core.case import Case, Fields, Language, input_text
-from kurabe.core.errors import KurabeError
+from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.objects import object_name, state_hash
 from kurabe.core.outcome import Outcome
 from kurabe.core.request import Completion
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from kurabe.environments.base import Environment
     from kurabe.strategies.similarity import SimilarityIndex
 
-Pick = Literal["balanced", "random", "rotate", "nearest"]
+Pick = Literal["balanced", "random", "rotate", "nearest", "subject"]
 PROVISIONAL = "provisional"
 """A key of what `fit` returns when some of its calls failed, so that a rerun fits again."""
 
@@ -46,6 +46,7 @@ class Problem(Struct, frozen=True):
     """Makes a fresh environment: the run's tools, or this case's world."""
     original: Fields | None = None
     """The input before noise was added to it."""
+    subject: str = ""
 
     def read(self, completion: Completion, style: Style) -> Outcome:
         """Have the task read a reply that was asked for in this style."""
@@ -70,6 +71,10 @@ class Pool:
         """`k` examples for a problem, in the order to show them."""
         if not k:
             return ()
+        if pick == "subject" and (pool := self.of_subject(problem.subject, k)).cases[k:]:
+            return pool.draw(k, "balanced", draw, problem)
+        if pick == "subject":  # Just enough, so they keep their order, as MMLU's do.
+            return pool.draw(k, "rotate", draw, replace(problem, position=0))
         keys = _duplicate_keys(problem.original or problem.fields)
         own = {index for key in keys for index in self._by_key.get(key, ())}
         if pick == "rotate":
@@ -84,10 +89,32 @@ class Pool:
 
     def reachable(self, k: int, pick: Pick, draw: int) -> Sequence[Case]:
         """Every example that `draw` could give for any input."""
-        if k and pick in ("rotate", "nearest"):
+        if k and pick in ("rotate", "nearest", "subject"):
             return self.cases
         groups = self._ranked(pick, draw) if k else []
         return [self.cases[index] for index in _round_robin(groups, k + len(groups))]
+
+    def of_subject(self, subject: str, k: int) -> "Pool":
+        """One subject's examples. Raises `KurabeError` unless there are `k` of them."""
+        if not subject:
+            raise KurabeError("pick=subject needs each case's subject: give --subject COL.")
+        if "" in self._subjects:
+            raise KurabeError("pick=subject needs the --subject column in the --train file too.")
+        pool = self._subjects.get(normalise(subject))
+        if pool is None or len(pool.cases) < k:
+            hint = "" if pool else f" {suggest(normalise(subject), self._subjects)}"
+            raise KurabeError(
+                f"pick=subject needs {k} examples of each subject, and the pool has "
+                f"{len(pool.cases) if pool else 'none'} of {shorten(subject, 60)!r}.{hint}"
+            )
+        return pool
+
+    @cached_property
+    def _subjects(self) -> dict[str, "Pool"]:
+        members: dict[str, list[Case]] = {}
+        for case in self.cases:
+            members.setdefault(normalise(case.subject), []).append(case)
+        return {name: Pool(self._task, cases, self._seed) for name, cases in members.items()}
 
     def _seeded(self, k: int, pick: Pick, draw: int, own: set[int]) -> list[Case]:
         usual = self._drawn.get((k, pick, draw))
