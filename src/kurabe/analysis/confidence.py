@@ -6,12 +6,13 @@ from statistics import NormalDist
 import numpy as np
 from msgspec import Struct
 
+from kurabe.analysis.inference import Inference, too_few
 from kurabe.analysis.summary import Bin, ConfidenceQuality, CoveragePoint, Threshold
 from kurabe.analysis.tally import Confidences
 from kurabe.analysis.wording import counted, level, percent
 from kurabe.core.outcome import ConfidenceSource
 from kurabe.core.run import RunInfo
-from kurabe.stats.anytime import log_wealth
+from kurabe.stats.anytime import group_means, log_wealth
 from kurabe.stats.exact import ALPHA, binomial_tail, round_up
 from kurabe.stats.scores import Flags, Floats, Ints
 
@@ -50,17 +51,28 @@ def quality(source: ConfidenceSource, answers: Confidences, *, coarse: bool) -> 
 
 
 def threshold(
-    sources: dict[ConfidenceSource, Confidences], target: float, info: RunInfo, ran: int
+    sources: dict[ConfidenceSource, Confidences],
+    target: float,
+    info: RunInfo,
+    ran: int,
+    inference: Inference,
 ) -> Threshold:
     """A guaranteed threshold on the arm's commonest kind of confidence, from `ran` cases."""
     source = max(sources, key=lambda name: len(sources[name].values))
     answers = sources[source]
     first = np.asarray(answers.positions) >= 0
     confidence, wrong = np.asarray(answers.values)[first], np.asarray(answers.scores)[first] < 1
-    held_out = _held_out(np.asarray(answers.positions)[first], info.seed)
+    positions = np.asarray(answers.positions)[first]
+    groups = None if inference.groups is None else inference.groups[positions]
+    held_out = _held_out(positions if groups is None else groups, info.seed)
     # Bonferroni's correction, so that the guarantee holds for whichever arm is picked afterwards.
     risk, raced = ALPHA / len(info.arms), info.race is not None
-    cut = learn_then_test(confidence, wrong, held_out, target, risk, anytime=raced)
+    largest = (
+        int(np.bincount(groups).max(initial=inference.largest_group)) if groups is not None else 1
+    )
+    cut = learn_then_test(
+        confidence, wrong, held_out, target, risk, anytime=raced, groups=groups, largest=largest
+    )
     tested, goal = int(held_out.sum()), f"{target * 100:g}%"
     if cut:
         coverage, error = cut.kept / tested, cut.total / cut.kept
@@ -72,17 +84,18 @@ def threshold(
         if len(sources) > 1:
             sentence += " Answers with another kind of confidence are not covered."
         return Threshold(source, target, cut.threshold, tested, coverage, error, None, sentence)
-    growth = _growth_needed(confidence, wrong, target, risk, raced=raced)
+    growth = _growth_needed(confidence, wrong, target, risk, raced=raced or groups is not None)
     if growth is None:
         sentence = (
             f"No threshold on {source} confidence brought errors under {goal} "
             "while keeping a tenth of the answers."
         )
         return Threshold(source, target, None, tested, sentence=sentence)
-    more = round_up(ran * (max(growth, 1.25) - 1))
+    more = round_up(ran * (max(growth * largest, 1.25) - 1))
+    about = "about" if groups is None else "up to"
     sentence = (
         f"No threshold on {source} confidence can yet guarantee errors within {goal}; "
-        f"that takes about {counted(more, 'more case')}, if the rates seen hold."
+        f"that takes {about} {counted(more, 'more case')}, if the rates seen hold."
     )
     return Threshold(source, target, None, tested, more_cases=more, sentence=sentence)
 
@@ -170,11 +183,14 @@ def learn_then_test(
     risk: float,
     *,
     anytime: bool = False,
+    groups: Ints | None = None,
+    largest: int = 1,
 ) -> Cut | None:
     """The lowest threshold shown to keep errors within `target`, with its held-out errors.
 
     This is Learn-then-Test with fixed-sequence testing. The other cases choose where to start; the
     held-out ones test ever lower thresholds until one fails. It errs with chance at most `risk`.
+    With `groups`, of at most `largest` answers, the test is an e-process over whole groups.
     """
     errors = wrong.astype(float)
     learnt = _cuts(confidence[~held_out], errors[~held_out])
@@ -183,7 +199,14 @@ def learn_then_test(
     thresholds = np.array([cut.threshold for cut in learnt[start:]])
     passed = None
     for cut in _cuts(confidence[held_out], errors[held_out], thresholds):
-        if _error_p_value(round(cut.total), cut.kept, target, anytime=anytime) > risk:
+        if groups is None:
+            p = _error_p_value(round(cut.total), cut.kept, target, anytime=anytime)
+        else:
+            kept = held_out & (confidence >= cut.threshold)
+            right, counts, sizes = group_means(1 - errors[kept], groups[kept], largest)
+            evidence = 0 if too_few(len(right)) else log_wealth(right, counts, 1 - target, 0, sizes)
+            p = exp(-max(evidence, 0))
+        if p > risk:
             break
         passed = cut
     return passed

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, get_args
 import numpy as np
 from msgspec import Struct
 
-from kurabe.analysis.inference import Inference
+from kurabe.analysis.inference import Inference, few_groups, too_few
 from kurabe.analysis.results import ARM_PARTS, ArmResults, CaseResult, Results
 from kurabe.analysis.summary import Comparison, Verdict
 from kurabe.core.errors import KurabeError
@@ -158,8 +158,14 @@ def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool
     changes.sort(key=lambda c: (KINDS.index(c.kind), not (c.new and c.new.failed)))
     ids = {kind: [*dict.fromkeys(c.id for c in changes if c.kind == kind)] for kind in KINDS}
     failing = (c.id for c in changes if c.kind in ("edited", "added") and c.new and c.new.failed)
-    inference = Inference(raced=old.raced or new.raced)
+    largest = max(old.largest_group, new.largest_group)
+    inference = Inference(raced=old.raced or new.raced, largest_group=largest)
     arm_diffs = _arm_diffs(paired, shared, inference)
+    worst = min((arm.comparison for arm in arm_diffs), key=_worst_first)
+    if too_few(worst.groups):
+        notes.append(few_groups(worst.groups or 0))
+    elif worst.groups:
+        notes.append(f"Each of the {worst.groups:,} groups of cases counts as one unit.")
     return Diff(
         old=old.name,
         new=new.name,
@@ -175,7 +181,7 @@ def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool
         renamed=renamed,
         not_run=sorted(not_run),
         groups=_groups(shared, inference, notes, old_tags=cautious),
-        comparison=min((arm.comparison for arm in arm_diffs), key=_worst_first),
+        comparison=worst,
         arms=arm_diffs,
         changes=changes,
         notes=notes,
@@ -385,6 +391,9 @@ def _compare(a: int, b: int, pairs: list[_Pair], inference: Inference) -> Compar
     positions = np.arange(len(pairs))
     old = np.array([pair.old.score for pair in pairs], dtype=float)
     new = np.array([pair.new.score for pair in pairs], dtype=float)
+    # One side's groups only: the two may name the same group differently.
+    names = [pair.new.group for pair in pairs]
+    inference = inference.grouped_by(names if any(names) else [pair.old.group for pair in pairs])
     return inference.compare(a, b, Sums(positions, old), Sums(positions, new))
 
 

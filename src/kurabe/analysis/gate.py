@@ -4,18 +4,19 @@ from collections.abc import Iterator, Sequence
 from statistics import fmean
 from typing import Literal
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from kurabe.analysis.diff import Diff, diff, pair_arms
-from kurabe.analysis.inference import Inference
-from kurabe.analysis.results import Results
+from kurabe.analysis.inference import Inference, too_few
+from kurabe.analysis.results import ArmResults, Results
 from kurabe.analysis.wording import counted, listing, percent, points
+from kurabe.stats.scores import Sums
 
 Rule = Literal["broken", "significant", "none"]
 _ACCEPT = "If that is meant, write the baseline again."
 _HIDDEN = ", counting the cases that were edited, replaced or retagged"
-_RACED = Inference(raced=True)
 _FEWEST_CASES = 6  # With fewer, no paired test can be significant at 5%.
 
 
@@ -77,7 +78,7 @@ def decide(
         if fmean(scores) < min_score * (1 - 1e-9):
             reasons.append(f"{whose} is {percent(fmean(scores))}, under the minimum of {minimum}.")
             failed += [id_ for id_, case in arm.cases.items() if case.failed]
-        elif cut_short and (_RACED.rate(sum(scores), len(scores)).low or 0) < min_score:
+        elif cut_short and _lowest_after_race(arm, new.largest_group) < min_score:
             gaps.append(
                 f"{whose} is not shown to reach {minimum}: the race stopped it after "
                 f"{counted(len(arm.cases), 'case')}. Run without --race."
@@ -93,6 +94,16 @@ def chosen_arms(new: Results, changes: Diff | None, arms: Sequence[str]) -> Resu
     """The results that a gate judges: all, or those of the arms that `--arm` chose."""
     chosen = {arm.comparison.b for arm in changes.arms} if changes and arms else None
     return replace(new, arms=[arm for arm in new.arms if chosen is None or arm.index in chosen])
+
+
+def _lowest_after_race(arm: ArmResults, largest_group: int) -> float:
+    """The lower end of the confidence sequence for an arm's score."""
+    groups = [case.group for case in arm.cases.values() if case.score is not None]
+    inference, scores = Inference(raced=True, largest_group=largest_group), arm.scores
+    if not any(groups):
+        return inference.rate(sum(scores), len(scores)).low or 0
+    found = inference.grouped_by(groups).estimate(Sums(np.arange(len(scores)), np.array(scores)))
+    return (found and found.low) or 0
 
 
 def _broken(changes: Diff, cautious: Diff) -> Iterator[str]:
@@ -139,12 +150,13 @@ def _untestable(new: Results, changes: Diff, rule: Rule) -> Iterator[str]:
         return
     for arm in changes.arms:
         test, could_break = arm.comparison, rule == "broken" and arm.old_passed
-        powerless = test.cases < _FEWEST_CASES or arm.new == 0
+        powerless = test.cases < _FEWEST_CASES or too_few(test.groups) or arm.new == 0
         if (test.difference or 0) < -1e-9 and powerless and not could_break:
             advice = "--min-score" if rule == "broken" else "--gate broken"
+            units, unit = (test.groups, "group") if test.groups else (test.cases, "case")
             yield (
-                f"The score of {arm.new_name} fell, and on {counted(test.cases, 'case')} "
-                f"not even a fall to 0 would be significant. Add cases, or use {advice}."
+                f"The score of {arm.new_name} fell, and on {counted(units, unit)} "
+                f"not even a fall to 0 would be significant. Add {unit}s, or use {advice}."
             )
 
 

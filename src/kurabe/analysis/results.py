@@ -32,6 +32,7 @@ class CaseResult(Struct, frozen=True):
     repeats: int = 1
     case_hash: str = ""
     tags: dict[str, Any] = {}
+    group: str = ""
 
     @property
     def passed(self) -> bool:
@@ -69,6 +70,8 @@ class Results(Struct, frozen=True):
     arms: list[ArmResults]
     task: str = ""
     raced: bool = False
+    largest_group: int = 1
+    """The size against which a race scaled its bets."""
     drawn: int = 0
     """How many cases the run drew; 0 for a rows file, which does not say."""
     gap: str = ""
@@ -104,6 +107,7 @@ class _Row(Struct):
     expected: Any = None
     cause: Any = None
     case_hash: Any = None
+    group: Any = None
 
 
 def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
@@ -159,6 +163,7 @@ def _result(row: _Row) -> CaseResult:
         passes=int(score == 1),
         case_hash=as_text(row.case_hash or ""),
         tags={axis: as_text(value) for axis, value in (row.tags or {}).items()},
+        group="" if row.group is None else as_text(row.group),
     )
 
 

@@ -19,4 +19,5 @@ def row_of(info: RunInfo, record: Record) -> dict[str, Any]:
     row = {name: getattr(record, name, None) for name in ROW_COLUMNS}
     row.update(id=record.case_id, failures=record.detail.get("failures", []))
     row.update(model=arm.model, prompt=arm.prompt, strategy=arm.strategy, noise=arm.noise)
-    return row | {"task": info.task, "version": ROWS_VERSION}
+    row.update(task=info.task, version=ROWS_VERSION)
+    return row | {"group": record.group} if record.group else row

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -25,8 +26,8 @@ from kurabe.analysis.verdict import Ranking, race_notes, warnings
 from kurabe.analysis.wording import arm_names
 from kurabe.core.record import Record, Spend
 from kurabe.core.run import ArmInfo, RunInfo
-from kurabe.scoring.base import FORMAT_RATE, MEAN_SCORE, Mean, Metric, is_mean_score
-from kurabe.stats.scores import Labelled
+from kurabe.scoring.base import FORMAT_RATE, MEAN_SCORE, SUBJECT_MEAN, Mean, Metric, is_mean_score
+from kurabe.stats.scores import Labelled, Scores, Sums
 from kurabe.tasks.base import Task
 from kurabe.tasks.scorer import build_scorer
 
@@ -50,18 +51,10 @@ def summarise(
         baseline: The name and the records, in the same order, of an answerer with no model.
         metrics: Those of the run's scorer, with the one to compare first. By default the task's.
     """
-    inference = Inference(info.margin, raced=info.race is not None)
-    metrics = _in_order(metrics or build_scorer(task).metrics(), raced=inference.raced)
-    common = Shared(task, metrics)
-    tallies = [ArmTally(index, arm, common) for index, arm in enumerate(info.arms)]
-    for attempts in by_case(records):
-        tallies[attempts[0].arm].add(attempts)
-        if attempts[0].tags:
-            common.tags.add(attempts[0])
-    no_model = ArmTally(-1, ArmInfo("", ""), common)
-    for attempts in by_case(baseline[1] if baseline else ()):
-        no_model.add(attempts)
-
+    (*tallies, no_model), groups, inference = _tallied(
+        info, task, records, baseline[1] if baseline else (), metrics
+    )
+    common, metrics = no_model.shared, no_model.shared.metrics
     names, shared = arm_names(info.arms)
     arms = [_arm(name, tally, info, inference) for name, tally in zip(names, tallies, strict=True)]
     entrants = [index for index, arm in enumerate(arms) if not arm.noise] or list(range(len(arms)))
@@ -77,6 +70,7 @@ def summarise(
         metric=metrics[0].name,
         metric_names=[m.name for m in metrics if any(m.name in arm.metrics for arm in arms)],
         cases=info.cases,
+        groups=groups or None,
         repeats=info.repeats,
         margin=info.margin,
         shared=shared,
@@ -100,10 +94,42 @@ def summarise(
     return summary
 
 
+def compared_scores(
+    info: RunInfo, task: Task, records: Iterable[Record], metrics: Sequence[Metric] | None = None
+) -> tuple[list[Scores], Inference]:
+    """Each arm's scores on the metric that is compared, and the methods that fit them."""
+    (*tallies, _), _, inference = _tallied(info, task, records, (), metrics)
+    return [tally.scores(tally.shared.metrics[0]) for tally in tallies], inference
+
+
+def _tallied(
+    info: RunInfo,
+    task: Task,
+    records: Iterable[Record],
+    baseline: Iterable[Record],
+    metrics: Sequence[Metric] | None,
+) -> tuple[list[ArmTally], int, Inference]:
+    """A tally for each arm and then the baseline; the arms' number of groups; and the methods."""
+    race = info.race
+    common = Shared(task, _in_order(metrics or build_scorer(task).metrics(), raced=bool(race)))
+    tallies = [ArmTally(index, arm, common) for index, arm in enumerate(info.arms)]
+    for attempts in by_case(records):
+        tallies[attempts[0].arm].add(attempts)
+        if attempts[0].tags:
+            common.tags.add(attempts[0])
+    groups, no_model = len(common.groups.names), ArmTally(-1, ArmInfo("", ""), common)
+    for attempts in by_case(baseline):
+        no_model.add(attempts)
+    largest = race.largest_group if race else 1
+    inference = Inference(info.margin, bool(race), common.groups.by_position(), largest)
+    return [*tallies, no_model], groups, inference
+
+
 def _in_order(metrics: Sequence[Metric], *, raced: bool) -> list[Metric]:
     # A race decides by each case's score, so its verdict must be about that.
     first = next(filter(is_mean_score, metrics), MEAN_SCORE) if raced else metrics[0]
-    return [first, *(each for each in (*metrics, FORMAT_RATE) if each != first)]
+    added = [] if any(each.name == SUBJECT_MEAN.name for each in metrics) else [SUBJECT_MEAN]
+    return [first, *(each for each in (*metrics, *added, FORMAT_RATE) if each != first)]
 
 
 def _noise_effects(
@@ -180,7 +206,8 @@ def _arm(name: str, tally: ArmTally, info: RunInfo, inference: Inference) -> Arm
     if tally.spend.calls:
         arm.spend_per_case = _cost(tally.spend, attempts - tally.statuses["error"])
     if info.target_error is not None and tally.confidences:
-        arm.threshold = confidence.threshold(tally.confidences, info.target_error, info, arm.cases)
+        target = info.target_error
+        arm.threshold = confidence.threshold(tally.confidences, target, info, arm.cases, inference)
     macro = shared.macro
     if macro and macro.name in arm.metrics and isinstance(cells := tally.scores(macro), Labelled):
         arm.labels = _label_scores(cells, shared.labels, inference)
@@ -234,16 +261,33 @@ def _commonest_causes(tally: ArmTally) -> dict[str, int]:
 def _label_scores(scores: Labelled, names: Sequence[str], inference: Inference) -> list[LabelScore]:
     """Precision, recall and F1 of each label that was expected or answered."""
     totals = scores.totals(np.zeros(len(scores.positions), int), 1).reshape(3, -1).T.tolist()
-    return [
-        LabelScore(
-            name,
-            round(expected),
+
+    def measures(label: int, hits: float, expected: float, answered: float) -> list[Any]:
+        if inference.groups is not None:
+            return _grouped_label(scores, label, inference)
+        return [
             inference.rate(hits, answered) if answered else None,
             inference.rate(hits, expected) if expected else None,
             _f1(inference.rate(hits, expected + answered - hits)),
-        )
-        for name, (hits, expected, answered) in zip(names, totals, strict=True)
-        if expected or answered
+        ]
+
+    return [
+        LabelScore(name, round(counts[1]), *measures(label, *counts))
+        for label, (name, counts) in enumerate(zip(names, totals, strict=True))
+        if any(counts)
+    ]
+
+
+def _grouped_label(scores: Labelled, label: int, inference: Inference) -> list[Estimate | None]:
+    """A label's precision, recall and F1, as ratios over the cases that bear on each."""
+    wanted, given = scores.expected == label, scores.answered == label
+    hits, expected, answered = (
+        np.bincount(scores.case, each) / np.bincount(scores.case)
+        for each in (wanted & given, wanted, given)
+    )
+    return [
+        inference.estimate(Sums(scores.positions, hits, bottom).take(np.flatnonzero(bottom)))
+        for bottom in (answered, expected, (expected + answered) / 2)
     ]
 
 

@@ -19,7 +19,7 @@ class Estimate(Struct, frozen=True):
 
     value: float
     low: float | None
-    """None only after a race, for a corpus or macro score, which has no anytime-valid interval."""
+    """None for a corpus or macro score after a race, and for a strategy's part under groups."""
     high: float | None
     cases: int
     """How many cases it rests on. A case counts once, however many repeats it had."""
@@ -50,6 +50,8 @@ class Comparison(Struct, frozen=True):
     """If undecided, about how many cases in all would find `gap`, four times in five."""
     gap: float | None = None
     """The difference seen, or the margin if that is larger."""
+    groups: int | None = None
+    """How many groups the cases are in, if they are grouped."""
 
 
 class Cost(Struct, frozen=True):
@@ -305,6 +307,8 @@ class Summary(Struct, kw_only=True):
     """Every metric that some arm has, in the order to show them."""
     cases: int
     """How many were drawn."""
+    groups: int | None = None
+    """How many groups the cases that ran are in, if groups are the unit of the statistics."""
     repeats: int = 1
     margin: float = 0.02
     shared: str = ""

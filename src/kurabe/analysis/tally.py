@@ -18,10 +18,10 @@ from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.outcome import STATUSES, ConfidenceSource
 from kurabe.core.record import Part, Record, Spend
 from kurabe.core.run import ArmInfo
-from kurabe.core.text import as_text, shorten
+from kurabe.core.text import as_text, normalise, shorten
 from kurabe.core.usercode import describe
-from kurabe.scoring.base import FORMAT_RATE, Macro, Mean, Metric, Ratio
-from kurabe.stats.scores import Counted, Floats, Ints, Labelled, Scores, Sums
+from kurabe.scoring.base import FORMAT_RATE, Macro, Mean, Metric, Ratio, SubjectMean
+from kurabe.stats.scores import Counted, Floats, Ints, Labelled, Scores, Stratified, Sums, value
 from kurabe.tasks.base import Format, Task
 
 _MOST_VALUES = 200
@@ -65,8 +65,8 @@ class CountTally:
 
     def _of(self, totals: Floats) -> Floats:
         with self._blamed("value"), np.errstate(all="ignore"):
-            value = self._metric.value(dict(zip(self._columns, totals.T.copy(), strict=True)))
-            return np.asarray(value, dtype=float).reshape(len(totals))
+            found = self._metric.value(dict(zip(self._columns, totals.T.copy(), strict=True)))
+            return np.asarray(found, dtype=float).reshape(len(totals))
 
     @contextmanager
     def _blamed(self, method: str) -> Iterator[None]:
@@ -92,15 +92,35 @@ class Confidences:
         """-1 for a case's later repeats, which are no new evidence."""
 
 
+class Partition:
+    """Which group, or which subject, each case is in."""
+
+    def __init__(self) -> None:
+        self.names: dict[str, int] = {}
+        self._numbers: dict[int, int] = {}
+
+    def add(self, position: int, name: str) -> None:
+        self._numbers[position] = self.names.setdefault(name, len(self.names))
+
+    def by_position(self) -> Ints | None:
+        """Each case's number among `names`, or None if no case is in any."""
+        if not self.names:
+            return None
+        numbers = np.zeros(max(self._numbers) + 1, int)
+        numbers[list(self._numbers)] = list(self._numbers.values())
+        return numbers
+
+
 class Shared:
     """What the tallies of a run's arms have in common, so that their scores can be paired."""
 
     def __init__(self, task: Task, metrics: Sequence[Metric]) -> None:
         self.task, self.metrics, self.tags = task, metrics, TagTally()
+        self.groups, self.subjects = Partition(), Partition()
         self.counts = {
             each.name: CountTally(each)
             for each in metrics
-            if not isinstance(each, Mean | Ratio | Macro)
+            if not isinstance(each, Mean | Ratio | Macro | SubjectMean)
         }
         self.macro = next((each for each in metrics if isinstance(each, Macro)), None)
         self.labels: list[str] = []
@@ -164,7 +184,12 @@ class ArmTally:
         spend = scored[0].spend if scored else None
         self.seconds.append(spend.seconds if spend else nan)
         self.dollars.append(spend.dollars if spend else nan)
-        self.positions.append(attempts[0].position)
+        first = attempts[0]
+        self.positions.append(first.position)
+        if first.group:
+            self.shared.groups.add(first.position, first.group)
+        if first.subject:
+            self.shared.subjects.add(first.position, normalise(first.subject))
 
     def scores(self, metric: Metric) -> Scores:
         """The cases that bear on a metric."""
@@ -174,6 +199,8 @@ class ArmTally:
             kept, case = np.unique(case, return_inverse=True)
             labels = len(self.shared.labels)
             return Labelled(positions[kept], case, expected, answered, labels, metric.of)
+        if isinstance(metric, SubjectMean):
+            return self._by_subject(np.asarray(self._scores))
         if isinstance(metric, Ratio):
             scores = Sums(positions, self._sum(metric.numerator), self._sum(metric.denominator))
         elif isinstance(metric, Mean):
@@ -192,6 +219,19 @@ class ArmTally:
             # The task does not say whether an answer kept its format, so only failures would count.
             return np.full(len(self.positions), nan)
         return np.asarray(self._formatted)
+
+    def errors_by_subject(self) -> float:
+        """The mean over subjects of the share of their attempts that were errors."""
+        shares = np.zeros(len(self.positions))
+        shares[list(self.missing)] = list(self.missing.values())
+        return value(self._by_subject(shares))
+
+    def _by_subject(self, values: Floats) -> Sums:
+        if (subjects := self.shared.subjects.by_position()) is None:
+            return Sums(np.zeros(0, int), np.zeros(0))
+        known = ~np.isnan(values)
+        positions = np.asarray(self.positions)[known]
+        return Stratified.of(positions, values[known], subjects[positions])
 
     def _sum(self, weights: dict[str, float]) -> Floats:
         columns = (
@@ -258,9 +298,9 @@ class TagTally:
         if record.position == self._position:
             return
         self._position = record.position
-        for axis, value in record.tags.items():
+        for axis, tag in record.tags.items():
             if axis not in self._skipped:
-                self._axes[axis][value].append(record.position)
+                self._axes[axis][tag].append(record.position)
                 if len(self._axes[axis]) > _MOST_VALUES:
                     self._skipped.add(axis)
                     del self._axes[axis]
@@ -274,11 +314,11 @@ class TagTally:
         """An arm's score for every value of every axis, given the positions that it passed."""
         passes = np.isin(scores.positions, passed)
         for axis, values in self._axes.items():
-            for value, positions in sorted(values.items()):
+            for tag, positions in sorted(values.items()):
                 start = np.searchsorted(scores.positions, positions)
                 cases = start[start < np.searchsorted(scores.positions, positions, "right")]
                 if estimate := inference.estimate(scores.take(cases)):
-                    yield TagScore(axis, value, estimate, int(passes[cases].sum()))
+                    yield TagScore(axis, tag, estimate, int(passes[cases].sum()))
 
 
 def by_case(records: Iterable[Record]) -> Iterator[list[Record]]:

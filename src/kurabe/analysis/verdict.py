@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from kurabe.analysis.inference import Inference, reverse
+from kurabe.analysis.inference import Inference, few_groups, reverse, too_few
 from kurabe.analysis.summary import ArmSummary, Comparison, FrontierPoint, Recommendation, Summary
 from kurabe.analysis.tally import ArmTally
 from kurabe.analysis.wording import counted, listing, mentions, percent, points, signed
 from kurabe.core.run import RunInfo
-from kurabe.stats.exact import ALPHA, mcnemar
-from kurabe.stats.scores import Scores
+from kurabe.stats.anytime import group_means
+from kurabe.stats.exact import ALPHA, mcnemar, round_up
+from kurabe.stats.scores import Scores, Stratified
 
 # The least difference in cost that matters: this share, and for time these seconds more.
 _COST_SHARE, _COST_SECONDS = 0.05, 0.002
@@ -175,7 +176,10 @@ class Ranking:
         ]
 
     def _missing(self, index: int) -> float:
-        return missing_share(self._summary, index)
+        share = missing_share(self._summary, index)
+        if share and isinstance(self._by_case[index], Stratified):  # A small subject's weigh more.
+            return max(share, self._tallies[index].errors_by_subject())
+        return share
 
     def _cheapest(self, arm: int, others: Sequence[int]) -> str | None:
         """The word for an arm that is shown to cost less than each of some others."""
@@ -212,11 +216,14 @@ class Ranking:
         if not exceeds(self._cost(arm), self._cost(other)):
             return False
         pair = self._tallies[arm], self._tallies[other]
-        _, *shared = np.intersect1d(pair[0].positions, pair[1].positions, return_indices=True)
+        met, *shared = np.intersect1d(pair[0].positions, pair[1].positions, return_indices=True)
         own, theirs = (
             np.asarray(tally.dollars if self.priced else tally.seconds)[cases]
             for tally, cases in zip(pair, shared, strict=True)
         )
+        if (groups := self._inference.groups) is not None:
+            known = np.isfinite(own + theirs)
+            own, theirs = (group_means(x[known], groups[met[known]], 1)[0] for x in (own, theirs))
         more, less = int(exceeds(own, theirs).sum()), int(exceeds(theirs, own).sum())
         if not self.priced and self._calls[arm] <= self._calls[other]:
             # Warming up slows an arm's first few cases, so it must be slower on most of them.
@@ -245,6 +252,10 @@ class Ranking:
         score = self._summary.arms[arm].metrics[self._summary.metric]
         sentence = f"{self._names[arm]} scored {percent(score.value)}"
         sentence += f" on {counted(score.cases, 'case')}"
+        if self._summary.groups:
+            sentence += (
+                f" in {counted(self._inference.units(self._by_case[arm]).max() + 1, 'group')}"
+            )
         if score.low is not None and score.high is not None:
             sentence += f" (95% interval {percent(score.low)} to {percent(score.high)})"
         return sentence + ("; no other arm has a score to compare." if self._unscored else ".")
@@ -272,6 +283,8 @@ class Ranking:
             first += f"is really ahead of {listing([self._names[i] for i in beaten])}, but "
         first += f"cannot be told apart from {listing([self._names[i] for i in close], word='or')}."
         pair = self._pairs[close[0], leader]
+        if pair.groups and too_few(pair.groups):
+            return [first, f"They were compared on only {counted(pair.groups, 'group')}."]
         if pair.cases_needed is None or pair.gap is None:
             return [first, f"It shares no scored case with {self._names[close[0]]}."]
         rival = self._names[close[0]]
@@ -282,6 +295,9 @@ class Ranking:
             else f"find a gap of {points(pair.gap)} between it and {rival}"
         )
         needed = f"about {pair.cases_needed:,} cases in all"
+        if pair.groups:
+            groups = round_up(pair.cases_needed * pair.groups / pair.cases)
+            needed += f", in {groups:,} groups like these,"
         return [first, f"Undecided is not equal: it would take {needed} to {goal}."]
 
 
@@ -295,10 +311,14 @@ def missing_share(summary: Summary, index: int) -> float:
 def warnings(summary: Summary, info: RunInfo) -> Iterator[str]:
     """A sentence for each thing that limits the verdict, the gravest first."""
     yield from _unfinished(summary, info)
+    if summary.groups and too_few(summary.groups):
+        yield few_groups(summary.groups)
     named = list(zip(mentions(summary.arms), summary.arms, strict=True))
     for name, arm in named:
         if arm.counts["error"]:
             yield _errors(name, arm, summary.metric)
+    if summary.groups and any(arm.votes or arm.parts for arm in summary.arms):
+        yield "The parts of votes and fallbacks are not counted by group, so have no intervals."
     ranked = [(name, arm) for name, arm in named if summary.metric in arm.metrics and not arm.noise]
     for name, arm in ranked:
         yield from _unanswered(name, arm)

@@ -109,6 +109,7 @@ def _stored(store: Store, info: RunInfo) -> Results:
     return replace(
         results,
         raced=bool(info.race),
+        largest_group=info.race.largest_group if info.race else 1,
         drawn=info.cases,
         gap=gap if stopped else "",
         rejected=rejected,

@@ -3,19 +3,22 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
 from statistics import fmean
 
 from kurabe.calls.context import together
 from kurabe.core.case import Case
 from kurabe.core.record import Record, Step
 from kurabe.core.run import RunInfo
+from kurabe.core.text import digest
 from kurabe.runner.arms import Arm
 from kurabe.runner.concurrency import TaskGroup
 from kurabe.runner.evaluator import Evaluator
 from kurabe.runner.plan import shuffled
 from kurabe.runner.progress import Progress
 from kurabe.stats.race import Race
+from kurabe.store.store import Store
 
 Results = list[tuple[Record, Step | None]]
 CaseAttempts = dict[int, asyncio.Task[Results]]
@@ -38,12 +41,15 @@ async def run_race(
     the decisions never depend on timing. `keep` stores `info`, so that a race that is killed is
     still analysed as one.
     """
-    store, race = evaluator.session.store, Race(len(arms), margin=info.margin)
+    store = evaluator.session.store
+    cases, largest_group = _in_order(store, info)
+    race = Race(len(arms), margin=info.margin, largest_group=largest_group)
     info.race, kept_at = race.log(), time.monotonic()
     keep()
     store.clear_records(info.id)  # They are made again from the stored calls, in the same order.
-    cases = shuffled(store, info)
     ahead: deque[CaseAttempts] = deque()
+    ends_group: deque[bool] = deque()
+    unit: list[dict[int, Results]] = []
 
     async def repeats(arm: int, case: Case) -> Results:
         return await together(evaluator.record(arms[arm], case, r) for r in range(info.repeats))
@@ -52,15 +58,18 @@ async def run_race(
         async with TaskGroup(evaluator.session.budget) as group:
             while not race.finished:
                 window = _window(evaluator, [arms[arm] for arm in race.alive])
-                while len(ahead) < window and (case := next(cases, None)):
+                for case, last in islice(cases, max(window - len(ahead), 0)):
                     ahead.append({arm: group.start(repeats(arm, case)) for arm in race.alive})
+                    ends_group.append(last)
                 if not ahead:
                     break
-                attempts = {arm: await task for arm, task in ahead.popleft().items()}
-                race.update({arm: _mean_score(made) for arm, made in attempts.items()})
-                await together(
-                    store.save_record(info.id, *one) for m in attempts.values() for one in m
-                )
+                unit.append(attempts := {arm: await task for arm, task in ahead.popleft().items()})
+                if not ends_group.popleft():
+                    continue
+                race.update(*({arm: _mean_score(m) for arm, m in each.items()} for each in unit))
+                made = [one for each in unit for results in each.values() for one in results]
+                unit.clear()
+                await together(store.save_record(info.id, *one) for one in made)
                 progress.race(race)
                 _drop_unneeded(evaluator, ahead, () if race.finished else race.alive)
                 if len(race.alive) < len(attempts) or time.monotonic() - kept_at > _KEEP_SECONDS:
@@ -68,6 +77,21 @@ async def run_race(
                     keep()
     finally:
         info.race = race.log()
+
+
+def _in_order(store: Store, info: RunInfo) -> tuple[Iterator[tuple[Case, bool]], int | None]:
+    """Each case in seeded order, with whether it ends its group; and the largest group's size."""
+    if not next(store.cases(info.data_hash)).group:
+        return ((case, True) for case in shuffled(store, info)), None
+    groups: dict[str, list[int]] = {}
+    for case in store.cases(info.data_hash):
+        groups.setdefault(case.group, []).append(case.position)
+    cases = (
+        (store.case_at(info.data_hash, position), position == groups[name][-1])
+        for name in sorted(groups, key=lambda name: digest(info.seed, name))
+        for position in groups[name]
+    )
+    return cases, max(map(len, groups.values()))
 
 
 def _drop_unneeded(

@@ -81,7 +81,15 @@ class Macro(Metric):
     of: Literal["precision", "recall", "f1"]
 
 
+@dataclass(frozen=True)
+class SubjectMean(Metric):
+    """The mean over subjects of each one's mean score, so that every subject weighs the same."""
+
+    name: str
+
+
 MEAN_SCORE = Mean("mean_score")
+SUBJECT_MEAN = SubjectMean("subject_mean")
 FORMAT_RATE = Rate("format_rate", "formatted")
 """Read from `Record.formatted`, not from its counts."""
 

@@ -6,6 +6,8 @@ from math import ceil, comb, exp, floor, lgamma, log, log1p, log10, sqrt
 from statistics import NormalDist
 
 ALPHA = 0.05
+FEWEST_GROUPS = 10
+"""With fewer groups of cases than this, no comparison is decided."""
 _POWER = 0.8
 _quantile = NormalDist().inv_cdf
 

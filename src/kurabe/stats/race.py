@@ -7,7 +7,7 @@ import numpy as np
 
 from kurabe.core.race import Checkpoint, Drop, Ending, RaceLog, Standing
 from kurabe.stats.anytime import BETS, STAKES
-from kurabe.stats.exact import ALPHA
+from kurabe.stats.exact import ALPHA, FEWEST_GROUPS
 from kurabe.stats.scores import Floats
 
 _CHECKPOINT_GROWTH = 1.05
@@ -19,12 +19,17 @@ class Race:
 
     The chance of ever dropping the best arm is under 5%. So is the chance of stopping
     "within margin" with both the best arm and one that trails it by more than the margin.
+
+    Cases that are not independent come a whole group at a time, and `largest_group` is the most
+    that one holds. A group is then one bet, staked in proportion to its size.
     """
 
-    def __init__(self, arms: int, *, margin: float) -> None:
+    def __init__(self, arms: int, *, margin: float, largest_group: int | None = None) -> None:
         self.alive = list(range(arms))
         self.margin = margin
         self._cases = 0
+        self._largest = largest_group or 1
+        self._groups_lacking = FEWEST_GROUPS if largest_group else 0
         self._ended: Ending | None = "winner" if arms == 1 else None
         self._drops: list[Drop] = []
         self._course: list[Checkpoint] = []
@@ -44,24 +49,27 @@ class Race:
         """Whether one arm is left, or those left are shown to be within the margin."""
         return self._ended is not None
 
-    def update(self, scores: Mapping[int, float | None]) -> None:
-        """Take one case's score, from 0 to 1, for each arm still in; None is an error."""
-        row = np.array([scores.get(arm) for arm in self.alive], dtype=float)
-        scored = row == row
-        self._cases += 1
-        self._totals[self.alive] += np.where(scored, row, 0.0)
-        self._scored[self.alive] += scored
+    def update(self, *cases: Mapping[int, float | None]) -> None:
+        """Take a case's or a group's scores, from 0 to 1, for each arm in; None is an error."""
+        rows = np.array([[scores.get(arm) for arm in self.alive] for scores in cases], dtype=float)
+        scored = (rows == rows).astype(float)
+        rows = np.where(scored, rows, 0.0)
+        earned, both = rows.T @ scored, scored.T @ scored
+        self._cases += len(cases)
+        self._groups_lacking -= 1
+        self._totals[self.alive] += earned.diagonal()
+        self._scored[self.alive] += both.diagonal()
         if self.finished:
             return
-        both = scored[:, None] & scored
-        leads = np.where(both, row[:, None] - row, 0.0)
-        self._bet_on_closeness(leads, both)
-        if leads.any():
+        leads = (earned - earned.T) / self._largest
+        self._bet_on_closeness(leads, both / self._largest)
+        if changed := leads.any():
             self._wealth *= 1 + leads[:, :, None] * BETS
+        if self._groups_lacking == 0 or (changed and self._groups_lacking < 0):
             self._drop_the_beaten()
         if len(self.alive) == 1:
             self._ended = "winner"
-        elif self._all_close():
+        elif self._groups_lacking <= 0 and self._all_close():
             self._ended = "within margin"
         if not self._course or self._cases >= self._course[-1].cases * _CHECKPOINT_GROWTH:
             self._course = self._course_so_far()
@@ -77,7 +85,9 @@ class Race:
     def log(self) -> RaceLog:
         """What has been decided so far."""
         course = tuple(self._course_so_far()) if self._cases else ()
-        return RaceLog(self.margin, self._cases, tuple(self._drops), self._ended, course)
+        return RaceLog(
+            self.margin, self._cases, tuple(self._drops), self._ended, course, self._largest
+        )
 
     def _bet_on_closeness(self, leads: Floats, both: Floats) -> None:
         if self.margin <= 0:
@@ -86,8 +96,10 @@ class Race:
         spread = self._squares / self._pairs
         bet = 2 * self.margin / (spread + np.hypot(spread, 2 * self.margin))
         # A pair that is shown close stops betting, so that it keeps its proof while others finish.
-        betting = both * (self._closeness < self._close_enough())
-        self._closeness *= 1 + betting * np.minimum(bet, _BOLDEST_BET) * (self.margin - leads)
+        betting = self._closeness < self._close_enough()
+        self._closeness *= 1 + betting * np.minimum(bet, _BOLDEST_BET) * (
+            self.margin * both - leads
+        )
         self._squares += leads * leads
         self._pairs += both
 

@@ -3,6 +3,9 @@
 This is Rubin's Bayesian bootstrap, with Gaffke's correction for small samples: each bound also
 weighs pseudo-cases that count against it. For right-or-wrong scores that gives the Clopper-Pearson
 interval and McNemar's exact test, where a percentile bootstrap covers far too little.
+
+Given each case's independent unit, it is a cluster bootstrap: whole units are re-weighted, and a
+pseudo-case is as large as a unit.
 """
 
 from collections.abc import Callable
@@ -11,7 +14,7 @@ from math import exp
 import numpy as np
 
 from kurabe.stats.exact import ALPHA
-from kurabe.stats.scores import Floats, Ints, Scores, Sums
+from kurabe.stats.scores import Floats, Ints, Labelled, Scores, Sums
 
 _DRAWS = 2000
 _TEST_DRAWS = 4000
@@ -21,17 +24,17 @@ _BATCHES = 1000
 Statistic = Callable[[Floats], Floats]
 
 
-def interval(scores: Scores) -> tuple[float, float]:
+def interval(scores: Scores, units: Ints | None = None) -> tuple[float, float]:
     """A 95% interval for a score."""
     rng = np.random.default_rng(0)
-    groups, counts = _group(rng, scores)
+    groups, counts = _group(rng, scores) if units is None else _batched(rng, units)
     rows = scores.totals(groups, len(counts)) / counts[:, None]
     total = counts @ rows
     drawn = _draw(rows, counts, _DRAWS, rng)
     influence = _influence(scores.score, total, rows)
     bounds = []
     for best, seen in ((False, influence.argmin()), (True, influence.argmax())):
-        pseudo = _pseudo_cases(rows[seen], *scores.extremes(best=best))
+        pseudo = _pseudo_cases(rows[seen], *_extremes(scores, units, best=best))
         draws = scores.score(drawn + _draw(*pseudo, _DRAWS, rng))
         bounds.append(float(np.quantile(draws, 1 - ALPHA / 2 if best else ALPHA / 2)))
     centre = float(scores.score(total))
@@ -41,10 +44,12 @@ def interval(scores: Scores) -> tuple[float, float]:
     return min(max(low, 0.0), centre), max(min(high, 1.0), centre)
 
 
-def difference(a: Scores, b: Scores, alpha: float = ALPHA) -> tuple[float, float, float]:
+def difference(
+    a: Scores, b: Scores, alpha: float = ALPHA, units: Ints | None = None
+) -> tuple[float, float, float]:
     """The bounds and the two-sided p-value for b's score minus a's, on the same cases."""
     rng = np.random.default_rng(0)
-    groups, counts = _group(rng, a, b)
+    groups, counts = _group(rng, a, b) if units is None else _batched(rng, units)
     rows = np.hstack([arm.totals(groups, len(counts)) for arm in (a, b)]) / counts[:, None]
     half = rows.shape[1] // 2
 
@@ -59,7 +64,8 @@ def difference(a: Scores, b: Scores, alpha: float = ALPHA) -> tuple[float, float
     influence = _influence(gap, total, swings)
     bounds, tails = [], []
     for sign in (1, -1):
-        (of_a, weight), (of_b, _) = a.extremes(best=sign > 0), b.extremes(best=sign < 0)
+        of_a, weight = _extremes(a, units, best=sign > 0)
+        of_b, _ = _extremes(b, units, best=sign < 0)
         against = swings[(sign * influence).argmin()]
         extra, weights = _pseudo_cases(against, np.hstack([of_a, of_b]), weight)
         draws = sign * gap(drawn + _draw(extra, weights, _TEST_DRAWS, rng))
@@ -79,8 +85,33 @@ def _group(rng: np.random.Generator, a: Scores, b: Scores | None = None) -> tupl
     distinct, counts = np.unique(keys, return_counts=True)
     if len(distinct) <= _BATCHES:
         return np.searchsorted(distinct, keys), counts.astype(float)
-    # Resampling random batches of cases gives the same variance, and bounds the work.
-    return rng.permutation(len(keys)) % _BATCHES, np.ones(_BATCHES)
+    return _batched(rng, np.arange(len(keys)))
+
+
+def _batched(rng: np.random.Generator, units: Ints) -> tuple[Ints, Floats]:
+    """Resampling random batches of units gives the same variance, and bounds the work."""
+    count = int(units.max()) + 1
+    return rng.permutation(count)[units] % _BATCHES, np.ones(min(count, _BATCHES))
+
+
+def pseudo_size(scores: Scores, units: Ints) -> float:
+    """How many cases a pseudo-case stands for: the size of the unit that the usual case is in."""
+    weights = scores.bottom if isinstance(scores, Sums) else None
+    sizes = np.bincount(units, weights)
+    size = float(sizes @ sizes / sizes.sum() ** 2 * len(units))
+    if isinstance(scores, Labelled):
+        # There is one for each label, and together they need only make up a unit.
+        cells = np.unique(units[scores.case] * scores.labels + scores.expected, return_counts=True)[
+            1
+        ]
+        one_label = cells @ cells / cells.sum() * len(units) / len(scores.case)
+        return min(size, max(float(one_label), size * 2.5 / len(np.unique(scores.expected))))
+    return size
+
+
+def _extremes(scores: Scores, units: Ints | None, *, best: bool) -> tuple[Floats, float]:
+    rows, weight = scores.extremes(best=best)
+    return rows if units is None else rows * pseudo_size(scores, units), weight
 
 
 def _draw(rows: Floats, counts: Floats, draws: int, rng: np.random.Generator) -> Floats:

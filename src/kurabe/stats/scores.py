@@ -49,6 +49,36 @@ class Sums(Struct, frozen=True):
         return np.array([[size * best, size]]), 0.5
 
 
+class Stratified(Sums, frozen=True, kw_only=True):
+    """The mean of the subjects' means: a case's weight is one over the size of its subject."""
+
+    values: Floats
+    subjects: Ints
+
+    @classmethod
+    def of(cls, positions: Ints, values: Floats, subjects: Ints) -> Self:
+        weights = 1 / np.bincount(subjects)[subjects]
+        return cls(positions, values * weights, weights, values=values, subjects=subjects)
+
+    def take(self, cases: Ints) -> Self:
+        return self.of(self.positions[cases], self.values[cases], self.subjects[cases])
+
+    def within_subjects(self, units: Ints) -> Sums:
+        """The same score, with only the spread that lies within subjects left to resample.
+
+        Residuals are scaled for their unit's leverage (Bell and McCaffrey). A subject of one unit
+        shows no spread of its own, so it is set against the overall mean (collapsed strata).
+        """
+        assert self.bottom is not None
+        overall, means = value(self), np.bincount(self.subjects, self.top)[self.subjects]
+        _, cells = np.unique(units * (self.subjects.max() + 1) + self.subjects, return_inverse=True)
+        rest = 1 - np.bincount(cells, self.bottom)[cells]
+        scaled = (self.values - means) / np.sqrt(rest.clip(1e-9))
+        residuals = np.where(rest > 1e-9, scaled, self.values - overall)
+        residuals -= np.average(residuals, weights=self.bottom)
+        return Sums(self.positions, (overall + residuals) * self.bottom, self.bottom)
+
+
 class Labelled(Struct, frozen=True):
     """A per-label score, averaged over the labels that were expected or answered."""
 

@@ -17,6 +17,7 @@ from kurabe.scoring.base import (
     MEAN_SCORE,
     METRICS,
     SCORERS,
+    SUBJECT_MEAN,
     Macro,
     Mean,
     Metric,
@@ -89,6 +90,8 @@ class RunScorer(Scorer):
         return [[each.identity for each in self._scorers], chosen]
 
     def validate(self, case: Case) -> None:
+        if self._chosen is SUBJECT_MEAN and not case.subject:
+            raise KurabeError(f"--metric {SUBJECT_MEAN.name} needs --subject COL.")
         for scorer in self._scorers:
             scorer.validate(case)
 
@@ -149,11 +152,14 @@ class RunScorer(Scorer):
         return metrics
 
     def _choose(self, metric: Any) -> Metric:
-        known = {each.name: each for each in (MEAN_SCORE, *self._metrics, FORMAT_RATE)}
+        known = {
+            each.name: each for each in (MEAN_SCORE, SUBJECT_MEAN, *self._metrics, FORMAT_RATE)
+        }
         if isinstance(metric, str) and metric in known:
             return known[metric]
         if isinstance(metric, str) and metric not in METRICS:
-            choices = suggest(metric, [*(each.name for each in self._metrics), *METRICS.names()])
+            names = [each.name for each in (*self._metrics, SUBJECT_MEAN)]
+            choices = suggest(metric, [*names, *METRICS.names()])
             raise KurabeError(f"--metric: this run has no metric {metric!r}. {choices}")
         found: Metric = _instance(METRICS[metric] if isinstance(metric, str) else metric, Metric)
         same = known.get(found.name, found)
