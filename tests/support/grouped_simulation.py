@@ -53,7 +53,9 @@ def _share(totals):
 def as_macro(rng, right, labels=4):
     """Every label's recall is the arm's rate."""
     cases, gold = np.arange(len(right)), rng.integers(labels, size=len(right))
-    return Labelled(cases, cases, gold, np.where(right, gold, (gold + 1) % labels), labels, "recall")
+    return Labelled(
+        cases, cases, gold, np.where(right, gold, (gold + 1) % labels), labels, "recall"
+    )
 
 
 def score_coverage(count, sizes, trials, kind=as_rate, *, ignore=False, **more):
@@ -117,7 +119,9 @@ def subject_means(sizes, trials):
             for each in (rates, rng.permutation(rates))
         )
         score = inference.estimate(a)
-        found.append((score.low <= rates.mean() <= score.high, inference.compare(0, 1, a, b).p < 0.05))
+        found.append(
+            (score.low <= rates.mean() <= score.high, inference.compare(0, 1, a, b).p < 0.05)
+        )
     return np.mean(found, axis=0)
 
 
@@ -139,7 +143,9 @@ def main(trials=1000):
         show("a race of equal arms has a winner", *won)
         show("threshold found, and wrong, 300 groups", *thresholds(300, trials, ignore=ignore))
     for kind in (as_corpus, as_macro, as_own):
-        show(f"{kind.__name__}: score covered", *(score_coverage(*s, trials, kind) for s in settings))
+        show(
+            f"{kind.__name__}: score covered", *(score_coverage(*s, trials, kind) for s in settings)
+        )
     close = (races(400, s, [0.9, 0.8], 0.1, trials)[1] for s in SIZES)
     show("arms exactly the margin apart called close, 400 groups", *close)
     for sizes in ([1, 2, 3, 8] * 14, [3, 10, 100], [30] * 10):

@@ -23,11 +23,19 @@ from kurabe.analysis.summary import (
 from kurabe.analysis.sweeps import draw_spreads, learning_curves
 from kurabe.analysis.tally import ArmTally, Shared, by_case
 from kurabe.analysis.verdict import Ranking, race_notes, warnings
-from kurabe.analysis.wording import arm_names
+from kurabe.analysis.wording import arm_names, counted
 from kurabe.core.record import Record, Spend
 from kurabe.core.run import ArmInfo, RunInfo
-from kurabe.scoring.base import FORMAT_RATE, MEAN_SCORE, SUBJECT_MEAN, Mean, Metric, is_mean_score
-from kurabe.stats.scores import Labelled, Scores, Sums
+from kurabe.scoring.base import (
+    FORMAT_RATE,
+    MEAN_SCORE,
+    SUBJECT_MEAN,
+    Mean,
+    Metric,
+    SubjectMean,
+    is_mean_score,
+)
+from kurabe.stats.scores import Labelled, Scores, Sums, value
 from kurabe.tasks.base import Task
 from kurabe.tasks.scorer import build_scorer
 
@@ -80,6 +88,9 @@ def summarise(
         spent=_cost(info.spent) if info.spent.calls or any(arm.spend for arm in arms) else None,
         notes=list(info.notes),
     )
+    if groups:
+        unit = "so every interval and test counts a group as one unit"
+        summary.notes.append(f"The cases are in {counted(groups, 'group')}, {unit}.")
     if baseline and len((floor := no_model.scores(metrics[0])).positions):
         summary.baseline = BaselineSummary(baseline[0], _estimates(no_model, inference))
         against = [inference.compare(-1, index, floor, own) for index, own in scores.items()]
@@ -240,11 +251,14 @@ def _cost(spend: Spend, attempts: int | None = None) -> Cost:
 
 
 def _error_range(tally: ArmTally, metric: Metric) -> tuple[float, float] | None:
-    if not tally.missing or not isinstance(metric, Mean):
+    if not tally.missing or not isinstance(metric, Mean | SubjectMean):
         return None
-    values = tally.column(metric)
+    values = tally.column(metric if isinstance(metric, Mean) else MEAN_SCORE)
     missing = np.zeros(len(values))
     missing[list(tally.missing)] = list(tally.missing.values())
+    if isinstance(metric, SubjectMean):
+        least = np.nan_to_num(values) * (1 - missing)
+        return value(tally.by_subject(least)), value(tally.by_subject(least + missing))
     cases = (~np.isnan(values) | (missing > 0)).sum()
     earned = np.nansum(values * (1 - missing))
     return float(earned / cases), float((earned + missing.sum()) / cases)
@@ -305,7 +319,7 @@ def _confusion(scores: Labelled, names: Sequence[str]) -> Confusion | None:
 
 def _f1(overlap: Estimate) -> Estimate:
     """F1 and its bounds, as a monotone function of the Jaccard index, which is a plain rate."""
-    value, low, high = (
+    f1, low, high = (
         2 * rate / (1 + rate) for rate in (overlap.value, overlap.low or 0, overlap.high or 1)
     )
-    return Estimate(value, low, high, overlap.cases)
+    return Estimate(f1, low, high, overlap.cases)

@@ -21,7 +21,7 @@ from kurabe.core.run import ArmInfo
 from kurabe.core.text import as_text, normalise, shorten
 from kurabe.core.usercode import describe
 from kurabe.scoring.base import FORMAT_RATE, Macro, Mean, Metric, Ratio, SubjectMean
-from kurabe.stats.scores import Counted, Floats, Ints, Labelled, Scores, Stratified, Sums, value
+from kurabe.stats.scores import Counted, Floats, Ints, Labelled, Scores, Stratified, Sums
 from kurabe.tasks.base import Format, Task
 
 _MOST_VALUES = 200
@@ -200,7 +200,7 @@ class ArmTally:
             labels = len(self.shared.labels)
             return Labelled(positions[kept], case, expected, answered, labels, metric.of)
         if isinstance(metric, SubjectMean):
-            return self._by_subject(np.asarray(self._scores))
+            return self.by_subject(np.asarray(self._scores))
         if isinstance(metric, Ratio):
             scores = Sums(positions, self._sum(metric.numerator), self._sum(metric.denominator))
         elif isinstance(metric, Mean):
@@ -220,13 +220,8 @@ class ArmTally:
             return np.full(len(self.positions), nan)
         return np.asarray(self._formatted)
 
-    def errors_by_subject(self) -> float:
-        """The mean over subjects of the share of their attempts that were errors."""
-        shares = np.zeros(len(self.positions))
-        shares[list(self.missing)] = list(self.missing.values())
-        return value(self._by_subject(shares))
-
-    def _by_subject(self, values: Floats) -> Sums:
+    def by_subject(self, values: Floats) -> Sums:
+        """The mean over subjects of a value for each case."""
         if (subjects := self.shared.subjects.by_position()) is None:
             return Sums(np.zeros(0, int), np.zeros(0))
         known = ~np.isnan(values)
@@ -298,9 +293,9 @@ class TagTally:
         if record.position == self._position:
             return
         self._position = record.position
-        for axis, tag in record.tags.items():
+        for axis, value in record.tags.items():
             if axis not in self._skipped:
-                self._axes[axis][tag].append(record.position)
+                self._axes[axis][value].append(record.position)
                 if len(self._axes[axis]) > _MOST_VALUES:
                     self._skipped.add(axis)
                     del self._axes[axis]
@@ -314,11 +309,11 @@ class TagTally:
         """An arm's score for every value of every axis, given the positions that it passed."""
         passes = np.isin(scores.positions, passed)
         for axis, values in self._axes.items():
-            for tag, positions in sorted(values.items()):
+            for value, positions in sorted(values.items()):
                 start = np.searchsorted(scores.positions, positions)
                 cases = start[start < np.searchsorted(scores.positions, positions, "right")]
                 if estimate := inference.estimate(scores.take(cases)):
-                    yield TagScore(axis, tag, estimate, int(passes[cases].sum()))
+                    yield TagScore(axis, value, estimate, int(passes[cases].sum()))
 
 
 def by_case(records: Iterable[Record]) -> Iterator[list[Record]]:

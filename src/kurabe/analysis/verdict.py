@@ -11,9 +11,10 @@ from kurabe.analysis.summary import ArmSummary, Comparison, FrontierPoint, Recom
 from kurabe.analysis.tally import ArmTally
 from kurabe.analysis.wording import counted, listing, mentions, percent, points, signed
 from kurabe.core.run import RunInfo
+from kurabe.scoring.base import SUBJECT_MEAN
 from kurabe.stats.anytime import group_means
 from kurabe.stats.exact import ALPHA, mcnemar, round_up
-from kurabe.stats.scores import Scores, Stratified
+from kurabe.stats.scores import Scores
 
 # The least difference in cost that matters: this share, and for time these seconds more.
 _COST_SHARE, _COST_SECONDS = 0.05, 0.002
@@ -176,10 +177,7 @@ class Ranking:
         ]
 
     def _missing(self, index: int) -> float:
-        share = missing_share(self._summary, index)
-        if share and isinstance(self._by_case[index], Stratified):  # A small subject's weigh more.
-            return max(share, self._tallies[index].errors_by_subject())
-        return share
+        return missing_share(self._summary, index)
 
     def _cheapest(self, arm: int, others: Sequence[int]) -> str | None:
         """The word for an arm that is shown to cost less than each of some others."""
@@ -305,7 +303,10 @@ def missing_share(summary: Summary, index: int) -> float:
     """The share of an arm's planned attempts that have no score. A race plans only what ran."""
     arm = summary.arms[index]
     ran = 1.0 if summary.race else arm.cases / max(summary.cases, arm.cases)
-    return 1 - ran * (1 - arm.counts["error"] / sum(arm.counts.values()))
+    errors = arm.counts["error"] / sum(arm.counts.values())
+    if summary.metric == SUBJECT_MEAN.name and arm.error_range:  # A small subject's weigh more.
+        errors = arm.error_range[1] - arm.error_range[0]
+    return 1 - ran * (1 - errors)
 
 
 def warnings(summary: Summary, info: RunInfo) -> Iterator[str]:

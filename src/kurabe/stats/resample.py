@@ -95,18 +95,18 @@ def _batched(rng: np.random.Generator, units: Ints) -> tuple[Ints, Floats]:
 
 
 def pseudo_size(scores: Scores, units: Ints) -> float:
-    """How many cases a pseudo-case stands for: the size of the unit that the usual case is in."""
-    weights = scores.bottom if isinstance(scores, Sums) else None
-    sizes = np.bincount(units, weights)
-    size = float(sizes @ sizes / sizes.sum() ** 2 * len(units))
-    if isinstance(scores, Labelled):
-        # There is one for each label, and together they need only make up a unit.
-        cells = np.unique(units[scores.case] * scores.labels + scores.expected, return_counts=True)[
-            1
-        ]
-        one_label = cells @ cells / cells.sum() * len(units) / len(scores.case)
-        return min(size, max(float(one_label), size * 2.5 / len(np.unique(scores.expected))))
-    return size
+    """How many cases a pseudo-case stands for: the units' size, weighted by variance."""
+
+    def typical(sizes: Floats | Ints) -> float:
+        shares = sizes / sizes.sum()
+        return float(np.average(shares, weights=shares**2)) * len(units)
+
+    size = typical(np.bincount(units, scores.bottom if isinstance(scores, Sums) else None))
+    if not isinstance(scores, Labelled):
+        return size
+    # Each label has a pseudo-case, so many labels can share a unit between them.
+    _, cells = np.unique(units[scores.case] * scores.labels + scores.expected, return_counts=True)
+    return min(size, max(typical(cells), size * 5 / len(np.unique(scores.expected))))
 
 
 def _extremes(scores: Scores, units: Ints | None, *, best: bool) -> tuple[Floats, float]:

@@ -76,7 +76,11 @@ class Stratified(Sums, frozen=True, kw_only=True):
         scaled = (self.values - means) / np.sqrt(rest.clip(1e-9))
         residuals = np.where(rest > 1e-9, scaled, self.values - overall)
         residuals -= np.average(residuals, weights=self.bottom)
-        return Sums(self.positions, (overall + residuals) * self.bottom, self.bottom)
+        return structs.replace(self, top=(overall + residuals) * self.bottom)
+
+    def extremes(self, *, best: bool) -> tuple[Floats, float]:
+        # A small subject whose cases all agree leaves no bad case seen, so the extreme weighs more.
+        return super().extremes(best=best)[0], 0.75
 
 
 class Labelled(Struct, frozen=True):
