@@ -163,12 +163,12 @@ def test_each_source_has_its_own_groups(tmp_path):
     assert kurabe.run(tmp_path / "e.yaml", **options).summary.groups == 6 + 12
 
 
-def right(question):
+def right(question, passage):
     return "yes" if int(question.split()[1]) % 2 else "no"
 
 
-def wrong_on_some(question):
-    return "maybe" if int(question.split()[0]) % 4 else right(question)
+def wrong_on_some(question, passage):
+    return "maybe" if int(question.split()[0]) % 4 else right(question, passage)
 
 
 def test_a_race_takes_whole_groups():

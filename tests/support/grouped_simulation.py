@@ -1,4 +1,4 @@
-"""Seeded simulations of groups and subjects. Run this file for the figures in docs/statistics.md."""
+"""Seeded simulations of groups and subjects. Run this file for the figures in the manual."""
 
 import numpy as np
 
