@@ -87,3 +87,21 @@ def test_a_saved_arm_shows_the_same_examples_and_needs_the_column(tmp_path):
         predict(text="logic question 1", field="Logic")
     assert shown.items() < measured.items()
     assert len(shown) == 1
+
+
+def test_the_cases_of_a_subject_share_their_prefix():
+    prefixes = set()
+
+    class Watching(kurabe.Model):
+        name = "watching"
+
+        async def complete(self, request):
+            prefixes.add(request.messages[: request.shared])
+            assert request.shared == len(request.messages) - 1
+            return kurabe.Completion("yes")
+
+    options = {"train": rows(9, "example"), "strategies": ["few(3, pick=subject)"]}
+    result = kurabe.run(rows(4), models=[Watching()], subject="field", **options)
+    assert result.summary.arms[0].counts["answered"] == 12
+    assert len(prefixes) == 3
+    assert "3 subjects" in " ".join(result.summary.notes)

@@ -59,7 +59,7 @@ def summarise(
         baseline: The name and the records, in the same order, of an answerer with no model.
         metrics: Those of the run's scorer, with the one to compare first. By default the task's.
     """
-    (*tallies, no_model), groups, inference = _tallied(
+    (*tallies, no_model), (groups, subjects), inference = _tallied(
         info, task, records, baseline[1] if baseline else (), metrics
     )
     common, metrics = no_model.shared, no_model.shared.metrics
@@ -91,6 +91,9 @@ def summarise(
     if groups:
         unit = "so every interval and test counts a group as one unit"
         summary.notes.append(f"The cases are in {counted(groups, 'group')}, {unit}.")
+    if subjects:
+        ran = counted(subjects, "subject")
+        summary.notes.append(f"{SUBJECT_MEAN.name} is over the {ran} of the cases that ran.")
     if baseline and len((floor := no_model.scores(metrics[0])).positions):
         summary.baseline = BaselineSummary(baseline[0], _estimates(no_model, inference))
         against = [inference.compare(-1, index, floor, own) for index, own in scores.items()]
@@ -119,8 +122,8 @@ def _tallied(
     records: Iterable[Record],
     baseline: Iterable[Record],
     metrics: Sequence[Metric] | None,
-) -> tuple[list[ArmTally], int, Inference]:
-    """A tally for each arm and then the baseline; the arms' number of groups; and the methods."""
+) -> tuple[list[ArmTally], tuple[int, int], Inference]:
+    """A tally for each arm and the baseline, how many groups and subjects ran, and the methods."""
     race = info.race
     common = Shared(task, _in_order(metrics or build_scorer(task).metrics(), raced=bool(race)))
     tallies = [ArmTally(index, arm, common) for index, arm in enumerate(info.arms)]
@@ -128,12 +131,13 @@ def _tallied(
         tallies[attempts[0].arm].add(attempts)
         if attempts[0].tags:
             common.tags.add(attempts[0])
-    groups, no_model = len(common.groups.names), ArmTally(-1, ArmInfo("", ""), common)
+    ran = len(common.groups.names), len(common.subjects.names)
+    no_model = ArmTally(-1, ArmInfo("", ""), common)
     for attempts in by_case(baseline):
         no_model.add(attempts)
     largest = race.largest_group if race else 1
     inference = Inference(info.margin, bool(race), common.groups.by_position(), largest)
-    return [*tallies, no_model], groups, inference
+    return [*tallies, no_model], ran, inference
 
 
 def _in_order(metrics: Sequence[Metric], *, raced: bool) -> list[Metric]:
