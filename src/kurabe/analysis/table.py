@@ -1,18 +1,26 @@
 """Several runs side by side: which arms share a row, which are best, and the average of each."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from pathlib import PurePath
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from kurabe.analysis.inference import Inference, too_few
 from kurabe.analysis.summary import Comparison, Estimate, Summary
 from kurabe.analysis.verdict import missing_share
+from kurabe.analysis.wording import counted, listing
 from kurabe.core.run import ArmInfo, RunInfo
 from kurabe.core.text import as_text, digest
-from kurabe.stats.scores import Scores
+from kurabe.stats.average import average
+from kurabe.stats.scores import Scores, paired
 
+# Data sets may share a few inputs by chance. This share hardly narrows an interval.
+_MOST_OVERLAP = 0.05
 _ARM_OPTIONS = (
     *("temperature", "max_tokens", "stop", "seed", "tools", "corpus"),
     *("raw", "shorten", "context_size", "model_option"),
@@ -56,12 +64,15 @@ class Cell(Struct, frozen=True):
     """One arm's score on one data set, or its average."""
 
     score: Estimate | None
-    best: bool = False
-    """It leads, or is not shown to be behind the leader."""
     missing: float = 0.0
     """The share of its planned attempts that were errors, or did not run."""
+    bounds: tuple[float, float] = (0.0, 1.0)
+    """The score if all of those were wrong, and if all were right."""
     dropped: bool = False
     """It left a race early, so it was scored on fewer cases."""
+    noisy: bool = False
+    best: bool = False
+    """It leads, or is not shown to be behind the leader."""
 
 
 class Column(Struct):
@@ -71,18 +82,19 @@ class Column(Struct):
     entries: list[Entry]
     summary: Summary
     """Its arms are the entries."""
-    scores: Mapping[int, Scores]
-    """By entry. Empty if the metric's code is not at hand."""
-    cases: set[str]
-    """The content hash of each."""
+    inputs: set[str]
+    """A hash of each case's input."""
+    scores: Sequence[Scores] = ()
+    """By entry; empty if the metric's code is not at hand."""
+    inference: Inference = Inference()
 
 
 class Table(Struct):
     """Arms down, and data sets across."""
 
     rows: list[str]
-    columns: list[tuple[str, dict[str, Cell]]]
-    """Each heading, with the cell of each arm that ran."""
+    columns: dict[str, dict[str, Cell]]
+    """By heading, the cell of each arm that ran."""
     notes: list[str]
 
 
@@ -94,16 +106,35 @@ def data_name(info: RunInfo) -> str:
 
 
 def tabulate(columns: Sequence[Column]) -> Table:
-    """Give each arm its row, and each column its heading."""
-    table = Table([], [], [])
+    """Give each arm its row and each column its heading, and add the average if there is one."""
     labels = _row_labels(columns)
-    table.rows = list(dict.fromkeys(label for own in labels for label in own))
-    names = [(column.name, column.summary.metric) for column in columns]
-    for column, own, (name, metric) in zip(columns, labels, names, strict=True):
-        if names.count((name, metric)) > 1:
-            name += f", run {column.entries[0].run.id}"
-        cells = dict(zip(own, _cells(column.summary), strict=True))
-        table.columns.append((f"{name} ({metric})", cells))
+    rows = list(dict.fromkeys(label for own in labels for label in own))
+    taken = ["average", *(column.name for column in columns)]
+    for column in columns:
+        if taken.count(column.name) > 1:
+            column.name += f", run {column.entries[0].run.id}"
+    cells = [
+        dict(zip(own, _cells(c.summary), strict=True))
+        for c, own in zip(columns, labels, strict=True)
+    ]
+    headings = [f"{column.name} ({column.summary.metric})" for column in columns]
+    table = Table(rows, dict(zip(headings, cells, strict=True)), list(_notes(columns, labels)))
+    if len(columns) == 1:
+        return table
+    whole = [row for row in rows if all(row in own and own[row].score for own in cells)]
+    if reason := _why_no_average(columns) if whole else "no arm has a score in every column":
+        table.notes.append(f"There is no average, because {reason}.")
+        return table
+    metrics = list(dict.fromkeys(column.summary.metric for column in columns))
+    places = [[own.index(row) for own in labels] for row in whole]
+    averages = _averages(columns, places, [[own[row] for own in cells] for row in whole])
+    heading = f"average ({metrics[0] if len(metrics) == 1 else 'mixed'})"
+    table.columns[heading] = dict(zip(whole, averages, strict=True))
+    table.notes.append(
+        "The average weighs each data set equally"
+        + (f", and mixes {listing(metrics, most=len(metrics))}" if len(metrics) > 1 else "")
+        + (". Only an arm with a score on all of them has one." if whole != rows else ".")
+    )
     return table
 
 
@@ -139,44 +170,109 @@ def _differences(entries: Sequence[Entry]) -> list[str]:
     return [key for key in keys if follows.get(key) not in keys]
 
 
+def _notes(columns: Sequence[Column], labels: Sequence[Sequence[str]]) -> Iterator[str]:
+    def size(summary: Summary) -> str:
+        groups = f" in {counted(summary.groups, 'group')}" if summary.groups else ""
+        return f"{summary.cases:,}{groups}"
+
+    yield f"Cases: {'; '.join(f'{column.name} {size(column.summary)}' for column in columns)}."
+    rows = defaultdict(list)
+    for column, own in zip(columns, labels, strict=True):
+        if len(runs := list(dict.fromkeys(entry.run.id for entry in column.entries))) > 1:
+            yield f"Runs {listing(runs)} had the same cases, so {column.name} tests all their arms."
+        if too_few(column.summary.groups):
+            yield f"{column.name} has too few groups to decide anything."
+        if column.summary.race:
+            yield f"{column.name} was a race, so its intervals and tests are anytime-valid."
+        for label, entry in zip(own, column.entries, strict=True):
+            if not entry.info.name:
+                rows[label].append(entry)
+    varying = defaultdict(list)
+    for label, entries in rows.items():
+        varying[listing(_differences(entries), most=20)].append(label)
+    for settings, names in varying.items():
+        if settings:
+            who = "every arm" if len(names) == len(rows) > 1 else listing(names, most=len(names))
+            yield f"The columns differ in {settings} for {who}."
+
+
 def _cells(summary: Summary) -> list[Cell]:
-    cells = [
-        Cell(score, missing=missing_share(summary, index), dropped=arm.eliminated)
-        if (score := arm.metrics.get(summary.metric))
-        else Cell(None, missing=1.0)
-        for index, arm in enumerate(summary.arms)
-    ]
-    ranges = {
-        index: _range(cell)
-        for index, cell in enumerate(cells)
-        if cell.score and not summary.arms[index].noise
-    }
-    dropped = {index for index, cell in enumerate(cells) if cell.dropped}
-    best = _best(summary.leader, summary.comparisons, ranges, dropped)
-    return [Cell(c.score, i in best, c.missing, c.dropped) for i, c in enumerate(cells)]
+    cells = []
+    for index, arm in enumerate(summary.arms):
+        if score := arm.metrics.get(summary.metric):
+            missing = missing_share(summary, index)
+            worst = score.value * (1 - missing)
+            bounds = worst, worst + missing
+            cells.append(Cell(score, missing, bounds, arm.eliminated, bool(arm.noise)))
+        else:
+            cells.append(Cell(None, missing=1.0))
+    return _marked(cells, summary.leader, summary.comparisons)
 
 
-def _range(cell: Cell) -> tuple[float, float]:
-    """A score if every missing result were wrong, and if every one were right."""
-    assert cell.score is not None
-    earned = cell.score.value * (1 - cell.missing)
-    return earned, earned + cell.missing
+def _marked(cells: list[Cell], leader: int | None, pairs: Sequence[Comparison]) -> list[Cell]:
+    """Mark the leader, with the arms that it did not beat or that missing results could put ahead.
+
+    An arm with noise is no rival of one without.
+    """
+    if leader is None:
+        return cells
+    first = cells[leader]
+    rivals = {i: cell for i, cell in enumerate(cells) if cell.score and cell.noisy == first.noisy}
+    beaten = {pair.a for pair in pairs if (pair.b, pair.verdict) == (leader, "better")}
+    beaten |= {pair.b for pair in pairs if (pair.a, pair.verdict) == (leader, "worse")}
+    for index, cell in rivals.items() if len(rivals) > 1 else ():
+        could_overtake = (cell.missing or first.missing) and cell.bounds[1] >= first.bounds[0]
+        if could_overtake or not (index in beaten or cell.dropped):
+            cells[index] = replace(cell, best=True)
+    return cells
 
 
-def _best(
-    leader: int | None,
-    pairs: Sequence[Comparison],
-    ranges: Mapping[int, tuple[float, float]],
-    dropped: set[int],
-) -> set[int]:
-    """The leader, with the arms that it did not beat, or that missing results could put ahead."""
-    if leader is None or leader not in ranges or len(ranges) < 2:
-        return set()
-    beaten = dropped | {p.a for p in pairs if (p.b, p.verdict) == (leader, "better")}
-    beaten |= {p.b for p in pairs if (p.a, p.verdict) == (leader, "worse")}
-    worst, most = ranges[leader]
-    return {
-        arm
-        for arm, (low, high) in ranges.items()
-        if arm not in beaten or (high >= worst and (low < high or worst < most))
-    }
+def _why_no_average(columns: Sequence[Column]) -> str | None:
+    for column in columns:
+        if column.summary.race:
+            return "a race stops when its scores say so, which biases them"
+        if not column.scores:
+            return f"the code of {column.summary.metric} is not at hand, or has changed"
+        if too_few(column.summary.groups):
+            return f"{column.name} has too few groups"
+    for a, b in combinations(columns, 2):
+        if len(a.inputs & b.inputs) > _MOST_OVERLAP * min(len(a.inputs), len(b.inputs)):
+            return f"{a.name} and {b.name} have cases in common, which would count twice"
+    return None
+
+
+def _is_testable(column: Column, shared: Scores) -> bool:
+    units = len(set(column.inference.units(shared)))
+    return bool(units) and not (column.summary.groups and too_few(units))
+
+
+def _averages(
+    columns: Sequence[Column], places: Sequence[Sequence[int]], rows: Sequence[Sequence[Cell]]
+) -> list[Cell]:
+    """The average of each of some arms, given its place and its cell in every column."""
+    inference = Inference()
+    scores = [[c.scores[i] for c, i in zip(columns, own, strict=True)] for own in places]
+
+    def mean(parts: Sequence[Scores]) -> Scores:
+        each = zip((column.inference for column in columns), parts, strict=True)
+        return average([(own.resampled(part), own.units(part)) for own, part in each])
+
+    def compare(a: int, b: int) -> Comparison:
+        of_a, of_b = zip(*map(paired, scores[a], scores[b]), strict=True)
+        if not all(map(_is_testable, columns, of_a)):
+            return Comparison(a, b, None, -1.0, 1.0, 1.0, 1.0, "undecided", 0)
+        return inference.compare(a, b, mean(of_a), mean(of_b))
+
+    cells = []
+    for parts, row in zip(scores, rows, strict=True):
+        score = inference.estimate(mean(parts))
+        assert score is not None
+        score = replace(score, cases=sum(len(part.positions) for part in parts))
+        bounds = fmean(c.bounds[0] for c in row), fmean(c.bounds[1] for c in row)
+        cells.append(Cell(score, fmean(c.missing for c in row), bounds, noisy=row[0].noisy))
+    values = {i: cell.score.value for i, cell in enumerate(cells) if cell.score and not cell.noisy}
+    pairs = inference.judge([compare(a, b) for a, b in combinations(values, 2)])
+    losers = [p.a if p.verdict == "better" else p.b for p in pairs if p.verdict != "undecided"]
+    # Arms may have different cases, so paired results come before the raw score.
+    leader = max(values, key=lambda arm: (-losers.count(arm), values[arm]), default=None)
+    return _marked(cells, leader, pairs)

@@ -2,31 +2,33 @@
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from math import isclose
 from operator import attrgetter
 from os import PathLike
+from typing import Any
 
 from msgspec.structs import replace
 from rich.console import Console
 
-from kurabe.analysis.summarise import summarise
+from kurabe.analysis.summarise import compared_scores, summarise
 from kurabe.analysis.table import Column, Entry, Table, data_name, tabulate
 from kurabe.api.result import Result, load_result
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.record import Record
 from kurabe.core.run import RunInfo
-from kurabe.core.text import digest
+from kurabe.core.text import as_text, digest
 from kurabe.report.across import across_table, across_text
 from kurabe.report.terminal import layout
 from kurabe.runner.plugins import load_plugins
 from kurabe.runner.summary import stored_task
-from kurabe.scoring.base import FORMAT_RATE, MEAN_SCORE, METRICS, Metric, Scorer
+from kurabe.scoring.base import FORMAT_RATE, MEAN_SCORE, METRICS, SUBJECT_MEAN, Metric, Scorer
+from kurabe.stats.scores import value
 from kurabe.store.store import Store
 from kurabe.tasks.base import Task
 from kurabe.tasks.scorer import build_scorer
 
-_SCORING_OPTIONS = ("checks", "judge", "group", "subject")
+_NOT_AT_HAND = "Its code is not at hand, or has changed since the run."
 
 
 def table(
@@ -67,61 +69,92 @@ def _tabulated(results: Sequence[Result], metric: str | None) -> Table:
         if metric and known and metric not in known:
             raise KurabeError(f"Run {info.id} has no metric {metric!r}. {suggest(metric, known)}")
         with Store(result.store, create=False) as store:
-            cases = {case.position: case.content_hash() for case in store.cases(info.data_hash)}
+            cases, inputs = [], set()
+            for case in store.cases(info.data_hash):
+                cases.append((case.position, case.content_hash(), case.group, case.subject))
+                inputs.add(digest(info.experiment.get("env"), case.fields))
         key = digest(
-            list(cases.items()),
-            (info.task, info.task_settings, metric or result.summary.metric),
-            [info.experiment.get(option) for option in _SCORING_OPTIONS],
+            cases,
+            _scored_by(info),
+            metric or result.summary.metric,
             info.race and info.id,  # A race's tests allow for its own stopping, and no other.
         )
         for other, _, group in groups:
-            if other == key and not any(_kept_apart(info, each.info) for each in group):
+            if other == key and not any(_kept_apart(result, each) for each in group):
                 group.append(result)
                 break
         else:
-            groups.append((key, set(cases.values()), [result]))
-    return tabulate([each for _, cases, runs in groups for each in _columns(runs, cases, metric)])
+            groups.append((key, inputs, [result]))
+    return tabulate([each for _, seen, runs in groups for each in _columns(runs, seen, metric)])
 
 
-def _kept_apart(a: RunInfo, b: RunInfo) -> bool:
-    """Whether two runs have an arm in common, and the user has named them differently."""
-    ours, theirs = ({Entry(run, i).name for i in range(len(run.arms))} for run in (a, b))
-    return bool(a.name and b.name and a.name != b.name and ours & theirs)
+def _scored_by(info: RunInfo) -> list[Any]:
+    """What scored a run's cases, with the hashes of the user's code that its options name."""
+    options = as_text([info.experiment.get(option) for option in ("checks", "judge", "env")])
+    code = (info.user_code or {}).items()
+    hashes = sorted(found[0] for name, found in code if name.split(" (object")[0] in options)
+    return [info.task, info.task_settings, options, hashes]
 
 
-def _columns(runs: Sequence[Result], cases: set[str], chosen: str | None) -> Iterator[Column]:
+def _kept_apart(a: Result, b: Result) -> bool:
+    """Whether the user named two runs differently, and they have an arm in common."""
+    ours, theirs = ({entry.name for entry in _entries(run)} for run in (a, b))
+    return bool(a.info.name and b.info.name and a.info.name != b.info.name and ours & theirs)
+
+
+def _columns(runs: Sequence[Result], inputs: set[str], metric: str | None) -> list[Column]:
     """One column for runs on the same cases; or one each, if their metric cannot be worked out."""
-    first = runs[0]
-    metric = chosen or first.summary.metric
-    names = [run.info.name for run in runs if run.info.name] or [data_name(first.info)]
-    entries = [Entry(run.info, arm) for run in runs for arm in range(len(run.info.arms))]
-    stored = [arm.metrics.get(metric) for run in runs for arm in run.summary.arms]
+    metric = metric or runs[0].summary.metric
     try:
-        info = replace(first.info, arms=[entry.info for entry in entries], target_error=None)
-        task, measure = _scoring(info, metric)
-        summary = summarise(info, task, _records(runs), metrics=[measure])
-        if summary.metric != metric:
-            raise KurabeError(f"A race compares {summary.metric} alone.")
-        for old, arm in zip(stored, summary.arms, strict=True):
-            new = arm.metrics.get(metric)
-            if old and not (new and isclose(old.value, new.value, abs_tol=1e-9)):
-                raise KurabeError("Its code is not at hand, or has changed since the run.")
+        return [_joined(runs, inputs, metric)]
     except KurabeError as error:
-        for run in runs:
-            if run.summary.metric != metric:
-                raise KurabeError(f"Run {run.id} cannot be compared on {metric}. {error}") from None
-            own = [entry for entry in entries if entry.run is run.info]
-            yield Column(data_name(run.info), own, run.summary, {}, cases)
-        return
-    if len(runs) == 1 and metric == first.summary.metric:
-        summary = first.summary  # The very verdict that the run gave.
-    yield Column(", ".join(dict.fromkeys(names)), entries, summary, {}, cases)
+        if other := next((run for run in runs if run.summary.metric != metric), None):
+            raise KurabeError(f"Run {other.id} cannot be compared on {metric}. {error}") from None
+    return [Column(data_name(run.info), _entries(run), run.summary, inputs) for run in runs]
+
+
+def _joined(runs: Sequence[Result], inputs: set[str], metric: str) -> Column:
+    """Analyse the arms of some runs as those of one. An arm that was only replayed counts once."""
+    first, kept = runs[0], dict[str, tuple[Result, Entry]]()
+    for run in runs:
+        replies = _reply_hashes(run) if len(runs) > 1 else range(len(run.info.arms))
+        for entry in _entries(run):
+            kept.setdefault(digest(entry.name, entry.settings, replies[entry.arm]), (run, entry))
+    entries = [entry for _, entry in kept.values()]
+    info = replace(first.info, arms=[entry.info for entry in entries], target_error=None)
+    task, measure = _scoring(info, metric)
+    summary = first.summary  # A lone run's column is the very verdict that it gave.
+    if len(runs) > 1 or metric != summary.metric:
+        summary = summarise(info, task, _records(runs, entries), metrics=[measure])
+    if summary.metric != metric:
+        raise KurabeError("A race compares only the mean of its cases' scores.")
+    scores, inference = compared_scores(info, task, _records(runs, entries), [measure])
+    for (run, entry), own in zip(kept.values(), scores, strict=True):
+        stored = run.summary.arms[entry.arm].metrics.get(metric)
+        if stored and not (len(own.positions) and isclose(stored.value, value(own), abs_tol=1e-9)):
+            raise KurabeError(_NOT_AT_HAND)
+    names = dict.fromkeys(run.info.name for run in runs if run.info.name)
+    name = ", ".join(names) or data_name(first.info)
+    return Column(name, entries, summary, inputs, scores, inference)
+
+
+def _entries(run: Result) -> list[Entry]:
+    return [Entry(run.info, arm) for arm in range(len(run.info.arms))]
+
+
+def _reply_hashes(run: Result) -> list[str]:
+    hashes = [""] * len(run.info.arms)
+    with Store(run.store, create=False) as store:
+        for r in store.records(run.id):
+            hashes[r.arm] = digest(hashes[r.arm], r.position, r.output, r.score)
+    return hashes
 
 
 def _scoring(info: RunInfo, metric: str) -> tuple[Task, Metric]:
     """A run's task and one of its metrics, without loading its checks."""
     task = stored_task(info)
-    own = {each.name for each in (MEAN_SCORE, FORMAT_RATE, *build_scorer(task).metrics())}
+    known = (MEAN_SCORE, SUBJECT_MEAN, FORMAT_RATE, *build_scorer(task).metrics())
+    own = {each.name for each in known}
     if metric not in own and metric not in METRICS:
         with suppress(KurabeError):
             load_plugins(p for p in info.experiment.get("plugins", ()) if p.endswith((".py", ":")))
@@ -129,20 +162,18 @@ def _scoring(info: RunInfo, metric: str) -> tuple[Task, Metric]:
     check.name = "check" if metric in own or metric in METRICS else metric
     checks = [check] if info.experiment.get("checks") else []
     if not checks and check.name == metric:
-        raise KurabeError("Its code is not at hand.")
+        raise KurabeError(_NOT_AT_HAND)
     return task, build_scorer(task, checks, metric).metrics()[0]
 
 
-def _records(runs: Sequence[Result]) -> Iterator[Record]:
-    """The records of several runs as those of one, whose arms are numbered straight through."""
+def _records(runs: Sequence[Result], entries: Sequence[Entry]) -> Iterator[Record]:
+    """The records of some runs as those of one, whose arms are the entries."""
+    numbers = {(entry.run.id, entry.arm): number for number, entry in enumerate(entries)}
 
-    def renumbered(records: Iterable[Record], first: int) -> Iterator[Record]:
-        return (replace(record, arm=first + record.arm) for record in records)
+    def own(run: Result) -> Iterator[Record]:
+        with Store(run.store, create=False) as store:
+            for record in store.records(run.id):
+                if (number := numbers.get((run.id, record.arm))) is not None:
+                    yield replace(record, arm=number)
 
-    with ExitStack() as stack:
-        streams, first = [], 0
-        for run in runs:
-            store = stack.enter_context(Store(run.store, create=False))
-            streams.append(renumbered(store.records(run.id), first))
-            first += len(run.info.arms)
-        yield from heapq.merge(*streams, key=attrgetter("position"))
+    return heapq.merge(*map(own, runs), key=attrgetter("position"))

@@ -1,5 +1,6 @@
 """The commands that ask a model or score replies, and keep or apply the best arm."""
 
+import shlex
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -161,6 +162,13 @@ def _run_suite(experiments: "list[Experiment]") -> int:
             print(f"== {inert(result.info.name)} ==")
             output.print_result(result, as_json=False)
             print()
+    if not first.json:
+        from kurabe.api.table import print_table
+
+        print_table(results, output.console())
+        store = ["--store", str(first.store)] if first.store else []
+        again = shlex.join(["kurabe", "table", *(result.id for result in results), *store])
+        print(f"\nFor a paper: {inert(again)} -o table.tex")
     if not all(result.complete for result in results):
         return INCOMPLETE
     return 0 if all(result.passed for result in results) else GATE_FAILED

@@ -17,7 +17,7 @@ def across_table(table: Table, *, terminal: bool = False) -> ReportTable:
     """The table with its figures written out. A terminal's has stars in place of bold."""
     rows = []
     for name in table.rows:
-        cells = {heading: column.get(name) for heading, column in table.columns}
+        cells = {heading: column.get(name) for heading, column in table.columns.items()}
         best = {index for index, cell in enumerate(cells.values()) if cell and cell.best}
         texts = [
             ("* " if terminal and index in best else "") + _text(cell)
@@ -25,26 +25,26 @@ def across_table(table: Table, *, terminal: bool = False) -> ReportTable:
         ]
         values = {"arm": name, **{heading: _values(cell) for heading, cell in cells.items()}}
         rows.append(ReportRow([RowName(name)], texts, values, bold=frozenset(best)))
-    every = [column.get(name) for _, column in table.columns for name in table.rows]
+    every = [cell for column in table.columns.values() for cell in column.values() if cell.score]
     legend = {
-        f"{'A star' if terminal else 'Bold'} marks a column's best arm and those that cannot be "
-        "told from it, by paired tests with Holm's adjustment. Undecided is not equal.": any(
-            cell and cell.best for cell in every
-        ),
-        "A dash is an arm that did not run.": None in every,
-        "† Some results are missing.": any(cell and cell.score and cell.missing for cell in every),
-        "‡ Dropped from a race, so scored on fewer cases.": any(c and c.dropped for c in every),
+        f"{'A star' if terminal else 'Bold'} marks each column's best arm and those that cannot be "
+        "told from it, by paired tests with Holm's adjustment; undecided is not equal.": "best",
+        "† Errors or an early stop left some cases unscored, and an arm that those could put ahead "
+        "counts as undecided.": "missing",
+        "‡ Dropped from a race, so scored on fewer cases.": "dropped",
+        "Arms with noise are not ranked.": "noisy",
     }
-    notes = ["Out of 100, with 95% intervals.", *filter(legend.get, legend), *table.notes]
-    headings = [heading for heading, _ in table.columns]
-    return ReportTable("Scores", "arm", headings, rows, " ".join(notes))
+    used = (text for text, mark in legend.items() if any(getattr(cell, mark) for cell in every))
+    notes = ["Out of 100, with 95% intervals.", *used, *table.notes]
+    return ReportTable("Scores", "arm", list(table.columns), rows, " ".join(notes))
 
 
 def _text(cell: Cell | None) -> str:
     if cell is None or cell.score is None:
         return "no score" if cell else "-"
     score, interval = fmt.estimate(cell.score)
-    return f"{score}{'†' * (cell.missing > 0)}{'‡' * cell.dropped} ({interval})"
+    marks = "†" * (cell.missing > 0) + "‡" * cell.dropped
+    return f"{score}{marks} ({interval or 'no interval'})"
 
 
 def _values(cell: Cell | None) -> dict[str, Any]:

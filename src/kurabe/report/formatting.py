@@ -45,7 +45,8 @@ def metric_title(metric: str) -> str:
 def about(summary: Summary) -> list[str]:
     """A run's task, its size, and what its arms share."""
     repeats = f" × {summary.repeats} repeats" if summary.repeats > 1 else ""
-    facts = [summary.task, counted(summary.cases, "case") + repeats, summary.shared]
+    groups = f" in {counted(summary.groups, 'group')}" if summary.groups else ""
+    facts = [summary.task, counted(summary.cases, "case") + groups + repeats, summary.shared]
     return list(filter(None, facts))
 
 

@@ -30,6 +30,8 @@ _LATEX = str.maketrans(
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "–": "--"}
     # After a line break, a bracket or a star would be read as its argument.
     | {"[": "{[}", "]": "{]}", "*": "{*}"}
+    # TeX would join "--" into a dash and "?`" into ¿. A null marks where hyphens are parted.
+    | {"\0": "{}", "`": r"\textasciigrave{}"}
 )
 
 
@@ -68,7 +70,8 @@ def _code_cell(text: str) -> str:
 
 
 def _latex(text: str) -> str:
-    return re.sub(r"(?<!\S)-(?=\d)", "$-$", one_line(text).translate(_LATEX))
+    text = re.sub("-(?=-)", "-\0", one_line(text)).translate(_LATEX)
+    return re.sub(r"(?<!\S)-(?=\d)", "$-$", text)
 
 
 _ENVIRONMENT = jinja2.Environment(
