@@ -226,7 +226,8 @@ def test_groups_are_the_unit_of_the_average():
         return float(row["average (accuracy)_high"]) - float(row["average (accuracy)_low"])
 
     assert width(group="page") > 1.3 * width()
-    assert "a 40 in 20 groups" in kurabe.table([run("a", GOOD, group="page")])
+    assert "a has 40 cases in 20 groups" in kurabe.table([run("a", GOOD, group="page")])
+    assert "groups ran)" in kurabe.table([run("a", NEAR, group="page", max_calls=24)])
     assert len(cells([run("a", GOOD), run("a", BAD, group="page")])) == 2
     few = [run(data, GOOD, BAD, count=8, group="page") for data in "ab"]
     assert "too few groups" in kurabe.table(few)

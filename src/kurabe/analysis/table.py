@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from kurabe.analysis.inference import Inference, too_few
 from kurabe.analysis.summary import Comparison, Estimate, Summary
 from kurabe.analysis.verdict import missing_share
-from kurabe.analysis.wording import counted, listing
+from kurabe.analysis.wording import drawn, listing
 from kurabe.core.run import ArmInfo, RunInfo
 from kurabe.core.text import as_text, digest
 from kurabe.stats.average import average
@@ -48,7 +48,7 @@ class Entry(NamedTuple):
     def settings(self) -> dict[str, Any]:
         """What could tell it from another arm of the same name."""
         arm, given = self.info, self.run.experiment
-        own = next((each for each in given.get("models", ()) if each["name"] == arm.model), {})
+        own = {each["name"]: each for each in given.get("models", ())}.get(arm.model, {})
         texts = self.run.templates.get(arm.prompt or ""), arm.instruction
         return {
             "model": arm.model,
@@ -171,11 +171,7 @@ def _differences(entries: Sequence[Entry]) -> list[str]:
 
 
 def _notes(columns: Sequence[Column], labels: Sequence[Sequence[str]]) -> Iterator[str]:
-    def size(summary: Summary) -> str:
-        groups = f" in {counted(summary.groups, 'group')}" if summary.groups else ""
-        return f"{summary.cases:,}{groups}"
-
-    yield f"Cases: {'; '.join(f'{column.name} {size(column.summary)}' for column in columns)}."
+    yield "; ".join(f"{column.name} has {drawn(column.summary)}" for column in columns) + "."
     rows = defaultdict(list)
     for column, own in zip(columns, labels, strict=True):
         if len(runs := list(dict.fromkeys(entry.run.id for entry in column.entries))) > 1:

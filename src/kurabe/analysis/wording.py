@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from math import floor, log10
 
-from kurabe.analysis.summary import ArmSummary
+from kurabe.analysis.summary import ArmSummary, Summary
 from kurabe.core.run import ArmInfo
 from kurabe.core.table import hundredths
 
@@ -37,6 +37,16 @@ def level(confidence: float) -> str:
 def counted(number: float, noun: str) -> str:
     """A number with its noun, as "1 case" or "1,200 cases"."""
     return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
+
+
+def drawn(summary: Summary) -> str:
+    """A run's size, as "200 cases in 40 groups". Only the groups that ran are known."""
+    cases = counted(summary.cases, "case")
+    if not summary.groups:
+        return cases
+    groups, whole = counted(summary.groups, "group"), summary.cases
+    ran = any(arm.cases == whole for arm in summary.arms)
+    return f"{cases} in {groups}" if ran else f"{cases} ({groups} ran)"
 
 
 def listing(names: Sequence[str], most: int = 4, word: str = "and") -> str:

@@ -4,7 +4,7 @@ from math import floor, log10
 from typing import Any
 
 from kurabe.analysis.summary import Comparison, Cost, Estimate, Summary
-from kurabe.analysis.wording import counted, signed
+from kurabe.analysis.wording import counted, drawn, signed
 from kurabe.core.table import hundredths
 from kurabe.core.text import as_text, encodable, inert, shorten
 
@@ -45,8 +45,7 @@ def metric_title(metric: str) -> str:
 def about(summary: Summary) -> list[str]:
     """A run's task, its size, and what its arms share."""
     repeats = f" × {summary.repeats} repeats" if summary.repeats > 1 else ""
-    groups = f" in {counted(summary.groups, 'group')}" if summary.groups else ""
-    facts = [summary.task, counted(summary.cases, "case") + groups + repeats, summary.shared]
+    facts = [summary.task, drawn(summary) + repeats, summary.shared]
     return list(filter(None, facts))
 
 

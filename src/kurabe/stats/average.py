@@ -28,7 +28,7 @@ def average(parts: Sequence[tuple[Scores, Ints]]) -> Scores:
     found = [(*rows.nonzero(), rows[rows != 0]) for rows in totals]
     unit = np.concatenate([each[0] + start for each, start in zip(found, starts, strict=False)])
     column = np.concatenate([each[1] + edge for each, edge in zip(found, edges, strict=False)])
-    amount = np.concatenate([each[2] for each in found])
+    amount = np.concatenate([each[2] for each in found]).astype(float)
 
     def mean(sums: Floats) -> Floats:
         blocks = zip(parts, np.split(sums, edges[1:-1], axis=-1), strict=True)
