@@ -26,6 +26,12 @@ class Capabilities(Struct, frozen=True):
     """False for a base model, which continues plain text."""
     fields: bool = False
     """It is an application, which takes the case's fields instead of a prompt."""
+    plain: bool = False
+    """It takes one plain completion, although it can chat."""
+    prefill: bool = False
+    """It continues a last assistant turn, or stops the run if it finds that it cannot."""
+    continuations: bool = False
+    """It gives the whole log-likelihood of any continuation, and not only the likeliest tokens."""
 
 
 class ModelSettings(Struct, frozen=True):

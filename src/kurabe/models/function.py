@@ -27,7 +27,7 @@ from kurabe.models.base import (
     SourceError,
     TransientError,
 )
-from kurabe.models.plain import as_plain_text
+from kurabe.models.plain import plain_text
 
 _DEFAULT_TIMEOUT = 300.0
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
@@ -44,7 +44,7 @@ def build(name: str, target: str, settings: ModelSettings) -> Model:
 class FunctionModel(Model):
     """Calls a function, sync or async, with a case's fields as keyword arguments."""
 
-    capabilities = Capabilities(fields=True)
+    capabilities = Capabilities(fields=True, plain=True, prefill=True)
     reusable = False
 
     def __init__(
@@ -96,7 +96,7 @@ class FunctionModel(Model):
         own = {name: value for name, value in extra.items() if name in self._named} | fields
         asked: dict[str, Any] = {}
         if "prompt" in self._named and "prompt" not in own:
-            asked["prompt"] = as_plain_text(request.messages)
+            asked["prompt"] = plain_text(request)
         if "messages" in self._named and "messages" not in own:
             asked["messages"] = [{"role": m.role, "content": m.content} for m in request.messages]
         if asked and not self._takes_any:  # The prompt already shows the fields.

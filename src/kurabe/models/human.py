@@ -6,7 +6,7 @@ import sys
 from kurabe.core import usercode
 from kurabe.core.request import Completion, Request
 from kurabe.core.text import encodable, inert
-from kurabe.models.base import Model, ModelSettings, SourceError
+from kurabe.models.base import Capabilities, Model, ModelSettings, SourceError
 
 _END = "."
 
@@ -17,6 +17,7 @@ class HumanModel(Model):
     A target, as in `human:kim`, keeps one person's replies apart from another's.
     """
 
+    capabilities = Capabilities(plain=True, prefill=True)
     concurrency = 1
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
@@ -28,8 +29,12 @@ class HumanModel(Model):
 
     async def complete(self, request: Request) -> Completion:
         async with self._turn:
-            turns = "".join(f"\n[{m.role}]\n{inert(m.content)}\n" for m in request.messages)
-            how = f'[your reply; end it with a line holding only "{_END}"]'
+            turns = "".join(
+                f"\n[{'text' if request.plain else m.role}]\n{inert(m.content)}\n"
+                for m in request.messages
+            )
+            wanted = "what follows that text" if request.plain or request.prefill else "your reply"
+            how = f'[{wanted}; end it with a line holding only "{_END}"]'
             print(f"{turns}\n{how}", file=sys.stderr, flush=True)
             reply = await usercode.call(_read_reply)
         if reply is None:

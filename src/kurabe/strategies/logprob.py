@@ -1,7 +1,7 @@
 """The strategy that scores each possible answer by its likelihood."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from statistics import fmean
 from typing import Any, Literal
 
@@ -10,12 +10,14 @@ from msgspec.structs import replace
 from kurabe.calls.context import Context, together
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
-from kurabe.core.request import UNSEEN
+from kurabe.core.request import UNSEEN, Request
 from kurabe.core.text import as_text
 from kurabe.models.base import CallError, PromptTooLong
+from kurabe.models.plain import plain_text, space_after
 from kurabe.strategies.asking import Shots, WithExamples
 from kurabe.strategies.base import PROVISIONAL, ArmSetup, Problem
 from kurabe.tasks.base import Style
+from kurabe.tasks.choice import option_texts
 
 
 class Logprob(WithExamples, frozen=True):
@@ -23,21 +25,41 @@ class Logprob(WithExamples, frozen=True):
 
     With `calibrate=batch`, each answer's mean score over a sample of the inputs is taken off
     first, which removes the model's bias towards a label (batch calibration).
+
+    With `score=text`, each option's own text is scored as a continuation of the prompt, as in
+    lm-evaluation-harness's `acc`. Adding `normalise=length` gives its `acc_norm`.
     """
 
     calibrate: Literal["none", "batch"] = "none"
     shots: Shots = 0
+    score: Literal["answer", "text"] = "answer"
+    normalise: Literal["none", "length"] = "none"
+    """Divide each text's log-likelihood by its length in characters."""
+    delimiter: str | None = None
+    """What stands between the prompt and a text; by default a space, where one is lacking."""
 
     def count(self) -> int:
         return self.shots
 
     def check(self, setting: ArmSetup) -> None:
         super().check(setting)
-        task = setting.problem.task
+        task, model = setting.problem.task, setting.model
         if not task.candidates(setting.problem.fields):
             raise KurabeError(f"the {task.name} task has no list of possible answers to score")
-        if not setting.model.capabilities.logprobs:
-            raise KurabeError(f"{setting.model.name} gives no log-probabilities")
+        if not model.capabilities.logprobs:
+            raise KurabeError(f"{model.name} gives no log-probabilities")
+        if self.score == "answer":
+            if self.normalise != "none" or self.delimiter is not None:
+                raise KurabeError("normalise and delimiter go with score=text")
+        elif not model.capabilities.continuations:
+            raise KurabeError(
+                f"{model.name} lists only its likeliest tokens, which does not give the likelihood"
+                " of a whole text; an hf: or vllm: model does"
+            )
+        elif not _texts(setting.problem):
+            raise KurabeError("the cases have no options to score: list them in a `choices` column")
+        elif self.calibrate == "batch" and task.column_kinds.options:
+            raise KurabeError("calibrate=batch needs the same texts in every case, as labels are")
 
     async def fit(self, sample: Sequence[tuple[Problem, Context]]) -> dict[str, Any]:
         if self.calibrate == "none":
@@ -72,14 +94,33 @@ class Logprob(WithExamples, frozen=True):
 
     async def _scores(self, problem: Problem, context: Context) -> dict[str, float]:
         """Each answer's log-probability among the possible ones; empty if none was scored."""
+        if self.score == "text":
+            return await self._text_scores(problem, context)
         answers = tuple(problem.task.candidates(problem.fields))
         if not answers:
             return {}
-        request = replace(self.request(problem, context, Style(bare=True)), candidates=answers)
-        logprobs = (await context.ask(request)).logprobs
+        request = self.request(problem, context, Style(bare=True))
+        logprobs = (await context.ask(_scoring(request, answers))).logprobs
         if max(logprobs, default=UNSEEN) <= UNSEEN:
             return {}
         return _normalised(dict(zip(answers, logprobs, strict=True)))
+
+    async def _text_scores(self, problem: Problem, context: Context) -> dict[str, float]:
+        if not (texts := _texts(problem)):
+            raise KurabeError(f"{self}: case {context.attempt.case_id} has no options to score.")
+        request = self.request(problem, context, Style(bare=True, option_text=True))
+        if (delimiter := self.delimiter) is None:
+            plain = request.plain or not context.capabilities.chat
+            delimiter = space_after(plain_text(request) if plain else request.prefill)
+        request = _scoring(request, (delimiter + text for text in dict.fromkeys(texts.values())))
+        logprobs = (await context.ask(replace(request, verbatim=True))).logprobs
+        found = dict(zip(request.candidates, logprobs, strict=True))
+        return _normalised(
+            {
+                answer: found[delimiter + text] / (len(text) if self.normalise == "length" else 1)
+                for answer, text in texts.items()
+            }
+        )
 
     async def _scores_unless_failed(
         self, problem: Problem, context: Context
@@ -93,6 +134,18 @@ class Logprob(WithExamples, frozen=True):
 
     def _key(self, context: Context) -> str:
         return f"{self} on {context.sender.model.name.partition('@')[0]}"
+
+
+def _scoring(request: Request, candidates: Iterable[str]) -> Request:
+    """The request without what only generation uses, so that it does not change the call's key."""
+    return replace(request, candidates=tuple(candidates), stop=(), max_tokens=None)
+
+
+def _texts(problem: Problem) -> dict[str, str]:
+    """Each possible answer's own text: an option's by its letter, or the label itself."""
+    if problem.task.column_kinds.options:
+        return option_texts(problem.fields)
+    return {label: label for label in problem.task.candidates(problem.fields)}
 
 
 def _normalised(scores: dict[str, float]) -> dict[str, float]:

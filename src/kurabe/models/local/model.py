@@ -93,7 +93,9 @@ class LocalModel(Model):
         super().__init__(name, settings)
         self.checkpoint = checkpoint
         chat = bool(checkpoint.chat_template) and not settings.raw
-        self.capabilities = msgspec.structs.replace(self.capabilities, chat=chat)
+        self.capabilities = msgspec.structs.replace(
+            self.capabilities, chat=chat, plain=True, prefill=True, continuations=True
+        )
         variables = settings.options.get("chat_template_kwargs")
         silenced = isinstance(variables, dict) and variables.get("enable_thinking") is False
         if chat and "<think>" in str(checkpoint.chat_template) and not silenced:

@@ -22,10 +22,10 @@ from kurabe.core.usercode import describe
 from kurabe.models.base import CallError, ModelSettings, PromptTooLong, SourceError
 from kurabe.models.local.checkpoint import Checkpoint
 from kurabe.models.local.worker import Job, Result
-from kurabe.models.plain import NEXT_TURN, as_plain_text
+from kurabe.models.plain import chat_turns, plain_stops, plain_text, space_after
 
 DEFAULT_MAX_TOKENS = 1024
-_ANY_INPUT = Message("user", "\ue000")
+_ANY_INPUT = "\ue000"
 _GAP = " […] "
 _LONGEST_TOKEN = 256
 """No token has more characters, so a text this many times the window need not be tokenised."""
@@ -53,26 +53,26 @@ class Prompter:
         if checkpoint.chat_template and not settings.raw:
             variables = special | settings.options.get("chat_template_kwargs", {})
             self._template = ChatTemplate(checkpoint.chat_template, variables, checkpoint.target)
+        self._thinks = "<think>" in str(checkpoint.chat_template)
+        self._start = special.get("bos_token")
         own_end = self.tokenizer.id_of(special.get("eos_token", ""))
         ends = [*self._end_of_turn(), own_end, *checkpoint.end_tokens]
         self.end_tokens = [token for token in dict.fromkeys(ends) if token is not None]
         """The first is the one that the chat template ends a turn with, if it has one."""
         if not self.end_tokens:
             raise SourceError(f"{checkpoint.target} names no end-of-text token in its configs.")
-        self._encode = lru_cache(maxsize=64)(self._encode_text)  # A vote's samples are alike.
+        self._encode = lru_cache(maxsize=64)(self.tokenizer.encode)  # A vote's samples are alike.
         self._continuation = lru_cache(maxsize=4096)(self._tokens_after)
 
     def job(self, job_id: int, request: Request) -> tuple[Job, str]:
         """The job, and a note if the input had to be shortened."""
-        text = self._render(request.messages)
-        candidates = self._candidates(text, request.candidates)
+        text = self._render(request)
+        candidates = self._candidates(request, text) if request.candidates else []
         wanted = max(map(len, candidates), default=request.max_tokens or DEFAULT_MAX_TOKENS)
-        prompt, note = self._fit(request.messages, text, wanted, len(candidates) > 0)
+        prompt, note = self._fit(request, text, wanted)
         if not prompt:
             raise CallError("The prompt is empty, so there is nothing to continue.")
-        stop = [text for text in request.stop if text]
-        if self._template is None and len(request.messages) > 1:
-            stop.append(NEXT_TURN)
+        plain = self._is_plain(request)
         job = Job(
             job_id,
             prompt,
@@ -80,17 +80,22 @@ class Prompter:
             max_tokens=wanted if self._seq2seq else min(wanted, self.window - len(prompt)),
             temperature=request.temperature or 0.0,
             seed=secrets.randbits(31) if request.seed is None else request.seed % 2**32,
-            stop=tuple(stop),
+            stop=tuple(filter(None, plain_stops(request) if plain else request.stop)),
             until=request.until,
             schema=None if request.schema is None else msgspec.json.encode(request.schema).decode(),
             pattern=request.pattern,
             candidates=candidates,
+            continues=request.exact and (plain or bool(request.prefill)) and not self._seq2seq,
+            thinking=None if plain or not self._thinks else _thinking(text, request.prefill),
         )
         return job, note
 
     def completion(self, job: Job, result: Result, note: str) -> Completion:
-        whole = self.tokenizer.decode([t for t in result.tokens if t not in self.end_tokens])
-        end = min((whole.find(stop) for stop in job.stop if stop in whole), default=None)
+        # Some tokenizers drop the space that begins a text, so this one begins before the reply.
+        lead = job.prompt[-4:] if job.continues else []
+        whole = self.tokenizer.decode(lead + [t for t in result.tokens if t not in self.end_tokens])
+        whole = whole.removeprefix(self.tokenizer.decode(lead))
+        end = job.end_of(whole)
         ended = job.candidates or end is not None or result.tokens[-1] in self.end_tokens
         return Completion(
             whole[:end],
@@ -101,12 +106,23 @@ class Prompter:
             note=note,
         )
 
-    def _render(self, messages: Sequence[Message]) -> str:
-        safe = [Message(m.role, self.tokenizer.protect(m.content)) for m in messages]
-        return self._template.render(safe) if self._template else as_plain_text(safe)
+    def _is_plain(self, request: Request) -> bool:
+        return request.plain or self._template is None
 
-    def _encode_text(self, text: str) -> list[int]:
-        return self.tokenizer.encode(text, framed=self._template is None)
+    def _render(self, request: Request) -> str:
+        if request.exact and self._is_plain(request):
+            # As on any completions server, it may hold a chat format that was written by hand.
+            return encodable(plain_text(request))
+        safe = tuple(Message(m.role, self.tokenizer.protect(m.content)) for m in request.messages)
+        request = replace(request, messages=safe)
+        if self._template is None:
+            return plain_text(request)
+        return self._template.render(chat_turns(request)) + request.prefill
+
+    def _tokens(self, request: Request, text: str) -> list[int]:
+        """The prompt's tokens, from its rendered text."""
+        started = request.exact and bool(self._start) and text.startswith(str(self._start))
+        return self._encode(_context(request, text), framed=self._is_plain(request) and not started)
 
     def _end_of_turn(self) -> list[int]:
         """The special token with which the template closes a reply. Configs often omit it."""
@@ -120,17 +136,24 @@ class Prompter:
         return [t for t in self.tokenizer.encode(after)[:1] if not self.tokenizer.decode([t])]
 
     def _shared_tokens(self, request: Request, prompt: list[int]) -> int:
-        if not request.shared:
+        if not (request.shared or request.shared_chars):
             return 0
-        other = self._encode(self._render([*request.messages[: request.shared], _ANY_INPUT]))
+        turn = request.messages[min(request.shared, len(request.messages) - 1)]
+        begun = Message(turn.role, turn.content[: request.shared_chars] + _ANY_INPUT)
+        another = replace(request, messages=(*request.messages[: request.shared], begun))
+        other = self._tokens(another, self._render(another))
         pairs = enumerate(zip(prompt, other, strict=False))
         return next((index for index, (ours, theirs) in pairs if ours != theirs), 0)
 
-    def _candidates(self, prompt: str, replies: Sequence[str]) -> list[list[int]]:
-        """Each reply's tokens. Where one reply begins another, the end of both counts too."""
-        open_text = self._template is None and not self._seq2seq
-        lead = " " if open_text and prompt[-1:].isascii() and not prompt[-1:].isspace() else ""
-        tail = "" if self._seq2seq else prompt[-32:]
+    def _candidates(self, request: Request, prompt: str) -> list[list[int]]:
+        """Each candidate's tokens. Where one reply begins another, the end of both counts too."""
+        context, replies = _context(request, prompt), request.candidates
+        tail, lead = "" if self._seq2seq else context[-32:], prompt[len(context) :]
+        if request.verbatim:
+            return [self._continuation(tail, lead + self.tokenizer.protect(r)) for r in replies]
+        open_text = self._is_plain(request) and not self._seq2seq
+        if (open_text or request.prefill) and prompt[-1:].isascii() and not prompt[-1:].isspace():
+            lead = space_after(prompt) if request.exact else " "
         scored = []
         for reply in replies:
             text, end = lead + self.tokenizer.protect(reply), list[int]()
@@ -147,15 +170,13 @@ class Prompter:
             return both[len(before) :]
         return self.tokenizer.encode(text)
 
-    def _fit(
-        self, messages: Sequence[Message], text: str, wanted: int, scoring: bool
-    ) -> tuple[list[int], str]:
+    def _fit(self, request: Request, text: str, wanted: int) -> tuple[list[int], str]:
         """The prompt's tokens. It fits if a reply can begin, or each candidate can follow it."""
-        needed = 0 if self._seq2seq else wanted if scoring else 1
+        needed = 0 if self._seq2seq else wanted if request.candidates else 1
         if len(text) > self.window * _LONGEST_TOKEN:
             size = f"{len(text):,} characters"
         else:
-            prompt = self._encode(text)
+            prompt = self._tokens(request, text)
             if len(prompt) + needed <= self.window:
                 return prompt, ""
             size = f"{len(prompt):,} tokens"
@@ -166,27 +187,45 @@ class Prompter:
         if not self._shorten:
             raise PromptTooLong(problem)
         room = 0 if self._seq2seq else max(needed, min(wanted, self.window // 2))
-        if (prompt := self._cut(messages, self.window - room)) == []:
+        if (prompt := self._cut(request, self.window - room)) == []:
             raise PromptTooLong(f"{problem}, however much of the input is cut")
         return (
             prompt,
             f"The middle of the input was cut, from a prompt of {size} to {len(prompt):,} tokens.",
         )
 
-    def _cut(self, messages: Sequence[Message], limit: int) -> list[int]:
+    def _cut(self, request: Request, limit: int) -> list[int]:
         """The longest prompt within `limit` that lacks only the last user message's middle."""
-        index = max((i for i, m in enumerate(messages) if m.role == "user"), default=-1)
-        turns, content = list(messages), messages[index].content
+        turns = list(request.messages)
+        index = max((i for i, turn in enumerate(turns) if turn.role == "user"), default=-1)
+        # One turn may hold the examples too, and those are not the input.
+        start = request.shared_chars if index == request.shared else 0
+        opening, content = turns[index].content[:start], turns[index].content[start:]
         best: list[int] = []
         low, high = 1, min(len(content), limit * _LONGEST_TOKEN) // 2
         while low <= high:
             kept = (low + high) // 2
-            turns[index] = replace(turns[index], content=content[:kept] + _GAP + content[-kept:])
-            if len(prompt := self._encode_text(self._render(turns))) <= limit:
+            shortened = opening + content[:kept] + _GAP + content[-kept:]
+            turns[index] = replace(turns[index], content=shortened)
+            request = replace(request, messages=tuple(turns))
+            if len(prompt := self._tokens(request, self._render(request))) <= limit:
                 best, low = prompt, kept + 1
             else:
                 high = kept - 1
         return best
+
+
+def _thinking(text: str, prefill: str) -> str | None:
+    """`Job.thinking`, by the tags with which a template or a prefill has begun the reply."""
+    begun = text.removesuffix(prefill)[-len("</think>\n\n") :] + prefill
+    if "</think>" in begun:
+        return None
+    return "<think>" if "<think>" in begun else ""
+
+
+def _context(request: Request, text: str) -> str:
+    """The text that candidates follow. White space at its end is tokenised with them instead."""
+    return text.rstrip() if request.candidates and (request.verbatim or request.exact) else text
 
 
 class TextTokenizer:

@@ -109,7 +109,7 @@ class VllmEngine:
             "max_tokens": job.max_tokens,
             "temperature": job.temperature,
             "seed": job.seed if job.temperature else None,
-            "stop": list(job.stop),
+            "stop": list(job.stop) if job.thinking is None else [],  # It would stop in a thought.
             "stop_token_ids": self._end_tokens,
         }
         if job.schema is not None:

@@ -27,6 +27,7 @@ from msgspec import Struct
 from kurabe.core.errors import KurabeError
 from kurabe.core.usercode import describe
 from kurabe.models.base import SourceError
+from kurabe.models.plain import first_stop
 
 ENGINE = -1
 """The id of a result that is about the engine itself: it has loaded, or it has failed."""
@@ -48,6 +49,17 @@ class Job(Struct, frozen=True, omit_defaults=True, tag=True):
     schema: str | None = None
     pattern: str | None = None
     candidates: list[list[int]] = []
+    continues: bool = False
+    """The reply goes on from the user's own text, so a space that begins it must be kept."""
+    thinking: str | None = None
+    """None unless the model may think first. Else the opening tag, if the prompt has written it."""
+
+    def end_of(self, reply: str) -> int | None:
+        """Where the first stop string begins. Those in a thinking model's thoughts do not count."""
+        if self.thinking is None:
+            return min((reply.find(stop) for stop in self.stop if stop in reply), default=None)
+        end = first_stop(self.thinking + reply, self.stop)
+        return None if end is None else end - len(self.thinking)
 
 
 class Cancel(Struct, frozen=True, tag=True):
@@ -94,7 +106,9 @@ def reached_stop(tokens: Sequence[int], job: Job, decode: Callable[[list[int]], 
     # A token has at least one byte. One more is decoded since a leading space may be dropped.
     reach = max(len(text.encode()) for text in stop) + 1
     tail = decode(list(tokens[-reach:]))
-    return any(text in tail for text in stop)
+    if not any(text in tail for text in stop):
+        return False
+    return job.thinking is None or job.end_of(decode(list(tokens))) is not None
 
 
 class Engine(Protocol):

@@ -9,7 +9,7 @@ from msgspec import Struct
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion, Message, Request, ToolCall, Usage
 from kurabe.core.text import as_text
-from kurabe.models.base import Capabilities
+from kurabe.models.base import Capabilities, ModelSettings, SourceError
 from kurabe.models.remote.model import (
     Count,
     Parsed,
@@ -65,7 +65,17 @@ class AnthropicModel(RemoteModel):
     key_header = "x-api-key"
     local_options = ("anthropic_version",)
     calls_per_server = 8
-    capabilities = Capabilities(tools=True, schema=True)
+
+    def __init__(self, name: str, settings: ModelSettings) -> None:
+        super().__init__(name, settings)
+        self.capabilities = Capabilities(tools=True, schema=True, prefill=not self.thinking_tokens)
+
+    async def check_prefill(self, request: Request) -> None:
+        if request.prefill[-1].isspace():
+            raise SourceError(
+                f"{self.name} refuses a last assistant turn that ends in white space. Remove that"
+                " from the prompt; in YAML, `|-` leaves off a block's last line end."
+            )
 
     def headers(self) -> dict[str, str]:
         version = str(self.settings.options.get("anthropic_version") or _VERSION)
@@ -95,7 +105,7 @@ class AnthropicModel(RemoteModel):
             body["output_config"] = (chosen if isinstance(chosen, dict) else {}) | {"format": form}
         return body
 
-    def parse(self, data: Any) -> Parsed:
+    def parse(self, data: Any, request: Request) -> Parsed:
         reply = msgspec.convert(data, _Reply)
         blocks = reply.content or []
         # A call that the limit cut short still looks whole.

@@ -57,8 +57,14 @@ class Endpoint:
         return bool(self.key or self._login or self._url != self._shown)
 
     def url(self, route: str) -> URL:
-        """Where to post. Its query may hold a key, so it is never shown."""
-        return self._url.with_path(self.path + route, encoded=True, keep_query=True)
+        """Where to post. Its query may hold a key, so it is never shown.
+
+        A route that starts with `/..` is beside the API's `/v1`, and not under it.
+        """
+        path = self.path + route
+        if route.startswith("/.."):
+            path = self.path.removesuffix("/v1") + route.removeprefix("/..")
+        return self._url.with_path(path, encoded=True, keep_query=True)
 
     def find_key(self, home: str, chosen: str | None, paired: bool) -> None:
         """Look up this host's key. `paired` says that the host came from the environment too."""

@@ -15,7 +15,7 @@ from kurabe.core.request import Completion, Message, Request, ToolCall, ToolSpec
 from kurabe.core.secrets import scrub
 from kurabe.core.text import as_text, inert, shorten
 from kurabe.models.base import Model, ModelSettings, SourceError, TransientError
-from kurabe.models.plain import NEXT_TURN
+from kurabe.models.plain import first_stop, plain_stops
 from kurabe.models.remote import likelihood
 from kurabe.models.remote.endpoint import Endpoint
 from kurabe.models.remote.faults import (
@@ -67,6 +67,7 @@ class RemoteModel(Model):
     calls_per_server: ClassVar[int] = 16
     default_timeout: ClassVar[float] = 300.0
     too_long_advice: ClassVar[str] = ""
+    prefill_advice: ClassVar[str] = "Remove that turn, or write the whole prompt as `text:`."
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         source, _, target = name.partition(":")
@@ -87,6 +88,7 @@ class RemoteModel(Model):
         self.concurrency = self.calls_per_server * len(self.endpoints)
         self.thinking_tokens = 0 if settings.raw else thinking_tokens(self.model, self.options)
         self.adaptations = Adaptations(self.options)
+        self._checked_prefill = ""
         if (unknown := settings.options.get("unknown_finish", "error")) not in ("error", "stop"):
             raise KurabeError(f"{self.name}: the option unknown_finish is error or stop.")
         self._check_finish = FinishCheck(self.name, lenient=unknown == "stop")
@@ -98,7 +100,7 @@ class RemoteModel(Model):
         """The request in the API's form. `begun` is the start of a reply to continue."""
 
     @abstractmethod
-    def parse(self, data: Any) -> Parsed:
+    def parse(self, data: Any, request: Request) -> Parsed:
         """Read a reply, raising `msgspec.ValidationError` if it is not of the API's form."""
 
     def base_path(self, endpoint: Endpoint) -> str:
@@ -111,6 +113,32 @@ class RemoteModel(Model):
     def as_reply(self, fault: Fault) -> Completion | None:
         """The reply to score in place of an HTTP error that the model, not the server, caused."""
         return None
+
+    def is_plain(self, request: Request) -> bool:
+        """Whether a request goes as a plain completion."""
+        return self.settings.raw or request.plain
+
+    async def check_prefill(self, request: Request) -> None:
+        """Raise `SourceError` unless the server will continue this chat's last turn."""
+
+    async def check_rendered(self, body: dict[str, Any], route: str | None, prefill: str) -> None:
+        """Have the server apply its chat template, and see that the text ends in the prefill."""
+        response = await self._transport.post(body, route)
+        if fault := find_fault(response):
+            error = classify(fault, self.no_model_advice(), self.too_long_advice)
+            if not route or fault.status in (401, 403, 429, 503):  # Else it lacks the route.
+                raise error
+        match response.data:
+            case {"prompt": str(text)} | {"_debug_info": {"rendered_template": str(text)}}:
+                if text.endswith(prefill):
+                    return
+                cause = f"its chat template makes the prompt end {inert(scrub(text)[-60:])!r}"
+            case _:
+                cause = "the server does not show whether it would start a new turn instead"
+        raise SourceError(
+            f"{self.name} cannot be given a last assistant turn to continue: {cause}. "
+            + self.prefill_advice
+        )
 
     def no_model_advice(self) -> str:
         return f"Give a model that this server has; it was asked for {self.model!r}."
@@ -138,14 +166,15 @@ class RemoteModel(Model):
         await self._transport.close()
 
     async def complete(self, request: Request) -> Completion:
+        plain = self.is_plain(request)
+        if not plain and request.prefill not in ("", self._checked_prefill):
+            await self.check_prefill(request)
+            self._checked_prefill = request.prefill
         if request.candidates:
             return await self._score(request)
-        stops = request.stop
-        if self.settings.raw and len(request.messages) > 1:
-            stops = (*stops, NEXT_TURN)
-            request = replace(request, stop=stops)
-        if stops and self.thinking_tokens:
-            request = replace(request, stop=())  # A server would stop in mid-thought.
+        stops = plain_stops(request) if plain else request.stop
+        if stops:  # A server would stop in mid-thought.
+            request = replace(request, stop=() if self.thinking_tokens and not plain else stops)
         if self.adaptations.refused("tools"):
             request = replace(request, messages=tuple(map(as_text_turn, request.messages)))
         completion = (await self._send(request)).completion
@@ -154,8 +183,10 @@ class RemoteModel(Model):
     async def _send(self, request: Request, begun: str = "", **fields: Any) -> Parsed:
         body = self.body(request, begun) | fields
         note = self.adaptations.apply(body)
-        response = await self._transport.post(body)
+        response = await self._transport.post(body, self.raw_route if request.plain else None)
         if fault := find_fault(response):
+            if request.prefill and fault.status == 400 and "prefill" in fault.text:
+                raise SourceError(f"{fault} Remove the prompt's last assistant turn.")
             if reply := self.as_reply(fault):
                 return Parsed(reply, None)
             error = self.adaptations.learn(fault, body)
@@ -163,7 +194,7 @@ class RemoteModel(Model):
                 self.capabilities = replace(self.capabilities, tools=False)
             raise error or classify(fault, self.no_model_advice(), self.too_long_advice)
         try:
-            parsed = self.parse(response.data)
+            parsed = self.parse(response.data, request)
             completion = _scrubbed(parsed.completion)
         except (msgspec.ValidationError, RecursionError):
             text = scrub(response.raw[:4000].decode(errors="replace"))
@@ -265,17 +296,10 @@ def _scrubbed(completion: Completion) -> Completion:
 
 def _cut(completion: Completion, stops: Sequence[str]) -> Completion:
     """End the text at its first stop string after any thinking, as not every service does."""
-    text = completion.text
-    start = text.find("</think>") + 1
-    if not start and text.lstrip().startswith("<think>"):
-        return completion
-    if start:
-        start = len(text) - len(text[start + len("/think>") :].lstrip())
-    ends = [end for stop in stops if stop and (end := text.find(stop, start)) >= 0]
-    if not ends:
+    if (end := first_stop(completion.text, stops)) is None:
         return completion
     finish = "stop" if completion.finish == "length" else completion.finish
-    return replace(completion, text=text[: min(ends)], finish=finish)
+    return replace(completion, text=completion.text[:end], finish=finish)
 
 
 class _Function(Struct):

@@ -6,10 +6,11 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kurabe.core.request import Completion, Message, Request, Usage
 from kurabe.models.base import Capabilities, ModelSettings
-from kurabe.models.plain import as_plain_text
+from kurabe.models.plain import chat_turns, plain_text
 from kurabe.models.remote.faults import Fault
 from kurabe.models.remote.likelihood import Token
 from kurabe.models.remote.model import (
@@ -49,7 +50,7 @@ class _Reply(Struct):
 
 
 class OllamaModel(RemoteModel):
-    """Unstreamed chat, or plain completion when `raw`."""
+    """Unstreamed chat, or plain completion."""
 
     home = "ollama"
     url_variable = "OLLAMA_HOST"
@@ -65,7 +66,9 @@ class OllamaModel(RemoteModel):
     def __init__(self, name: str, settings: ModelSettings) -> None:
         super().__init__(name, settings)
         chat = not settings.raw
-        self.capabilities = Capabilities(tools=chat, schema=True, logprobs=True, chat=chat)
+        self.capabilities = Capabilities(
+            tools=chat, schema=True, logprobs=True, chat=chat, plain=True, prefill=True
+        )
         if settings.context_size:
             self.options["num_ctx"] = settings.context_size
 
@@ -92,10 +95,10 @@ class OllamaModel(RemoteModel):
             "truncate": False,
             "shift": False,
         }
-        if self.settings.raw:
-            body |= {"prompt": as_plain_text(request.messages) + begun, "raw": True}
+        if self.is_plain(request):
+            body |= {"prompt": plain_text(request) + begun, "raw": True}
         else:
-            body["messages"] = _turns(request.messages)
+            body["messages"] = _turns(request.messages if request.prefill else chat_turns(request))
         options = given(
             num_predict=request.max_tokens,
             temperature=request.temperature,
@@ -111,11 +114,17 @@ class OllamaModel(RemoteModel):
             body |= {"logprobs": True, "top_logprobs": self.adaptations.alternatives}
         return body
 
+    async def check_prefill(self, request: Request) -> None:
+        # Many templates close the turn and open another. An old server ignores the field, and
+        # writes one token.
+        body = self.body(replace(request, max_tokens=1)) | {"_debug_render_only": True}
+        await self.check_rendered(body, None, request.prefill)
+
     def as_reply(self, fault: Fault) -> Completion | None:
         looped = "token repeat limit" in fault.text
         return Completion("", "length", note=_LOOPED) if looped else None
 
-    def parse(self, data: Any) -> Parsed:
+    def parse(self, data: Any, request: Request) -> Parsed:
         reply = msgspec.convert(data, _Reply)
         message = reply.message or _Message(reply.response, reply.thinking)
         looped = not reply.done and _ends_in_loop(message.content or message.thinking or "")
@@ -134,7 +143,7 @@ class OllamaModel(RemoteModel):
         )
         # Whether a begun chat reply is continued depends on the model's template.
         return Parsed(
-            completion, reply.done_reason, reply.logprobs, {} if self.settings.raw else None
+            completion, reply.done_reason, reply.logprobs, {} if self.is_plain(request) else None
         )
 
 

@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion, Message, Request, Usage
 from kurabe.models.base import Capabilities, ModelSettings, SourceError
-from kurabe.models.plain import as_plain_text
+from kurabe.models.plain import chat_turns, plain_text
 from kurabe.models.remote.endpoint import Endpoint
 from kurabe.models.remote.likelihood import Token
 from kurabe.models.remote.model import (
@@ -26,6 +26,7 @@ from kurabe.models.remote.model import (
 from kurabe.models.remote.services import SERVICES, Reason, finish_of
 
 _MOST_STOPS = 4
+_VLLM_CONTINUES = {"continue_final_message": True, "add_generation_prompt": False}
 _OLLAMA_NOTE = (
     "This server is Ollama, whose OpenAI-style API cuts overlong prompts without saying so. "
     "Use ollama:NAME, which forbids that."
@@ -73,7 +74,7 @@ class _Usage(Struct):
 
 
 class OpenAIModel(RemoteModel):
-    """Unstreamed chat completions, or plain completions when `raw`."""
+    """Unstreamed chat completions, or plain completions."""
 
     home = "openai"
     url_variable = "OPENAI_BASE_URL"
@@ -81,20 +82,34 @@ class OpenAIModel(RemoteModel):
     chat_route = "/chat/completions"
     raw_route = "/completions"
     route_suffix = r"(/chat)?/completions$"
-    local_options = ("server",)
+    local_options = ("server", "prefill")
     too_long_advice = "Some servers count the reply's limit too: see --max-tokens."
+    prefill_advice = (
+        f"{RemoteModel.prefill_advice} For vLLM, add --model-option server=vllm; for another"
+        " server that you know to continue it, --model-option prefill=true."
+    )
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         super().__init__(name, settings)
         server = settings.options.get("server")
         if server not in (None, "vllm"):
             raise KurabeError(f"{self.name}: the option server can only be vllm.")
-        chat = not settings.raw
+        vouched = str(settings.options.get("prefill", False)).lower()
+        if vouched not in ("true", "false"):
+            raise KurabeError(f"{self.name}: the option prefill is true or false.")
+        chat, self._vllm = not settings.raw, server == "vllm"
+        self._continues = self._vllm or vouched == "true"
         self.capabilities = Capabilities(
-            tools=chat, schema=chat, pattern=server == "vllm", logprobs=True, chat=chat
+            tools=chat,
+            schema=chat,
+            pattern=self._vllm,
+            logprobs=True,
+            chat=chat,
+            plain=self.provider != "openrouter",  # It may pass the text on as a chat turn.
+            prefill=self._continues or not self.provider,
         )
         # Other servers may ignore the newer name, and then generate without any limit.
-        newer = chat and self.provider in ("openai", "azure")
+        newer = self.provider in ("openai", "azure")
         self._limit = "max_completion_tokens" if newer else "max_tokens"
 
     def base_path(self, endpoint: Endpoint) -> str:
@@ -110,14 +125,16 @@ class OpenAIModel(RemoteModel):
 
     def body(self, request: Request, begun: str = "") -> dict[str, Any]:
         body: dict[str, Any] = {"model": self.model}
-        if self.settings.raw:
-            body["prompt"] = as_plain_text(request.messages) + begun
+        if plain := self.is_plain(request):
+            body["prompt"] = plain_text(request) + begun
         else:
-            body["messages"] = [_turn(message) for message in request.messages]
-            if begun:
+            body["messages"] = [_turn(message) for message in chat_turns(request)]
+            if begun := request.prefill + begun:
                 body["messages"].append({"role": "assistant", "content": begun})
+            if request.prefill and self._vllm:
+                body |= _VLLM_CONTINUES
         body |= given(
-            **{self._limit: request.max_tokens},
+            **{"max_tokens" if plain else self._limit: request.max_tokens},
             temperature=request.temperature,
             seed=request.seed,
             stop=request.stop[:_MOST_STOPS] or None,
@@ -128,7 +145,7 @@ class OpenAIModel(RemoteModel):
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
         if request.pattern is not None:
             body["structured_outputs"] = {"regex": request.pattern}
-        if request.candidates and self.settings.raw:
+        if request.candidates and plain:
             body["logprobs"] = self.adaptations.alternatives
         elif request.candidates:
             body |= {"logprobs": True, "top_logprobs": self.adaptations.alternatives}
@@ -141,13 +158,25 @@ class OpenAIModel(RemoteModel):
                 body["provider"] = {"require_parameters": True} | routing
         return body
 
-    def parse(self, data: Any) -> Parsed:
+    async def check_prefill(self, request: Request) -> None:
+        if not self._continues:  # Only llama-server has this route.
+            await self.check_rendered(self.body(request), "/../apply-template", request.prefill)
+
+    def parse(self, data: Any, request: Request) -> Parsed:
         choice = msgspec.convert(data, _Reply).choices[0]
+        plain, ollama = self.is_plain(request), data.get("system_fingerprint") == "fp_ollama"
+        if ollama and plain and request.exact:
+            raise SourceError(
+                f"{self.name} is on Ollama, whose OpenAI-style API puts plain text into the chat"
+                f" template. Use ollama:{self.model}, which sends it as written."
+            )
         empty = choice.message is None and choice.text is None
         if empty and finish_of(choice.finish_reason) not in ("length", "refusal"):
             raise msgspec.ValidationError("The choice has neither a message nor text.")
         message = choice.message or _Message(choice.text)
         text, thoughts = _split_parts(message.content)
+        if "timings" in data and not plain:  # llama-server repeats the prefill.
+            text = text.removeprefix(request.prefill)
         reasoning = message.reasoning if isinstance(message.reasoning, str) else ""
         calls = read_calls(message.tool_calls)
         completion = Completion(
@@ -158,12 +187,11 @@ class OpenAIModel(RemoteModel):
             calls,
             native=data["choices"][0]["message"] if calls else None,
             cost=_cost(data.get("usage")),
-            note=_OLLAMA_NOTE if data.get("system_fingerprint") == "fp_ollama" else "",
+            note=_OLLAMA_NOTE if ollama else "",
         )
         tokens = _tokens(choice.logprobs) if choice.logprobs else None
-        return Parsed(
-            completion, choice.finish_reason, tokens, _continuing(data, self.settings.raw)
-        )
+        continuing = None if ollama else _continuing(data, plain)
+        return Parsed(completion, choice.finish_reason, tokens, continuing)
 
     async def complete(self, request: Request) -> Completion:
         completion = await super().complete(request)
@@ -253,15 +281,13 @@ def _tokens(data: Any) -> list[Token]:
     ]
 
 
-def _continuing(data: dict[str, Any], raw: bool) -> dict[str, Any] | None:
+def _continuing(data: dict[str, Any], plain: bool) -> dict[str, Any] | None:
     """The fields that make this server continue a partial reply; None if it is not known to.
 
     Each server is recognised by a field that only it sends.
     """
-    if data.get("system_fingerprint") == "fp_ollama":
-        return None
-    if raw or "timings" in data:  # llama-server
+    if plain or "timings" in data:  # llama-server
         return {}
     if "prompt_logprobs" in data:  # vLLM
-        return {"continue_final_message": True, "add_generation_prompt": False}
+        return _VLLM_CONTINUES
     return None

@@ -85,8 +85,11 @@ class Transport:
             if loop is asyncio.get_running_loop() or loop.is_closed():
                 await self._sessions.pop(loop).close()
 
-    async def post(self, body: dict[str, Any]) -> Response:
-        """Send once. A server that takes no connection has seen nothing, so the next is tried."""
+    async def post(self, body: dict[str, Any], route: str | None = None) -> Response:
+        """Send once, to the usual route unless given another.
+
+        A server that takes no connection has seen nothing, so the next is tried.
+        """
         payload = msgspec.json.encode(body)
         untried = self._servers
         while True:
@@ -94,8 +97,9 @@ class Transport:
             server = min(untried, key=lambda each: each.rank(now))
             server.in_flight += 1
             server.last_used = now
+            url = server.endpoint.url(route) if route else server.url
             try:
-                response = await self._exchange(server, server.url, payload)
+                response = await self._exchange(server, url, payload)
             except TransientError as error:
                 server.record(worked=False)
                 untried = [each for each in untried if each is not server]
