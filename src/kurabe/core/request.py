@@ -71,6 +71,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
     """The case's input fields. Set only for a model whose capabilities include `fields`."""
     extra: Fields = {}
     """The case's other columns, likewise."""
+    verbatim: bool = False
+    """The candidates are continuations: each is scored whole and as written."""
 
     @property
     def prefill(self) -> str:

@@ -17,7 +17,7 @@ from kurabe.models.plain import plain_text, space_after
 from kurabe.strategies.asking import Shots, WithExamples
 from kurabe.strategies.base import PROVISIONAL, ArmSetup, Problem
 from kurabe.tasks.base import Style
-from kurabe.tasks.choice import option_texts
+from kurabe.tasks.options import option_texts
 
 
 class Logprob(WithExamples, frozen=True):

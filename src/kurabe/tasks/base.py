@@ -24,6 +24,8 @@ class Style(Struct, frozen=True):
     """The answer alone, without the task's usual wrapper such as JSON or "Answer:"."""
     constrained: bool = False
     """The reply is held to the task's `constraint`."""
+    option_text: bool = False
+    """The answer is an option's own text and not its letter, so the options need not be shown."""
 
 
 class Reply(Struct, frozen=True):

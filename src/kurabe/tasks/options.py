@@ -75,6 +75,12 @@ def separate_options(fields: Fields) -> list[str]:
     return [as_text(fields[name]).strip() for name in sorted(marks, key=marks.__getitem__)]
 
 
+def option_texts(fields: Fields) -> dict[str, str]:
+    """Each option's text by its letter, wherever the case has them. Blank ones are left out."""
+    texts = separate_options(fields) or _in_question(fields)
+    return {letter: text for letter, text in zip(ascii_uppercase, texts, strict=False) if text}
+
+
 def with_letters(text: str) -> str:
     """A question whose options are a bulleted list, with letters in place of the bullets."""
     if not (block := _BULLETED.search(text)) or _lettered(text):
