@@ -11,7 +11,7 @@ from kurabe.core.version import VERSION
 # Those that load torch come last: a child's peak memory is never reported below its parent's.
 NAMES = (
     *("startup", "latency", "scale", "overhead", "replay", "report"),
-    *("local", "harness", "verdict"),
+    *("local", "harness", "options", "verdict"),
 )
 
 
@@ -25,20 +25,19 @@ def read_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     add = parser.add_argument
     add("names", nargs="*", metavar="NAME", help=f"{', '.join(NAMES)}; all by default")
-    add("--data", type=Path, required=True, help="a folder with imdb/, gsm8k/ and recorded/")
+    add("--data", type=Path, required=True, help="a folder with the data of docs/benchmarks.md")
     add("--repeats", type=count, default=3, help="of startup, latency and overhead (3)")
     add("--cases", type=count, help="instead of each benchmark's own number")
     add("--sizes", type=count, nargs="+", default=[100_000, 1_000_000], help="scale's cases")
     add("--seeds", type=count, help="how many seeds: 20 for replay and 2 for verdict")
     add("--sample", type=count, help="how many calls of each arm to time through pipeline")
-    add("--model", help="another Hugging Face model for local, harness and verdict")
+    add("--model", help="another Hugging Face model for local, harness, options and verdict")
     options = parser.parse_args()
     for name in options.names:
         if name not in NAMES:
             parser.error(f"there is no benchmark {name!r}; choose from {', '.join(NAMES)}")
-    for folder in (
-        ("imdb", "gsm8k", "recorded") if "replay" in (options.names or NAMES) else ("imdb",)
-    ):
+    needs = {"replay": ("imdb", "gsm8k", "recorded"), "options": ("hotpotqa",)}
+    for folder in (each for name in options.names or NAMES for each in needs.get(name, ("imdb",))):
         if not (options.data / folder).is_dir():
             parser.error(f"{options.data} has no folder {folder}; see docs/benchmarks.md")
     options.data = options.data.resolve()

@@ -16,7 +16,7 @@ from typing import Any
 from msgspec.structs import replace
 from tokenizers import Tokenizer
 
-from kurabe.core.request import Request, Usage
+from kurabe.core.request import Completion, Request, Usage
 from kurabe.models.base import ModelSettings
 from kurabe.models.local.architecture import Shape
 from kurabe.models.local.checkpoint import Checkpoint
@@ -53,11 +53,17 @@ def tokens_of(calls: Calls) -> tuple[int, int]:
 
 
 def through_kurabe(model: str, data: Path, strategy: str, cases: int) -> tuple[Timing, Calls]:
+    timing, calls = timed_run(
+        *(data / "test.jsonl", "--train", data / "train.jsonl", "--labels", "negative,positive"),
+        *("-m", f"hf:{model}", "--engine", "openvino", "-s", strategy, "-n", cases),
+    )
+    return timing, [(request, reply.usage) for request, reply in calls if reply.usage]
+
+
+def timed_run(*arguments: object) -> tuple[Timing, list[tuple[Request, Completion]]]:
     """Start-up lasts until the model is loaded, and the work from then until the command exits."""
     with tempfile.TemporaryDirectory() as folder:
-        command = [sys.executable, "-c", KURABE_TELLING_WHEN_LOADED, "run", data / "test.jsonl"]
-        command += ["--train", data / "train.jsonl", "--labels", "negative,positive"]
-        command += ["-m", f"hf:{model}", "--engine", "openvino", "-s", strategy, "-n", str(cases)]
+        command = [sys.executable, "-c", KURABE_TELLING_WHEN_LOADED, "run", *arguments]
         began = time.time()
         done = subprocess.run(
             [*map(str, command), "--store", folder], capture_output=True, text=True
@@ -68,7 +74,7 @@ def through_kurabe(model: str, data: Path, strategy: str, cases: int) -> tuple[T
         with Store(folder) as store:
             keys = [key for (key,) in store.database.rows("SELECT key FROM calls ORDER BY key")]
             stored = map(store.call, keys)
-            calls = [(request, reply.usage) for request, reply in stored if reply and reply.usage]
+            calls = [(request, reply) for request, reply in stored if reply]
     loaded = float(told[1])
     return Timing(loaded - began, ended - loaded), calls
 

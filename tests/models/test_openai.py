@@ -244,7 +244,7 @@ def test_a_damaged_reply_is_read_or_rejected_but_never_crashes(name, place, valu
     owner, key = everywhere[place % len(everywhere)]
     owner[key] = value
     try:
-        completion = build(name).parse(body).completion
+        completion = build(name).parse(body, asking()).completion
     except ValidationError:
         return
     assert isinstance(completion.text, str)

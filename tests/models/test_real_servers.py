@@ -113,6 +113,29 @@ async def test_raw_completion_continues_the_text_up_to_a_stop_string(connect):
     assert (reply.text, reply.finish) == (" 7, 8, ", "stop")
 
 
+async def test_plain_text_gets_no_chat_template(connect, source, server):
+    asked = asking("1, 2, 3, 4, 5, 6, ", 12, stop=("9",), exact=True, plain=True)
+    async with connect() as model:
+        reply = await model.complete(asked)
+    assert (reply.text, reply.usage.input) == ("7, 8, ", 18)
+    if source == "ollama":
+        async with opened(f"openai:{server.model}", f"{server.url}/v1") as model:
+            with pytest.raises(SourceError, match="Use ollama:"):
+                await model.complete(asked)
+
+
+async def test_a_prefill_is_continued_or_refused(connect, source, server):
+    turns = (Message("user", "Count to ten."), Message("assistant", "1, 2, 3, "))
+    asked = Request(turns, max_tokens=8, temperature=0.0, stop=("2", "6"), exact=True)
+    async with connect(f"{server.model}:continuing") as model:
+        assert (await model.complete(asked)).text == "4, 5, "
+    if source == "ollama":
+        for name, url in (("ollama", server.url), ("openai", f"{server.url}/v1")):
+            async with opened(f"{name}:{server.model}", url) as model:
+                with pytest.raises(SourceError, match="last assistant turn"):
+                    await model.complete(asked)
+
+
 async def test_a_native_tool_call_is_read_and_can_be_answered(connect):
     history = []
     for city in ("Rome", "Oslo"):

@@ -42,6 +42,10 @@ _OLLAMA_TURNS = (
     '{"name": "{{ .Function.Name }}", "arguments": {{ .Function.Arguments }}}'
     "{{ end }}</tool_call>{{ end }}<|im_end|>\n{{ end }}<|im_start|>assistant\n"
 )
+_OLLAMA_OPEN_TURN = (  # Like most of Ollama's own, it leaves a last assistant turn open.
+    "{{ range $i, $_ := .Messages }}{{ if $i }}<|im_end|>\n{{ end }}"
+    "<|im_start|>{{ .Role }}\n{{ .Content }}{{ end }}"
+)
 _JINJA = (
     "{% if tools %}<|im_start|>system\nYou have these tools: {{ tools | tojson }}<|im_end|>\n"
     "{% endif %}{% for turn in messages %}<|im_start|>{{ turn.role }}\n{{ turn.content or '' }}"
@@ -83,6 +87,8 @@ def ollama(model=SMALL_MODEL, *, threads=1):
             f"PARAMETER stop <|im_end|>\nPARAMETER num_thread {threads}\n"
         )
         command("create", name, "-f", recipe)
+        recipe.write_text(f'FROM {name}\nTEMPLATE """{_OLLAMA_OPEN_TURN}"""\n')
+        command("create", f"{name}:continuing", "-f", recipe)
         yield Server(url, name)
 
 

@@ -33,7 +33,8 @@ class HumanModel(Model):
                 f"\n[{'text' if request.plain else m.role}]\n{inert(m.content)}\n"
                 for m in request.messages
             )
-            wanted = "what follows that text" if request.plain or request.prefill else "your reply"
+            continues = request.exact and (request.plain or request.prefill)
+            wanted = "what follows that text" if continues else "your reply"
             how = f'[{wanted}; end it with a line holding only "{_END}"]'
             print(f"{turns}\n{how}", file=sys.stderr, flush=True)
             reply = await usercode.call(_read_reply)

@@ -1,7 +1,7 @@
 """The strategy that scores each possible answer by its likelihood."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from kurabe.calls.context import Context, together
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
-from kurabe.core.request import UNSEEN, Request
+from kurabe.core.request import UNSEEN
 from kurabe.core.text import as_text
 from kurabe.models.base import CallError, PromptTooLong
 from kurabe.models.plain import plain_text, space_after
@@ -99,8 +99,8 @@ class Logprob(WithExamples, frozen=True):
         answers = tuple(problem.task.candidates(problem.fields))
         if not answers:
             return {}
-        request = self.request(problem, context, Style(bare=True))
-        logprobs = (await context.ask(_scoring(request, answers))).logprobs
+        request = replace(self.request(problem, context, Style(bare=True)), candidates=answers)
+        logprobs = (await context.ask(request)).logprobs
         if max(logprobs, default=UNSEEN) <= UNSEEN:
             return {}
         return _normalised(dict(zip(answers, logprobs, strict=True)))
@@ -110,11 +110,13 @@ class Logprob(WithExamples, frozen=True):
             raise KurabeError(f"{self}: case {context.attempt.case_id} has no options to score.")
         request = self.request(problem, context, Style(bare=True, option_text=True))
         if (delimiter := self.delimiter) is None:
-            plain = request.plain or not context.capabilities.chat
-            delimiter = space_after(plain_text(request) if plain else request.prefill)
-        request = _scoring(request, (delimiter + text for text in dict.fromkeys(texts.values())))
-        logprobs = (await context.ask(replace(request, verbatim=True))).logprobs
-        found = dict(zip(request.candidates, logprobs, strict=True))
+            sent = context.fill(request, 0)
+            plain = sent.plain or not context.capabilities.chat
+            delimiter = space_after(plain_text(sent) if plain else sent.prefill)
+        candidates = tuple(delimiter + text for text in dict.fromkeys(texts.values()))
+        request = replace(request, candidates=candidates, verbatim=True)
+        logprobs = (await context.ask(request)).logprobs
+        found = dict(zip(candidates, logprobs, strict=True))
         return _normalised(
             {
                 answer: found[delimiter + text] / (len(text) if self.normalise == "length" else 1)
@@ -134,11 +136,6 @@ class Logprob(WithExamples, frozen=True):
 
     def _key(self, context: Context) -> str:
         return f"{self} on {context.sender.model.name.partition('@')[0]}"
-
-
-def _scoring(request: Request, candidates: Iterable[str]) -> Request:
-    """The request without what only generation uses, so that it does not change the call's key."""
-    return replace(request, candidates=tuple(candidates), stop=(), max_tokens=None)
 
 
 def _texts(problem: Problem) -> dict[str, str]:

@@ -13,9 +13,16 @@ from kurabe.core.text import as_text, fold, normalise
 from kurabe.data.source import Columns
 from kurabe.reading.choices import option_named, read_choice
 from kurabe.reading.statements import Scanned
-from kurabe.tasks.base import Baseline, Reply, TaskOptions
+from kurabe.tasks.base import Baseline, Reply, Style, TaskOptions
 from kurabe.tasks.display import Display
-from kurabe.tasks.options import MAX_OPTIONS, listed, options_of, separate_options, with_letters
+from kurabe.tasks.options import (
+    MAX_OPTIONS,
+    listed,
+    option_texts,
+    options_of,
+    separate_options,
+    with_letters,
+)
 from kurabe.tasks.questions import Question, bad_expected, split_working
 
 Digits = Literal["from 0", "from 1", "text"]
@@ -68,6 +75,15 @@ class Choice(Question, frozen=True, kw_only=True):
         rest = {name: value for name, value in fields.items() if name not in found.fields}
         lines = [f"{letter}. {text}" for letter, text in options_of(fields).items()]
         return "\n".join([super().show_input(rest), *lines]).lstrip()
+
+    def reply_format(self, style: Style) -> str:
+        if not style.option_text:
+            return super().reply_format(style)
+        return str(self.words["bare"].format(what=self.words[self.section]["text_is"]))
+
+    def show_answer(self, case: Case, style: Style) -> str:
+        text = option_texts(case.fields).get(case.expected) if style.option_text else None
+        return text or super().show_answer(case, style)
 
     def candidates(self, fields: Fields) -> Sequence[str]:
         return tuple(self._options(fields))
