@@ -14,14 +14,18 @@ from kurabe.calls.session import Session
 from kurabe.core.case import Fields
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Spend, Step
-from kurabe.core.request import Completion, Request
+from kurabe.core.request import Completion, OwnMessages, Request
 from kurabe.core.secrets import scrub
 from kurabe.core.text import digest, seed_from
 from kurabe.models.base import CallError, Capabilities, PromptTooLong
+from kurabe.models.plain import first_stop
 
 T = TypeVar("T")
 MOST_CALLS = 10_000
 """Model calls in one attempt, stored ones included."""
+_ROOM = 1024
+"""Tokens for a reply to the user's own prompt, which may ask for reasoning."""
+_OF_AN_EXACT_PROMPT = ("messages", "shared", "shared_chars", "exact", "plain")
 
 
 @dataclass(slots=True)
@@ -104,7 +108,8 @@ class Context:
                 f"{self.step.name} made more than {MOST_CALLS:,} model calls for case"
                 f" {self.attempt.case_id}, the limit for one attempt."
             )
-        request = self.fill(request, tokens)
+        own = isinstance(request.messages, OwnMessages)
+        request = (own and self._paid_for(request, tokens)) or self.fill(request, tokens)
         key = session.key(model, request, self.path, self.attempt.case_id)
         self.step.children.append(step := Step("model", model.name, time.time(), call=key))
         try:
@@ -122,22 +127,44 @@ class Context:
             session.note(f"{model.name}: {completion.note}")
         if session.watcher:
             session.watcher(step, completion.text)
-        return completion
+        return whole_reply(request, completion) if own or session.settings.stop else completion
+
+    def _paid_for(self, request: Request, tokens: int) -> Request | None:
+        """An ordinary template's request without room to reason, if its whole reply is stored.
+
+        The first release sent it so, and more room would not have changed that reply.
+        """
+        if isinstance(request.messages, OwnMessages) and request.messages.request.exact:
+            return None
+        session = self.attempt.session
+        earlier = self.fill(replace(request, messages=tuple(request.messages)), tokens)
+        key = session.key(self.sender.model, earlier, self.path, self.attempt.case_id)
+        stored = session.store.completion(key)
+        return earlier if stored and stored.finish != "length" else None
 
     def fill(self, request: Request, tokens: int) -> Request:
         """The request as it is sent, with the run's settings where it has none of its own."""
         attempt, model = self.attempt, self.sender.model
+        settings, own = attempt.session.settings, None
+        if isinstance(request.messages, OwnMessages):
+            own, tokens = request.messages.request, max(_ROOM, tokens + _ROOM // 2)
+            kept = _OF_AN_EXACT_PROMPT if own.exact else ("messages",)
+            request = replace(request, **{name: getattr(own, name) for name in kept})
         if model.capabilities.fields:
             request = replace(request, fields=attempt.fields, extra=attempt.extra)
         if request.candidates:
             return request
         temperature = self.temperature if request.temperature is None else request.temperature
-        limit = request.max_tokens or attempt.session.settings.max_tokens
+        limit = request.max_tokens or settings.max_tokens or (own and own.max_tokens)
+        stop = (own and own.stop) or request.stop
+        if settings.stop and self.step.kind != "judge":
+            stop = tuple(dict.fromkeys((*settings.stop, *stop)))
         return replace(
             request,
             temperature=temperature or 0.0,
             seed=self.seed() if temperature else None,
             max_tokens=limit or tokens + model.thinking_tokens,
+            stop=stop,
         )
 
     async def use_tool(
@@ -176,6 +203,13 @@ class Context:
         if session.watcher:
             session.watcher(step, step.output)
         return step.output
+
+
+def whole_reply(request: Request, completion: Completion) -> Completion:
+    """A reply as it is read: after any prefill, and up to a stop that its source did not honour."""
+    text, end = completion.text, first_stop(completion.text, request.stop)
+    finish = completion.finish if end is None or completion.finish == "refusal" else "stop"
+    return replace(completion, text=request.prefill + text[:end], finish=finish)
 
 
 async def together(work: Iterable[Awaitable[T]]) -> list[T]:

@@ -1,5 +1,6 @@
 """Making a command's flags from the declared options, and listing them in groups."""
 
+import re
 from collections.abc import Callable
 from typing import Any, TypeVar, get_args
 
@@ -39,6 +40,7 @@ def flag(name: str) -> Callable[[F], F]:
         *(option.flags or f"--{name.replace('_', '-')}").split(),
         name,
         cls=_GroupedOption,
+        callback=_unescaped if name == "stop" else None,
         group=_FIRST if option.first else option.group,
         help=f"{option.help} Repeats." if option.repeats else option.help,
         **(
@@ -48,6 +50,14 @@ def flag(name: str) -> Callable[[F], F]:
             else {"is_flag": True, "default": None}
         ),
     )
+
+
+def _unescaped(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    """A shell makes a line end or a tab hard to type, so their escapes stand for them."""
+    if "" in texts:
+        raise click.BadParameter("it cannot be empty.")
+    escapes = {"n": "\n", "t": "\t", "\\": "\\"}
+    return tuple(re.sub(r"\\([nt\\])", lambda found: escapes[found[1]], text) for text in texts)
 
 
 def flags_of(command: str) -> Callable[[F], F]:

@@ -1,6 +1,7 @@
 """Printing results, and the exit code that goes with them."""
 
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterator
@@ -16,7 +17,10 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from kurabe.api.result import Result
-    from kurabe.runner.dry_run import Estimate
+    from kurabe.runner.dry_run import ArmEstimate, Estimate
+
+_EDGE = re.compile(r"\A\s+|(?<!\s)\s++\Z|(?<![ \t])[ \t]++(?=\n)")
+_MARKS = {" ": "␣", "\t": "→", "\n": "↵"}
 
 
 def console(*, stderr: bool = False) -> "Console":
@@ -88,10 +92,13 @@ def print_estimate(estimate: "Estimate", *, as_json: bool) -> int:
     if as_json:
         print_json(estimate)
         return 0
-    shown = max(estimate.arms, key=lambda arm: len(arm.messages))
-    lines = [f"The first prompt of {shown.strategy} on {shown.model}:"]
-    lines += [f"\n[{message.role}]\n{message.content}" for message in shown.messages]
-    lines.append("")
+    alike: dict[str, list[str]] = {}
+    for arm in estimate.arms:
+        name = " ".join(filter(None, (arm.prompt, arm.strategy, arm.noise)))
+        alike.setdefault(_first_call(arm), []).append(f"{name} on {arm.model}")
+    lines = [f"The first prompt of {'; '.join(names)}:\n{call}\n" for call, names in alike.items()]
+    if any(mark in call for call in alike for mark in _MARKS.values()):
+        lines.append("At the edges, ␣ is a space, → a tab and ↵ a line end.\n")
     for arm in estimate.arms:
         name = " ".join(filter(None, (arm.model, arm.prompt, arm.strategy, arm.noise)))
         lines.append(
@@ -106,6 +113,22 @@ def print_estimate(estimate: "Estimate", *, as_json: bool) -> int:
     )
     print(inert("\n".join(lines)))
     return 0
+
+
+def _first_call(arm: "ArmEstimate") -> str:
+    """An arm's first request as it is sent, with white space at the edges made visible."""
+    turns = [(message.role, message.content) for message in arm.messages]
+    shown = turns if arm.text is None else [("plain completion", arm.text)]
+    lines = [f"\n[{role}]\n{_EDGE.sub(_marked, text)}" for role, text in shown]
+    settings = {name: getattr(arm, name) for name in ("stop", "max_tokens", "candidates", "tools")}
+    said = "; ".join(f"{name}: {as_text(value)}" for name, value in settings.items() if value)
+    return "\n".join([*lines, "", said]).replace("\r", "\\r")
+
+
+def _marked(edge: re.Match[str]) -> str:
+    marks = "".join(_MARKS.get(char, ascii(char)[1:-1]) for char in edge[0])
+    marks = marks.replace("↵", "↵\n")
+    return marks.removesuffix("\n") if edge.end() == len(edge.string) else marks
 
 
 def _range(pair: tuple[int, int]) -> str:

@@ -11,7 +11,7 @@ from kurabe.config.prompts import build_renderer, resolve_prompts
 from kurabe.core import usermodules
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
-from kurabe.core.prompt import Prompt
+from kurabe.core.prompt import PromptText
 from kurabe.core.run import RunInfo
 from kurabe.data.cases import CaseSet, marked_anew
 from kurabe.data.formats.base import Table
@@ -161,6 +161,14 @@ def _check_metric(experiment: Experiment, setup: Setup) -> None:
 
 def _warnings(setup: Setup, arms: Sequence[Arm]) -> Iterator[str]:
     yield from dict.fromkeys(text for arm in arms for text in arm.renderer.warnings)
+    for renderer in dict.fromkeys(arm.renderer for arm in arms if arm.renderer.exact):
+        own = (part for arm in arms if arm.renderer is renderer for part in arm.strategy.walk())
+        used = {role for part in own for role in part.roles()}
+        if unused := [role for role in renderer.exact if role not in used]:
+            yield (
+                f"No arm sends the {', '.join(unused)} prompt of {renderer.name}, which is written"
+                f" for {renderer.default_strategies()[0]}."
+            )
     prompted = (
         a for a in arms if a.prompt.name or not isinstance(list(a.strategy.walk())[-1], Zero)
     )
@@ -190,7 +198,8 @@ def _stored_data(store: Store, info: RunInfo, experiment: Experiment) -> TaskDat
 def _stored_replies(store: Store, info: RunInfo, data: TaskData) -> Replies:
     sample = list(islice(store.cases(info.data_hash), _FORMAT_SAMPLE))
     prompts = [
-        Prompt(info.templates.get(a.prompt or ""), a.instruction, a.prompt) for a in info.arms
+        PromptText(info.templates.get(a.prompt or ""), a.instruction, a.prompt, form=a.prompt_form)
+        for a in info.arms
     ]
     renderers = [build_renderer(data.task, prompt, sample) for prompt in prompts]
     return StoredReplies(store, with_descriptions(info), data.task, renderers)

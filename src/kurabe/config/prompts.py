@@ -10,12 +10,16 @@ from msgspec.structs import replace
 
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError, wrong_kind
-from kurabe.core.prompt import Prompt
-from kurabe.core.text import digest
+from kurabe.core.prompt import Prompt, PromptText
+from kurabe.core.text import as_text, digest
 from kurabe.data.encoding import read_text
 from kurabe.data.local import is_file
 from kurabe.tasks.base import Task
-from kurabe.tasks.prompt import Renderer, TemplateRenderer
+from kurabe.tasks.prompt import MAIN, ColumnNames, Renderer, TemplateRenderer
+
+
+class _TextFile(Prompt, frozen=True):
+    """A template from a file, whose last line end is no part of an exact prompt."""
 
 
 def resolve_prompts(given: Iterable[Any]) -> list[Prompt]:
@@ -41,8 +45,30 @@ def build_renderer(task: Task, prompt: Prompt, sample: Sequence[Case]) -> Render
         list(dict.fromkeys(key for case in sample for key in getattr(case, part)))
         for part in ("fields", "extra", "withheld")
     )
-    name, text = prompt.name or "", prompt.template
-    return TemplateRenderer(task, name, text, inputs, others, prompt.instruction, withheld)
+    name, text, instruction = prompt.name or "", prompt.template, prompt.instruction
+    form = prompt.form if isinstance(prompt, PromptText) else None
+    marks = {"examples", "agent_scratchpad"} - {*inputs, *others}
+    if form is None and _uses_any(text, marks):
+        form = "exact_file" if isinstance(prompt, _TextFile) else "exact"
+    if form is None or form in ("", "template"):
+        form = "template" if form is None else form
+        return TemplateRenderer(task, name, text, inputs, others, instruction, withheld, form)
+    from kurabe.config.prompt_file import read_parts  # YAML and Jinja are slow to import.
+    from kurabe.tasks.exact import ExactRenderer, Loop, Part, Turn
+
+    if form in ("yaml", "yaml_file"):
+        parts = read_parts(name, text, inline=form == "yaml")
+    else:
+        text = text.removesuffix("\n") if form == "exact_file" else text
+        parts = {MAIN: Part([Loop([Turn("user", text, name)])])}
+    columns = ColumnNames(inputs, others, withheld)
+    return ExactRenderer(task, name, parts, columns, instruction, form)
+
+
+def _uses_any(text: str, variables: set[str]) -> bool:
+    from kurabe.tasks.template import variables_in
+
+    return any(name in text for name in variables) and bool(variables & variables_in(text))
 
 
 def _prompt_file(file: str, by_name: bool) -> Prompt:
@@ -51,17 +77,33 @@ def _prompt_file(file: str, by_name: bool) -> Prompt:
             "A prompt that is given as a string names a file. For the text itself, write"
             " kurabe.Prompt(template=...) in Python, or {template: ...} in an experiment file."
         )
-    return Prompt(read_text(Path(file)), name=Path(file).name if by_name else str(Path(file)))
+    text, name = read_text(Path(file)), Path(file).name if by_name else str(Path(file))
+    if file.lower().endswith((".prompt.yaml", ".prompt.yml")):
+        return PromptText(text, name=name, form="yaml_file")
+    return _TextFile(text, name=name)
 
 
 def _prompt_object(item: Any) -> Prompt:
     if not isinstance(item, Prompt | Mapping):
         raise wrong_kind("prompt", item, "a file's name, or a kurabe.Prompt")
+    known = Prompt.__struct_fields__
+    fields = msgspec.structs.asdict(item) if isinstance(item, Prompt) else dict(item)
+    for key in fields.keys() - known:
+        raise KurabeError(f"A prompt has no key {key!r}. Choose from: {', '.join(known)}.")
     try:
-        fields = msgspec.structs.asdict(item) if isinstance(item, Prompt) else dict(item)
-        prompt = msgspec.convert(fields, Prompt)
-    except msgspec.ValidationError as error:
+        exact = {key: value for key in known[3:] if (value := fields.pop(key, None)) is not None}
+        prompt, exact = msgspec.convert(fields, Prompt), msgspec.json.decode(as_text(exact))
+    except (msgspec.ValidationError, TypeError) as error:
         raise KurabeError(f"A prompt has a template, an instruction and a name: {error}.") from None
+    if exact:
+        from kurabe.config.prompt_file import write_prompt
+
+        if prompt.template is not None:
+            raise KurabeError(
+                f"A prompt with `{next(iter(exact))}` is exact, and has `messages` or `text` in"
+                " place of `template`."
+            )
+        prompt = PromptText(write_prompt(exact), prompt.instruction, prompt.name, form="yaml")
     if prompt.name or prompt == Prompt():
         return prompt
     return replace(prompt, name=f"prompt-{digest(prompt)[:6]}")

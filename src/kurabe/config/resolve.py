@@ -127,16 +127,20 @@ def build_arms(
         raise KurabeError(f"Noise would change the right answers of the {setup.task.name} task.")
     models = list(setup.models.values())[: len(experiment.models)]
     ways: Iterable[tuple[str, Model, Prompt, Strategy]]
+    renderers = {prompt: build_renderer(setup.task, prompt, sample) for prompt in prompts}
     if experiment.arms:
         ways = _listed_arms(experiment, models, prompts)
     else:
-        strategies = strategies or _default_strategies(setup, models, sample[0])
-        ways = product([""], models, dict.fromkeys(prompts), strategies)
+        usual = strategies or _default_strategies(setup, models, sample[0])
+        suited = {
+            prompt: strategies or resolve_strategies(renderer.default_strategies()) or usual
+            for prompt, renderer in renderers.items()
+        }
+        ways = [("", m, p, strategy) for m in models for p in suited for strategy in suited[p]]
     noises = [None, *dict.fromkeys(experiment.noise)]
     if len(ways := list(ways)) * len(noises) > MOST_ARMS:
         count = len(ways) * len(noises)
         raise KurabeError(f"That makes {count:,} arms, and a run may have {MOST_ARMS}.")
-    renderers = {prompt: build_renderer(setup.task, prompt, sample) for prompt in prompts}
     arms = [
         Arm(model, strategy, prompt, renderers[prompt], noise, index, name=name)
         for index, ((name, model, prompt, strategy), noise) in enumerate(product(ways, noises))

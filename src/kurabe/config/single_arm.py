@@ -17,7 +17,7 @@ from kurabe.config.plans import load_code
 from kurabe.config.prompts import build_renderer, resolve_prompts
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError, suggest, wrong_kind
-from kurabe.core.prompt import Prompt
+from kurabe.core.prompt import PromptText
 from kurabe.core.text import encodable
 from kurabe.data.cases import CaseSet, open_cases
 from kurabe.data.columns import locate
@@ -117,7 +117,8 @@ class LoadedArm:
         """The arm, with its prompt compiled for the columns that some cases have."""
         name, template = next(iter(self.saved.prompt.items()), (None, None))
         own = self.saved.instruction
-        prompt = Prompt(template, None if isinstance(own, UnsetType) else own, name)
+        instruction = None if isinstance(own, UnsetType) else own
+        prompt = PromptText(template, instruction, name, form=self.saved.prompt_form or "")
         renderer = build_renderer(self.setup.task, prompt, sample)
         arm = Arm(self.model, self._strategy, prompt, renderer, fitted=self.saved.fitted)
         try:

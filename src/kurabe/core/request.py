@@ -1,6 +1,6 @@
 """What is sent to a model, and what comes back."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from msgspec import Struct
 
@@ -79,6 +79,20 @@ class Request(Struct, frozen=True, omit_defaults=True):
         """The start of the reply, where the prompt gives it."""
         last = self.messages[-1]
         return last.content if self.exact and last.role == "assistant" else ""
+
+
+class OwnMessages(tuple[Message, ...]):
+    """Messages in the user's own words, with what their prompt says about how to send them.
+
+    Any strategy may put them in a request of its own making, and `Context.ask` honours the rest.
+    """
+
+    request: Request
+
+    def __new__(cls, request: Request) -> Self:
+        messages = super().__new__(cls, request.messages)
+        messages.request = request
+        return messages
 
 
 class Usage(Struct, frozen=True, omit_defaults=True):

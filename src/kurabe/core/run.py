@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from kurabe.core.prompt import PromptForm
 from kurabe.core.race import RaceLog
 from kurabe.core.record import Spend
 
@@ -29,6 +30,7 @@ class ArmInfo(Struct, frozen=True):
     """The options that would build this arm again: its models, tools and plugins, by name."""
     unsavable: str = ""
     """Why no options could: it holds an object that cannot be imported."""
+    prompt_form: PromptForm = ""
 
 
 class RunInfo(Struct, kw_only=True):

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -56,29 +57,35 @@ def load_document(text: TextFile, *, cases: bool = False) -> tuple[Any, Any]:
     """A YAML file's data and root node. With `cases`, it is read as cases whatever its shape."""
     if text.file.size > limits.YAML_BYTES:
         raise limits.too_large(text.name, limits.YAML_BYTES, "YAML")
-    source = text.read()
+    return parse_document(text.read(), text.place, cases=cases)
+
+
+def parse_document(
+    source: str, place: Callable[[int], str], *, cases: bool = False
+) -> tuple[Any, Any]:
+    """Some YAML's data and root node. `place` gives a line as messages name it."""
     try:
         root, *others = compose(source) or [yaml.ScalarNode(_UNQUOTED, "")]
         if others:
-            place = text.place(_line(others[0]))
-            raise KurabeError(f"{place}: a second document starts here. Remove the `---`.")
-        _Checker(text).visit(root, 0, cases or isinstance(root, yaml.SequenceNode))
+            second = place(_line(others[0]))
+            raise KurabeError(f"{second}: a second document starts here. Remove the `---`.")
+        _Checker(place).visit(root, 0, cases or isinstance(root, yaml.SequenceNode))
         return _Loader("").construct_document(root), root
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         if "nesting depth" in str(error.problem):  # The parser has a limit of its own.
-            raise limits.too_deep(text.place(line)) from error
+            raise limits.too_deep(place(line)) from error
         context = ""
         if error.context and error.context_mark:
             context = f" ({error.context} from line {error.context_mark.line + 1})"
         raise KurabeError(
-            f"{text.place(line)}: this is not valid YAML: {error.problem}{context}. "
+            f"{place(line)}: this is not valid YAML: {error.problem}{context}. "
             "Indent with spaces, and quote text that holds ': ' or starts with punctuation."
         ) from error
     except yaml.YAMLError as error:
         found = yaml.reader.Reader.NON_PRINTABLE.search(source)
         line = source.count("\n", 0, found.start() if found else 0) + 1
-        raise KurabeError(f"{text.place(line)}: YAML cannot hold control characters.") from error
+        raise KurabeError(f"{place(line)}: YAML cannot hold control characters.") from error
 
 
 class _Loader(getattr(yaml, "CSafeLoader", yaml.SafeLoader)):  # type: ignore[misc]
@@ -103,8 +110,8 @@ def _replaced(text: str, old: str, new: str) -> str:
 class _Checker:
     """Before data is built from nodes, applies the limits and gives each scalar its type."""
 
-    def __init__(self, text: TextFile) -> None:
-        self._text = text
+    def __init__(self, place: Callable[[int], str]) -> None:
+        self._place = place
         self._seen: set[yaml.Node] = set()
         self._aliased = 0
 
@@ -125,7 +132,7 @@ class _Checker:
             self._check_keys([key for key, _ in node.value])
         self._seen.add(node)
         if depth >= limits.DEPTH and not scalar:
-            raise limits.too_deep(self._text.place(_line(node)))
+            raise limits.too_deep(self._place(_line(node)))
         if isinstance(node, yaml.SequenceNode):
             for item in node.value:
                 self.visit(item, depth + 1, spelling)
@@ -145,7 +152,7 @@ class _Checker:
             key.tag = _TAG + ("merge" if name == "<<" and not key.style else "str")
 
     def _error(self, node: yaml.Node, cause: str) -> KurabeError:
-        return KurabeError(f"{self._text.place(_line(node))}: {cause}")
+        return KurabeError(f"{self._place(_line(node))}: {cause}")
 
 
 def _line(node: yaml.Node) -> int:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from itertools import islice
 
+from kurabe.reading.reasoning import visible_text
+
 WINDOW = 80
 """How many characters before or after an answer are searched for such cues."""
 CONCLUSION = re.compile(r"(?i:so|therefore|thus|hence)\b,? ?|(?:したがって|よって)、?")
@@ -60,6 +62,17 @@ _LEADS_IN = re.compile(
 )
 _END_OF_TURN = re.compile(r"<\|(?:im_end|eot_id|endoftext)\|>|<end_of_turn>")
 _HEADINGS_TRIED = 8
+_OPENING_END = re.compile(r"\n|[.,;!] | [-–—(]| because\b|[。、](?!_)")
+_WORKING = re.compile(
+    r"\b(?:is|are|was|were|has|have|let|think|first|initial|step|we|i|need|reasoning|thought)\b"
+    r"|[:：?？]\**\Z|まず|考え|ましょう",
+    re.IGNORECASE,
+)
+_CONCLUDES = re.compile(
+    r"\b(?:answer|final(?:ly)?|overall|therefore|so|thus|hence|verdict|conclusion)\b"
+    r"|答え|結論|最終|したがって|よって",
+    re.IGNORECASE,
+)
 
 
 def is_negated(text: str, start: int, end: int) -> bool:
@@ -86,6 +99,17 @@ def declines(text: str) -> bool:
 def corrects(text: str, start: int, end: int) -> bool:
     """Whether the words at `start:end` take back the answer that came before them."""
     return bool(_CORRECTING.search(text, start, end))
+
+
+def direct_opening(reply: str, *, cut: bool) -> str:
+    """A reply's first words if they may be its answer; "" if it works towards one instead."""
+    text = visible_text(reply)
+    opening = _OPENING_END.split(text, maxsplit=1)[0]
+    if opening == text or text.startswith("{") or (cut and len(text) < WINDOW):
+        return text
+    brief = len(opening.split()) <= 4 and not _WORKING.search(opening)
+    concludes = _CONCLUDES.search(text[len(opening) :].rpartition("\n")[2][-2 * WINDOW :])
+    return opening if brief and not concludes else ""
 
 
 def before_next_example(text: str, answered: Callable[[str], bool]) -> str:

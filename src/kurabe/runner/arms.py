@@ -50,6 +50,7 @@ class Arm:
             name=self.name,
             tree=strategy_tree(self.strategy),
             instruction=self.prompt.instruction,
+            prompt_form=self.renderer.form,
         )
 
 
@@ -87,6 +88,12 @@ class Setup:
         """Raise `KurabeError` with the reason if an arm cannot work on a typical case."""
         try:
             arm.strategy.check(ArmSetup(self.problem(arm, case), arm.model, self.models))
+            written = arm.renderer.exact
+            if written and not any(r in written for s in arm.strategy.walk() for r in s.roles()):
+                raise KurabeError(
+                    f"it would send nothing of {arm.prompt.name}, which is written for"
+                    f" {arm.renderer.default_strategies()[0]}"
+                )
         except KurabeError as error:
             cause = str(error).rstrip(".")
             raise KurabeError(f"{arm.strategy} cannot run here: {cause}.") from None

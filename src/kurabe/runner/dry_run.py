@@ -6,11 +6,13 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kurabe.calls.context import Context
 from kurabe.calls.sender import Sender
 from kurabe.core.case import Case
 from kurabe.core.request import Completion, Message, Request, Usage
+from kurabe.models.plain import plain_stops, plain_text
 from kurabe.runner.arms import Arm
 from kurabe.runner.evaluator import Evaluator
 from kurabe.runner.plan import Plan
@@ -35,6 +37,13 @@ class ArmEstimate(Struct, frozen=True):
     """None when the model's price is not known."""
     messages: tuple[Message, ...]
     """Its first call for the first case."""
+    text: str | None = None
+    """All that is sent of those, where that is one plain completion."""
+    stop: tuple[str, ...] = ()
+    max_tokens: int | None = None
+    candidates: tuple[str, ...] = ()
+    tools: tuple[str, ...] = ()
+    """The names of those offered as functions."""
 
 
 class Estimate(Struct, frozen=True):
@@ -85,14 +94,18 @@ async def _arm(evaluator: Evaluator, arm: Arm, sample: Sequence[Case], total: in
     """Add up an arm's leaves, each of which has its own prompt, limit and price."""
     sample = sample[:1] if evaluator.setup.task.interactive else sample
     calls, reads, writes, dollars = [0, 0], [0, 0], 0, [0.0, 0.0]
-    messages: tuple[Message, ...] = ()
+    first, text = Request(()), None
     priced = True
     for leaf, model, times in _leaves(arm.strategy, None, total, total):
         sender = evaluator.session.senders[model] if model else evaluator.sender(arm.model)
         requests = [r for c in sample if (r := await _first_call(evaluator, arm, c, leaf, sender))]
         if not requests:
             continue
-        messages = messages or requests[0].messages
+        if not first.messages:
+            first = requests[0]
+            if first.plain or not sender.model.capabilities.chat:
+                text = plain_text(first)
+                first = first if first.candidates else replace(first, stop=plain_stops(first))
         read = round(fmean(map(_tokens, requests)))
         written = round(fmean(request.max_tokens or 1 for request in requests))
         for end, usage in enumerate((Usage(read), Usage(read, written))):
@@ -109,7 +122,12 @@ async def _arm(evaluator: Evaluator, arm: Arm, sample: Sequence[Case], total: in
         input_tokens=(reads[0], reads[1]),
         output_tokens_at_most=writes,
         dollars=(dollars[0], dollars[1]) if priced else None,
-        messages=messages,
+        messages=first.messages,
+        text=text,
+        stop=first.stop,
+        max_tokens=first.max_tokens,
+        candidates=first.candidates,
+        tools=tuple(tool.name for tool in first.tools),
     )
 
 

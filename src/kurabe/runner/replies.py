@@ -6,6 +6,7 @@ from typing import Protocol
 
 from msgspec.structs import asdict, replace
 
+from kurabe.calls.context import whole_reply
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
@@ -131,11 +132,13 @@ class StoredReplies:
         if step.status == "error":
             return None
         if isinstance(strategy, Asking):
-            completion = self._store.call(step.children[0].call)[1]
+            request, completion = self._store.call(step.children[0].call)
             if completion is None:
                 return Outcome("truncated", cause=step.note, strategy=step.name)
-            style = self._renderers[old.arm].style(strategy.style())
-            outcome = read_completion(self._task, case.fields, completion, style)
+            renderer = self._renderers[old.arm]
+            if renderer.form or self.info.experiment.get("stop"):
+                completion = whole_reply(request, completion)
+            outcome = renderer.read(case.fields, completion, renderer.style(strategy.style()))
             return replace(outcome, strategy=step.name)
         if isinstance(strategy, Vote) and strategy.merge == "equal":
             steps = [child for child in step.children if child.kind == "strategy"]

@@ -11,6 +11,7 @@ from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.files import write_text
 from kurabe.core.outcome import ConfidenceSource, Outcome
+from kurabe.core.prompt import PromptForm
 from kurabe.core.run import RunInfo
 from kurabe.core.secrets import without_keys
 from kurabe.core.text import as_text
@@ -23,7 +24,7 @@ from kurabe.strategies.expression import parse_strategies
 from kurabe.tasks.registry import restore_task
 
 SAVED_ARM_VERSION = 2
-"""An arm with no instruction of its own is written as version 1, which every release reads."""
+"""An arm that the first release would run as it was measured is written as version 1."""
 
 
 class Review(Struct, frozen=True):
@@ -62,6 +63,7 @@ class SavedArm(Struct, frozen=True, kw_only=True):
     engine: str = ""
     fitted: dict[str, Any] = {}
     examples: list[Case] = []
+    prompt_form: PromptForm | UnsetType = UNSET
 
 
 def saved_arm(
@@ -96,7 +98,9 @@ def saved_arm(
         # With no threshold that can be guaranteed, no answer may pass as safe.
         review = Review(1.01 if found.value is None else found.value, found.source, found.sentence)
     return SavedArm(
-        version=1 if chosen.instruction is None else 2,
+        version=1
+        if chosen.instruction is None and not (chosen.prompt_form or "stop" in options)
+        else 2,
         model=options["models"][0]["name"],
         strategy=chosen.strategy,
         measured={"run": info.id, "data": info.data, "metrics": result.metrics},
@@ -106,6 +110,7 @@ def saved_arm(
         inputs=tuple(next(store.cases(info.data_hash)).fields),
         prompt={name: text for name, text in info.templates.items() if name == chosen.prompt},
         instruction=UNSET if chosen.instruction is None else chosen.instruction,
+        prompt_form=chosen.prompt_form or UNSET,
         options=options,
         engine=chosen.engine,
         fitted=info.fitted.get(index, {}),

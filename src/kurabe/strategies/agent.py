@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from msgspec import Meta
@@ -11,12 +11,13 @@ from msgspec.structs import replace
 from kurabe.calls.context import Context
 from kurabe.core.case import Case, Language
 from kurabe.core.outcome import Outcome
-from kurabe.core.request import Completion, Message, Request, ToolSpec
+from kurabe.core.request import Completion, Message, OwnMessages, Request, ToolSpec
 from kurabe.core.text import as_text
 from kurabe.environments.base import Environment
 from kurabe.strategies.asking import Temperature
 from kurabe.strategies.base import Pool, Problem, Strategy, wording
 from kurabe.tasks.base import Style
+from kurabe.tasks.prompt import Listing
 
 Limit = Annotated[int, Meta(ge=1, le=1000)]
 BARE = Style(bare=True)
@@ -58,19 +59,45 @@ class Episode:
     """How many of the first messages are the same for every case."""
     last: str = ""
     """The latest reply."""
+    written: str = ""
+    """That reply without any prefill."""
     well_formed: bool = True
     """No step so far was malformed."""
     cut: int = 0
     """How many replies hit the token limit."""
+    steps: list[dict[str, str]] = field(default_factory=list)
 
-    async def ask(self, context: Context, **options: Any) -> Completion:
-        """Ask for the next turn, with the agent's settings and these options of `Request`."""
+    async def ask(
+        self, context: Context, exact: Request | None = None, **options: Any
+    ) -> Completion:
+        """Ask for the next turn, or send an `exact` prompt, with these options of `Request`."""
         options |= {"max_tokens": self.agent.max_tokens, "temperature": self.agent.temperature}
-        request = Request(tuple(self.messages), shared=self.shared, **options)
-        tokens = max(_STEP_TOKENS, self.problem.task.max_tokens(self.problem.fields, BARE))
-        completion = await context.ask(request, tokens=tokens)
+        messages = exact.messages if exact else tuple(self.messages)
+        request = Request(messages, shared=self.shared, **options)
+        completion = await context.ask(request, tokens=step_tokens(self.problem))
         self.last = completion.text
+        prefill = messages.request.prefill if isinstance(messages, OwnMessages) else ""
+        self.written = completion.text[len(prefill) :]
+        if prefill and self.steps:  # Steps that it shows again have been taken already.
+            earlier = len(prefill) - len(prefill.rpartition(_scratchpad(self.steps))[2])
+            return replace(completion, text=completion.text[earlier:])
         return completion
+
+    def render(self, role: str, **given: Any) -> Request:
+        """A role's exact prompt, with the tools and the steps so far."""
+        problem, tools = self.problem, self.environment.tools
+        rows = [{"name": tool.name, "description": _described(tool)} for tool in tools]
+        given |= {
+            "tools": Listing(rows, "\n".join("{name}: {description}".format(**r) for r in rows)),
+            "tool_names": Listing(tool.name for tool in tools),
+            "agent_scratchpad": _scratchpad(self.steps),
+            "steps": self.steps,
+        }
+        return problem.prompt.render(role, problem.fields, problem.extra, BARE, given)
+
+    def record(self, said: str, observation: str) -> None:
+        """Keep a step for exact prompts: the whole reply, the step in it, and what it gave."""
+        self.steps.append({"reply": self.written, "step": said, "observation": observation})
 
     def words(self, name: str, part: str = "words") -> str:
         """A text from the strategies' prompts, in the task's language."""
@@ -93,6 +120,22 @@ class Episode:
         if self.cut:
             cause += f"; {self.cut} replies hit the token limit, which --max-tokens raises"
         return Outcome("unfinished", None, self.last, cause=cause, formatted=self.well_formed)
+
+
+def step_tokens(problem: Problem) -> int:
+    """The default limit on one of an agent's replies."""
+    return max(_STEP_TOKENS, problem.task.max_tokens(problem.fields, BARE))
+
+
+def _scratchpad(steps: Sequence[dict[str, str]]) -> str:
+    return "".join("{reply}\nObservation: {observation}\nThought: ".format(**s) for s in steps)
+
+
+def _described(tool: ToolSpec) -> str:
+    """A tool's description, and the form of its input unless that is one text."""
+    if (form := _parameters(tool)) == "".join(tool.parameters["properties"]):
+        return tool.description
+    return f"{tool.description} Input: {form}".lstrip()
 
 
 def list_actions(tools: Sequence[ToolSpec], finish: str, language: Language) -> str:

@@ -13,6 +13,7 @@ from kurabe.core.outcome import Outcome
 from kurabe.core.request import Request
 from kurabe.strategies.base import ArmSetup, Pick, Pool, Problem, Strategy
 from kurabe.tasks.base import Style
+from kurabe.tasks.prompt import MAIN
 
 Shots = Annotated[int, Meta(ge=0, le=10_000)]
 Temperature = Annotated[float, Meta(ge=0, le=10)]
@@ -31,7 +32,12 @@ class WithExamples(Strategy, frozen=True, kw_only=True):
 
     def check(self, setting: ArmSetup) -> None:
         super().check(setting)
-        size = len(setting.problem.pool.cases)
+        size, prompt = len(setting.problem.pool.cases), setting.problem.prompt
+        if self.count() and not prompt.shows_examples():
+            raise KurabeError(
+                f"it draws examples, and {prompt.name} never shows them. Loop over `examples` in"
+                " the prompt, or use a strategy without examples"
+            )
         if self.count() and not size:
             raise KurabeError("it needs examples: name a file of them with --train")
         if self.count() > size:
@@ -51,9 +57,10 @@ class WithExamples(Strategy, frozen=True, kw_only=True):
                 f"{self} showed some cases fewer than {wanted} examples: the pool has no more once"
                 " its duplicates and the case itself are left out."
             )
-        messages = problem.prompt.messages(problem.fields, problem.extra, style, examples)
-        varying = 2 * len(examples) if self.pick in ("rotate", "nearest") else 0
-        return Request(messages, shared=len(messages) - 1 - varying)
+        same = self.pick not in ("rotate", "nearest")
+        return problem.prompt.request(
+            problem.fields, problem.extra, style, examples, same_examples=same
+        )
 
 
 def subject_examples(*strategies: Strategy) -> int:
@@ -82,8 +89,13 @@ class Asking(WithExamples, frozen=True, kw_only=True):
             raise KurabeError(f"the {task.name} task cannot tell that an answer is complete")
         if self.early and not model.capabilities.until:
             raise KurabeError(f"{model.name} cannot be stopped early; an hf: model can")
+        if (problem := setting.problem).prompt.exact:  # A fault in the template shows now.
+            examples = problem.pool.cases[: self.count()]
+            problem.prompt.request(problem.fields, problem.extra, self.style(), examples)
         if not self.constrained:
             return
+        if problem.prompt.prefills():
+            raise KurabeError("a constrained reply cannot go on from a prompt's assistant turn")
         constraint = task.constraint(setting.problem.fields, self.style())
         if constraint is None:
             raise KurabeError(f"the {task.name} task has no fixed form to hold this reply to")
@@ -104,7 +116,7 @@ class Asking(WithExamples, frozen=True, kw_only=True):
             shared=prompt.shared,
             max_tokens=self.max_tokens,
             temperature=self.temperature,
-            stop=task.stop(style),
+            stop=() if MAIN in problem.prompt.exact else task.stop(style),
             until=until,
             schema=constraint.schema if constraint else None,
             pattern=constraint.pattern if constraint else None,

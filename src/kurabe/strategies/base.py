@@ -20,9 +20,9 @@ from kurabe.core.request import Completion
 from kurabe.core.secrets import scrub
 from kurabe.core.text import as_text, digest, encode_canonical, normalise, shorten
 from kurabe.models.base import Model, PromptTooLong
-from kurabe.tasks.base import Style, Task, read_completion
+from kurabe.tasks.base import Style, Task
 from kurabe.tasks.options import listed
-from kurabe.tasks.prompt import Renderer
+from kurabe.tasks.prompt import MAIN, Renderer
 
 if TYPE_CHECKING:
     from kurabe.environments.base import Environment
@@ -50,7 +50,7 @@ class Problem(Struct, frozen=True):
 
     def read(self, completion: Completion, style: Style) -> Outcome:
         """Have the task read a reply that was asked for in this style."""
-        return read_completion(self.task, self.fields, completion, style)
+        return self.prompt.read(self.fields, completion, style)
 
 
 class Pool:
@@ -254,11 +254,23 @@ class Strategy(Struct, frozen=True, dict=True):
         for part in self.parts():
             yield from part.walk()
 
+    def roles(self) -> Sequence[str]:
+        """The roles of a prompt in which it asks, apart from those of its parts."""
+        return () if self.parts() else (MAIN,)
+
     def check(self, setting: ArmSetup) -> None:
         """Raise `KurabeError` with the reason if it cannot work in this setting."""
         check_calls(self)
         if setting.problem.task.interactive and not (self.acts or self.parts()):
             raise KurabeError("an interactive task needs a strategy that acts, such as react")
+        can = setting.model.capabilities
+        for role in self.roles():
+            setting.problem.prompt.check_source(
+                role,
+                setting.model.name,
+                prefill=can.prefill or not can.chat,
+                plain=can.plain or not can.chat,
+            )
         for part in self.parts():
             part.check(setting)
 

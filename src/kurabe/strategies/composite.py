@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from kurabe.calls.context import Context, together
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
-from kurabe.core.request import Message, Request
+from kurabe.core.request import Completion, Message, Request
 from kurabe.core.text import as_text
 from kurabe.models.base import PromptTooLong
 from kurabe.reading.jsontext import json_values
@@ -21,7 +21,8 @@ from kurabe.stats.exact import is_confident, is_decided
 from kurabe.strategies.asking import Temperature
 from kurabe.strategies.base import ArmSetup, Problem, Strategy, object_schema, wording
 from kurabe.strategies.logprob import Logprob
-from kurabe.tasks.base import Task
+from kurabe.tasks.base import Style, Task
+from kurabe.tasks.prompt import Listing
 
 
 class Fallback(Strategy, frozen=True):
@@ -91,6 +92,9 @@ class Vote(Strategy, frozen=True):
         if self.merge == "model" and self.stop != "never":
             raise KurabeError("votes that a model merges cannot be counted early; use stop=never")
         super().check(setting)
+
+    def roles(self) -> Sequence[str]:
+        return ("merge",) if self.merge == "model" else ()
 
     @property
     def first_wave(self) -> int:
@@ -172,7 +176,7 @@ async def _merge_by_model(
     problem: Problem, context: Context, answers: Sequence[Any]
 ) -> tuple[Any, float] | None:
     """Have the model pick the majority answer, with its votes. None: count equal answers."""
-    task = problem.task
+    task, bare = problem.task, Style(bare=True)
     keys = [task.key(answer) for answer in answers]
     if len(set(keys)) == 1:
         return None
@@ -187,9 +191,18 @@ async def _merge_by_model(
     with context.within("merger") as merger:
         try:
             request = Request(messages, shared=1, temperature=0.0, schema=schema)
-            reply = (await merger.ask(request, tokens=32 + 4 * len(answers))).text
+            if own := "merge" in problem.prompt.exact:
+                given = {"candidates": Listing(map(as_text, answers), listing)}
+                request = problem.prompt.render("merge", problem.fields, problem.extra, bare, given)
+                request = replace(request, temperature=0.0)
+            completion = await merger.ask(request, tokens=32 + 4 * len(answers))
         except PromptTooLong:
-            reply = ""
+            completion = Completion("")
+        reply = completion.text
+        # The user's merger may write the answer itself.
+        read = problem.read(completion, bare) if own and not _majority_numbers(reply) else None
+        if read and read.status == "answered":
+            return read.answer, keys.count(task.key(read.answer))
         chosen = {
             keys[number - 1] for number in _majority_numbers(reply) if 1 <= number <= len(answers)
         }

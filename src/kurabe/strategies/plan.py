@@ -10,7 +10,7 @@ from kurabe.calls.context import Context
 from kurabe.core.case import Language
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
-from kurabe.core.request import Message, ToolSpec
+from kurabe.core.request import Message, Request, ToolSpec
 from kurabe.core.text import as_text, fold, paragraphs
 from kurabe.environments.tool import Toolbox
 from kurabe.reading.jsontext import json_spans
@@ -18,6 +18,8 @@ from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import read_step
 from kurabe.strategies.agent import Agent, Episode, Limit, answer_form, list_actions
 from kurabe.strategies.base import ArmSetup, Problem, object_schema, wording
+from kurabe.strategies.react import STOP
+from kurabe.tasks.prompt import MAIN, PLAN_ROLES, Listing
 
 _MOST_STEPS = 10
 _TEXT = {"type": "string"}
@@ -38,8 +40,17 @@ class Plan(Agent, frozen=True):
     steps: Limit = 3
     """The most model calls that the executor makes for one step of the plan."""
 
+    def roles(self) -> Sequence[str]:
+        return PLAN_ROLES
+
     def check(self, setting: ArmSetup) -> None:
         super().check(setting)
+        prompt = setting.problem.prompt
+        if MAIN in prompt.exact and set(prompt.exact).isdisjoint(PLAN_ROLES):
+            raise KurabeError(
+                f"{prompt.name} is one exact prompt, which cannot show a plan's steps. Give it"
+                f" `roles`: {', '.join(PLAN_ROLES)}"
+            )
         if setting.problem.environment and not setting.problem.environment().tools:
             raise KurabeError("it works with tools, not in a world; use react with --env")
 
@@ -49,7 +60,7 @@ class Plan(Agent, frozen=True):
     async def solve(self, problem: Problem, context: Context) -> Outcome:
         tools = problem.environment() if problem.environment else Toolbox(problem.task.language)
         async with self.opened(tools):
-            messages = _opening(problem, tools.tools)
+            messages = opening(problem, tools.tools)
             roles = _Roles(self, problem, context, tools, messages, len(messages))
             left, done = await roles.plan(), 0
             for _ in range(self.rounds):
@@ -67,12 +78,21 @@ class _Roles(Episode):
     agent: Plan
     pending = ""
     """Text to put before the next role's prompt."""
+    observation = ""
+    """What the last action gave, until a prompt has been sent after it."""
+    done: tuple[str, ...] = ()
+    left: Sequence[str] = ()
+    results: tuple[str, ...] = ()
+    turns: tuple[dict[str, str], ...] = ()
 
     async def plan(self) -> list[str]:
         self.pending = self.problem.prompt.input(self.problem.fields, self.problem.extra)
         with self.context.within("planner") as role:
             reply = await self._ask(role, self._prompt("planner"), steps=_STEPS | {"minItems": 1})
             steps = _steps(_value(reply)) or _LISTED.findall(reply)[:_MOST_STEPS]
+            if not steps and self._is_own(role) and _value(reply) is None:
+                steps = _steps(reply.splitlines())
+            self.left = steps
             self._report(role, steps, ok=bool(steps), otherwise="the observer must write a plan")
         return steps
 
@@ -80,32 +100,45 @@ class _Roles(Episode):
         """The steps still to do. Those that are done cannot be revised."""
         asked = self._prompt("observer" if left else "stuck").format(done=done, left=len(left))
         with self.context.within("observer") as role:
-            value = _value(await self._ask(role, asked, keep=_FLAG, steps=_STEPS))
+            value = _value(reply := await self._ask(role, asked, keep=_FLAG, steps=_STEPS))
             keep = _flag(value, "keep")
             revised = _steps(value)
+            if self._is_own(role) and keep is None:  # It may write out the whole plan, or prose.
+                written = revised or _LISTED.findall(reply)[:_MOST_STEPS]
+                revised, keep = [step for step in written if step not in self.done], not written
             if (keep is False or revised) and not (keep and left):
                 left = revised
             ok = keep is not None or bool(revised)
             self._report(role, left, ok=ok, otherwise="the plan was kept")
+        self.left = left
         return left
 
     async def execute(self, step: str) -> None:
         asked = self._prompt("executor").format(step=step)
         names = _TEXT | {"enum": [*(tool.name for tool in self.environment.tools), "finish"]}
         with self.context.within("executor") as role:
-            role.step.input = step
+            role.step.input, own = step, self._is_own(role)
+            self.done, self.steps = (*self.done, step), []
             for _ in range(self.agent.steps):
-                taken = read_step(await self._ask(role, asked, action=names, input=_TEXT))
+                taken = read_step(reply := await self._ask(role, asked, action=names, input=_TEXT))
+                result = taken.action.final if taken else (reply if own and reply else None)
+                if result is not None:
+                    break
                 if taken is None:
                     self._report(role, "", ok=False, otherwise="it was told so")
                     observation = self._prompt("malformed")
-                elif (result := taken.action.final) is not None:
-                    role.step.output = result
-                    return
                 else:
                     observation = (await self.environment.perform(taken.action, role)).observation
-                asked = f"Observation: {self.shown(observation)}"
-            role.step.status, self.pending = "unfinished", asked
+                self.observation = self.shown(observation)
+                self.record(reply, self.observation)
+                asked = f"Observation: {self.observation}"
+                if own and taken and not self.problem.prompt.shows_steps("executor"):
+                    result, self.pending = self.observation, asked  # It could not be shown more.
+                    break
+            else:
+                role.step.status, self.pending = "unfinished", asked
+            role.step.output = result or ""
+            self.results += (self.observation if result is None else result,)
 
     async def respond(self) -> str | None:
         """The answer, or None if the work is not finished."""
@@ -118,6 +151,8 @@ class _Roles(Episode):
                 answer = None if finished is False else as_text(value["answer"])
             elif finished is None and (step := read_step(reply)):
                 answer = step.action.final
+            elif finished is None and self._is_own(role):
+                answer = reply or None
             ok = answer is not None or finished is False
             self._report(role, answer or "", ok=ok, otherwise="it counts as not finished")
         return answer
@@ -129,7 +164,10 @@ class _Roles(Episode):
         self.messages.append(Message("user", paragraphs(self.pending, asked)))
         self.pending = ""
         schema = object_schema(**members) if role.capabilities.schema else None
-        completion = await self.ask(role, schema=schema)
+        own = self._own_prompt(role.step.name) if self._is_own(role) else None
+        shown, self.observation = (own.messages if own else self.messages)[-1].content, ""
+        stop = STOP if own and role.step.name == "executor" and self.environment.tools else ()
+        completion = await self.ask(role, own, schema=None if own else schema, stop=stop)
         said = visible_text(completion.text)
         if spans := json_spans(said):  # What follows the role's own reply is made up.
             said = said[: spans[0].end] if isinstance(spans[0].value, dict) else said
@@ -138,7 +176,24 @@ class _Roles(Episode):
             if not (spans and spans[0].strict):
                 said = ""  # Left in the conversation, a runaway reply is copied at every turn.
         self.messages.append(Message("assistant", said or self.words("empty")))
+        self.turns += ({"prompt": shown, "reply": self.messages[-1].content},)
         return said
+
+    def _is_own(self, role: Context) -> bool:
+        return role.step.name in self.problem.prompt.exact
+
+    def _own_prompt(self, role: str) -> Request:
+        plan = [*self.done, *self.left]
+        return self.render(
+            role,
+            plan=Listing(plan, "\n".join(f"{n}. {step}" for n, step in enumerate(plan, 1))),
+            step=self.done[-1] if self.done else "",
+            result=Listing(self.results, "\n".join(self.results)),
+            done=self.done,
+            left=self.left,
+            observation=self.observation,
+            turns=self.turns,
+        )
 
     def _report(self, role: Context, result: Any, *, ok: bool, otherwise: str) -> None:
         role.step.output = as_text(result)
@@ -171,7 +226,7 @@ def _steps(value: Any) -> list[str]:
     return [step.strip() for step in steps if isinstance(step, str) and step.strip()][:_MOST_STEPS]
 
 
-def _opening(problem: Problem, tools: Sequence[ToolSpec]) -> list[Message]:
+def opening(problem: Problem, tools: Sequence[ToolSpec]) -> list[Message]:
     language = problem.task.language
     words = wording(language)["plan"]
     system = paragraphs(

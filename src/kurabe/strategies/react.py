@@ -22,6 +22,7 @@ from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import Action, AgentStep, read_step, sections
 from kurabe.strategies.agent import Agent, Episode, Limit, answer_form, list_actions
 from kurabe.strategies.base import ArmSetup, Problem, wording
+from kurabe.tasks.prompt import MAIN
 
 Thoughts = Literal["free", "monologue", "none"]
 
@@ -31,8 +32,9 @@ _BETWEEN = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _LABEL = re.compile(r"\A(?:\w{1,20}: ?)+(?=.)")
+_QUOTED_INPUT = re.compile(r'Action Input: *"([^"]*)"\Z')
 MOST_CALLS_AT_ONCE = 8
-_STOP = ("\nObservation:", "\n観察:")
+STOP = ("\nObservation:", "\n観察:")
 
 
 class Example(Struct, frozen=True):
@@ -137,7 +139,15 @@ class Acting(Agent, frozen=True):
                 f"{type(environment).__name__}.steps is {limit!r}, and must be from 1 to"
                 f" {MOST_CALLS:,}. Change it, or give {self.name}(steps=N)"
             )
-        self._worked(setting.problem, environment)
+        self.shown_examples(setting.problem, environment)
+        if MAIN in (prompt := setting.problem.prompt).exact:
+            if not prompt.shows_steps():
+                raise KurabeError(
+                    f"{prompt.name} cannot show the steps taken, so each call would be the same."
+                    " Add {{ agent_scratchpad }} to it"
+                )
+            if self.files():
+                raise KurabeError(f"{prompt.name} is exact, so write the worked examples in it")
 
     def calls(self) -> tuple[int, int]:
         return 1, self.steps or Toolbox.steps
@@ -148,18 +158,22 @@ class Acting(Agent, frozen=True):
     async def solve(self, problem: Problem, context: Context) -> Outcome:
         assert problem.environment is not None
         environment = problem.environment()
-        native = self.native and context.capabilities.tools and bool(environment.tools)
+        exact = MAIN in problem.prompt.exact
+        native = (
+            self.native and not exact and context.capabilities.tools and bool(environment.tools)
+        )
         tools = tuple(environment.tools) if native else ()
         limit = self.steps or environment.steps
         async with self.opened(environment) as first:
-            offered = self._worked(problem, environment)
+            offered = () if exact else self.shown_examples(problem, environment)
             examples = [example for example in offered if not example.solves(problem)]
             if len(examples) < len(offered):
                 context.note(f"{self} left out a worked example where it was the case itself.")
-            messages = self._opening(problem, environment, examples, first, native=native)
+            messages = self.opening(problem, environment, examples, first, native=native)
             episode = _Steps(self, problem, context, environment, messages, len(messages) - 1)
             for _ in range(limit):
-                completion = await episode.ask(context, stop=_STOP, tools=tools)
+                own = episode.render(MAIN, first_observation=first) if exact else None
+                completion = await episode.ask(context, own, stop=STOP, tools=tools)
                 if outcome := await episode.handle(completion):
                     return outcome
         return episode.unfinished(f"the limit of {limit} steps was reached")
@@ -168,7 +182,7 @@ class Acting(Agent, frozen=True):
         """Whether it shows the built-in worked examples."""
         return self.worked is None and not environment.example
 
-    def _worked(self, problem: Problem, environment: Environment) -> Sequence[Example]:
+    def shown_examples(self, problem: Problem, environment: Environment) -> Sequence[Example]:
         """The user's worked examples, else the world's, else the built-in ones for these tools."""
         if not self._built_in(environment):
             own = environment.example if self.worked is None else ""
@@ -180,7 +194,7 @@ class Acting(Agent, frozen=True):
         names = {tool.name for tool in environment.tools}
         return [example for example in found if example.tools <= names]
 
-    def _opening(
+    def opening(
         self,
         problem: Problem,
         environment: Environment,
@@ -245,6 +259,8 @@ class _Steps(Episode):
             self._report_malformed(visible_text(text), "cut" if cut else "malformed")
             return None
         action = step.action
+        if self.problem.prompt.exact and (quoted := _QUOTED_INPUT.search(step.said)):
+            action = Action.of(action.name, quoted[1])  # As LangChain reads it.
         if action.final is not None and not self.problem.task.interactive:
             return self.conclude(action.final, text, step.thought)
         observation = self.words("over")
@@ -291,6 +307,7 @@ class _Steps(Episode):
 
     def _observe(self, said: str, observation: str) -> None:
         shown = self.shown(observation)
+        self.record(said, shown)
         self.messages += Message("assistant", said), Message("user", f"Observation: {shown}")
 
 

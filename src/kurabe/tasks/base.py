@@ -6,12 +6,14 @@ from random import Random
 from typing import Any, ClassVar, Literal, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields, Language, Profile
 from kurabe.core.outcome import Outcome
 from kurabe.core.request import Completion
 from kurabe.core.text import as_text, normalise, shorten
 from kurabe.data.source import Columns
+from kurabe.reading.cues import direct_opening
 from kurabe.scoring.base import Judge, Metric, Rate, Score, Scorer, ScoringContext
 from kurabe.tasks.display import Display
 
@@ -65,6 +67,8 @@ class Format(Struct, frozen=True, kw_only=True):
     """False when `merge` builds its winner from pieces of several answers."""
     free_text: ClassVar[bool] = False
     """Its answers seldom match letter for letter."""
+    whole_reply: ClassVar[bool] = False
+    """All of a reply is its answer, unless a strategy asked for reasoning first."""
 
     language: Language = "en"
 
@@ -245,12 +249,29 @@ class _MethodScorer(Scorer):
         return self._task.metrics()
 
 
-def read_completion(task: Task, fields: Fields, completion: Completion, style: Style) -> Outcome:
-    """Read the answer in a reply. If there is none, the outcome says why."""
+def _read_any_shape(task: Task, reply: Reply) -> Reading | None:
+    """Read a reply that may give its answer at once, or reason first and give it last."""
+    direct = task.read(reply)
+    if task.whole_reply or reply.style.thinking == "visible" or reply.style.constrained:
+        return direct
+    last = task.read(replace(reply, style=replace(reply.style, thinking="visible")))
+    if direct and (task.key(last.answer) == task.key(direct.answer) if last else not reply.cut):
+        return direct
+    opening = direct_opening(reply.text, cut=reply.cut)
+    if direct and opening and task.read(Reply(opening, reply.fields, reply.style)):
+        return direct
+    return last and replace(last, formatted=False)
+
+
+def read_completion(
+    task: Task, fields: Fields, completion: Completion, style: Style, *, own: bool = False
+) -> Outcome:
+    """Read the answer in a reply, perhaps to the user's `own` prompt. Else the outcome says why."""
     text, cut = completion.text, completion.finish == "length"
     if completion.finish == "refusal":
         return Outcome("unreadable", output=text, cause="the model refused", formatted=False)
-    reading = task.read(Reply(text, fields, style, cut))
+    reply = Reply(text, fields, style, cut)
+    reading = _read_any_shape(task, reply) if own else task.read(reply)
     if reading is None:
         if cut:
             cause = "the reply reached its token limit before an answer; --max-tokens raises it"

@@ -41,6 +41,7 @@ class Checks(Task, frozen=True, kw_only=True):
     name: ClassVar[str] = "checks"
     column_kinds: ClassVar[Columns] = Columns(checks=True)
     free_text: ClassVar[bool] = True
+    whole_reply: ClassVar[bool] = True
     # An eval set tests the prompt as it is deployed.
     default_strategies: ClassVar[tuple[str, ...]] = ("zero",)
     reusable: ClassVar[bool] = False

@@ -1,15 +1,45 @@
 """Turning a task, some examples and an input into messages."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields
 from kurabe.core.errors import KurabeError
-from kurabe.core.request import Message
+from kurabe.core.outcome import Outcome
+from kurabe.core.prompt import PromptForm
+from kurabe.core.request import Completion, Message, OwnMessages, Request
 from kurabe.core.text import normalise, paragraphs, shorten
 from kurabe.data.columns import column_key, option_columns
-from kurabe.tasks.base import Constraint, Style, Task
+from kurabe.tasks.base import Constraint, Style, Task, read_completion
 from kurabe.tasks.options import separate_options
+
+MAIN = "main"
+"""The role of every call but those of plan-and-execute and a vote's merge."""
+PLAN_ROLES = ("planner", "observer", "executor", "responder")
+
+
+class ColumnNames(NamedTuple):
+    """The columns that some cases have."""
+
+    inputs: Sequence[str]
+    others: Sequence[str]
+    withheld: Sequence[str]
+
+
+class Listing(tuple[Any, ...]):
+    """A list that prints as people write one, with commas or as `text`, and can be looped over."""
+
+    _text: str | None
+
+    def __new__(cls, items: Iterable[Any], text: str | None = None) -> Self:
+        listing = super().__new__(cls, items)
+        listing._text = text
+        return listing
+
+    def __str__(self) -> str:
+        return ", ".join(self) if self._text is None else self._text
 
 
 def json_constraint(style: Style, **members: dict[str, Any]) -> Constraint:
@@ -25,6 +55,10 @@ class Renderer:
 
     warnings: tuple[str, ...] = ()
     """What the user should hear about this prompt before it is sent."""
+    form: PromptForm = ""
+    """Not empty for the user's own prompt, whose replies get room and may reason first."""
+    exact: Collection[str] = ()
+    """The roles that it has an exact prompt for."""
 
     def __init__(self, task: Task, name: str | None = None, instruction: str | None = None) -> None:
         self.task = task
@@ -50,6 +84,52 @@ class Renderer:
             turns += (Message("user", shown), Message("assistant", answer))
         return (*turns, Message("user", self.turn(fields, extra, style)))
 
+    def request(
+        self,
+        fields: Fields,
+        extra: Fields,
+        style: Style,
+        examples: Sequence[Case] = (),
+        *,
+        same_examples: bool = True,
+    ) -> Request:
+        """The messages, with how many of them other inputs share."""
+        messages = self.messages(fields, extra, style, examples)
+        return Request(messages, len(messages) - 1 - (0 if same_examples else 2 * len(examples)))
+
+    def render(
+        self, role: str, fields: Fields, extra: Fields, style: Style, given: Mapping[str, Any]
+    ) -> Request:
+        """The request of a role that is among `exact`, with the variables that a strategy gives."""
+        raise NotImplementedError
+
+    def read(self, fields: Fields, completion: Completion, style: Style) -> Outcome:
+        """Have the task read a reply to this prompt."""
+        outcome = read_completion(self.task, fields, completion, style, own=bool(self.form))
+        return outcome if self.knows_format(style) else replace(outcome, formatted=None)
+
+    def knows_format(self, style: Style) -> bool:
+        """Whether it asks for a form of reply that the format rate can count."""
+        return True
+
+    def shows_examples(self) -> bool:
+        return True
+
+    def prefills(self) -> bool:
+        """Whether it ends with the start of the reply."""
+        return False
+
+    def default_strategies(self) -> Sequence[str]:
+        """The strategies that it was written for, if that shows."""
+        return ()
+
+    def shows_steps(self, role: str = MAIN) -> bool:
+        """Whether it can show an agent what its actions gave."""
+        return True
+
+    def check_source(self, role: str, name: str, *, prefill: bool, plain: bool) -> None:
+        """Raise `KurabeError` if a role's prompt needs more than a model can do."""
+
     def instruction(self) -> str:
         """What to do, without the form of the reply: an agent adds its own."""
         return self.task.instruction() if self._instruction is None else self._instruction
@@ -65,8 +145,38 @@ class Renderer:
         return self.task.show_turn(fields, style)
 
 
-class TemplateRenderer(Renderer):
-    """The user's own template, which is the whole prompt.
+class OwnRenderer(Renderer):
+    """The user's own wording, which may leave out part of the input."""
+
+    def __init__(self, task: Task, name: str, instruction: str | None, form: PromptForm) -> None:
+        super().__init__(task, name, instruction)
+        self.form = form
+        self._may_lack_options = False
+
+    def _note_left_out(self, uses: Iterable[str], inputs: Sequence[str]) -> None:
+        shown = set(map(column_key, uses))
+        left_out = [field for field in inputs if column_key(field) not in shown]
+        options = {"choices", *option_columns(inputs)} if self.task.column_kinds.options else set()
+        self._may_lack_options |= not options.isdisjoint(left_out)
+        if left_out := [field for field in left_out if field not in options]:
+            self.warnings = (
+                f"{self.name} leaves out the input {', '.join(left_out)}, so the model does not see"
+                " it. If that is meant, --input names the columns that are input.",
+            )
+
+    def _check_options(self, fields: Fields, text: str, style: Style | None) -> None:
+        if style and style.option_text:  # Each option is scored as a continuation.
+            return
+        for option in separate_options(fields) if self._may_lack_options else ():
+            if normalise(option) not in normalise(text):
+                raise KurabeError(
+                    f"{self.name} leaves out the options, such as {shorten(option, 40)!r}."
+                    " {{ input }} shows the question with its options, lettered."
+                )
+
+
+class TemplateRenderer(OwnRenderer):
+    """An ordinary template, which is the whole prompt.
 
     One that shows the input is each user turn; one that does not is the system message.
     """
@@ -80,10 +190,11 @@ class TemplateRenderer(Renderer):
         others: Sequence[str],
         instruction: str | None = None,
         withheld: Sequence[str] = (),
+        form: PromptForm = "template",
     ) -> None:
         from kurabe.tasks.template import Template  # Jinja is slow to import.
 
-        super().__init__(task, name, instruction)
+        super().__init__(task, name, instruction, form)
         self._source = source.strip()
         offered = [*inputs, *others, "input", "labels", "instruction", "format"]
         self._template = Template(name, self._source, offered, withheld)
@@ -94,16 +205,14 @@ class TemplateRenderer(Renderer):
                 f"{name} shows the column {used[0]!r} but not the input, {', '.join(inputs)}."
                 f" Add {{{{ input }}}} to it, or give --input {used[0]}."
             )
-        shown = set(map(column_key, self._uses))
-        left_out = [field for field in inputs if column_key(field) not in shown]
-        left_out = left_out if self._shows_input and "input" not in self._uses - {*inputs} else []
-        options = {"choices", *option_columns(inputs)} if task.column_kinds.options else set()
-        self._may_lack_options = not options.isdisjoint(left_out)
-        if left_out := [field for field in left_out if field not in options]:
-            self.warnings = (
-                f"{name} leaves out the input {', '.join(left_out)}, so the model does not see it."
-                " If that is meant, --input names the columns that are input.",
-            )
+        if self._shows_input and "input" not in self._uses - {*inputs}:
+            self._note_left_out(self._uses, inputs)
+
+    def messages(
+        self, fields: Fields, extra: Fields, style: Style, examples: Sequence[Case] = ()
+    ) -> tuple[Message, ...]:
+        messages = super().messages(fields, extra, style, examples)
+        return OwnMessages(Request(messages)) if self.form else messages
 
     def style(self, wanted: Style) -> Style:
         if "format" in self._uses or "json" in self._source.lower() or wanted != Style():
@@ -128,26 +237,12 @@ class TemplateRenderer(Renderer):
         if "input" in self._uses:
             values["input"] = self.task.show_input(fields)
         if "labels" in self._uses:
-            values["labels"] = _Labels(self.task.candidates(fields))
+            values["labels"] = Listing(self.task.candidates(fields))
         if "instruction" in self._uses:
             values["instruction"] = super().instruction()
         text = self._template.render({**values, "format": form, **extra, **fields})
-        for option in separate_options(fields) if self._may_lack_options else ():
-            if normalise(option) not in normalise(text):
-                raise KurabeError(
-                    f"{self.name} leaves out the options, such as {shorten(option, 40)!r}."
-                    " {{ input }} shows the question with its options, lettered."
-                )
+        self._check_options(fields, text, style)
         # A strategy that asks for thought or a schema must say so, or it would be `zero` again.
         if style and "format" not in self._uses and (style.thinking != "none" or style.constrained):
             return paragraphs(text, form)
         return text
-
-
-class _Labels(tuple[str, ...]):
-    """A list that prints as people write one, and can still be looped over."""
-
-    __slots__ = ()
-
-    def __str__(self) -> str:
-        return ", ".join(self)

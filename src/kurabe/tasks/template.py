@@ -1,9 +1,11 @@
 """Compiling a user's prompt template, and filling it in within limits."""
 
 import re
+import traceback
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from contextlib import suppress
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, TypeVar
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes, pass_context
 from jinja2.runtime import Context
@@ -14,6 +16,7 @@ from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text
 from kurabe.data.columns import column_key, gives_answer
 
+T = TypeVar("T")
 MOST_TEMPLATE_CHARS = 1_000_000
 MOST_STEPS = 200_000
 """Turns of loops, calls and operations, in filling in a template once."""
@@ -25,59 +28,182 @@ _NEAR_PLACEHOLDER = re.compile(
     r"(?<!\\boxed)(?<!\\text)\{ *(\w[\w -]{0,60}?)(?:(?:[.\[!]|:[<>^.\d])[^{}\s\"]{0,30})? *\}"
 )
 """Such as `{ text }` or `{text!r}`, but not LaTeX's, or a type such as `{text:string}`."""
+_IN_LATEX = re.compile(r"(?:\\[a-zA-Z]+|[}^_])\Z")
+_RETURN = "\ufdd3"  # Jinja would make a line feed of a carriage return, so this stands in for it.
 _BUDGET = "kurabe budget"  # No template can spell this name.
 _TAKE_A_SIZE = ("center", "indent", "ljust", "rjust", "zfill", "expandtabs", "batch", "slice")
 _COMPUTES = (nodes.Call, nodes.Filter, nodes.Concat, nodes.Add, nodes.Mul, nodes.Mod)
 _WRITES = (nodes.Template, nodes.Output, nodes.TemplateData, nodes.Name, nodes.Const)
 
 
+class Row(dict[str, Any]):
+    """An item of a list that a template loops over. A column called `items` is still a column."""
+
+
 class Template:
     """A template in Jinja, or with `{text}` placeholders, that may use the `offered` variables.
 
     `withheld` names the columns that it may not use, so that `{target}` is not taken for text.
+    For an exact prompt, `jinja` says which of the two it is, and every line end is kept. `lines`
+    are those that it takes up in its file.
     """
 
     def __init__(
-        self, name: str, source: str, offered: Sequence[str], withheld: Sequence[str] = ()
+        self,
+        name: str,
+        source: str,
+        offered: Sequence[str],
+        withheld: Sequence[str] = (),
+        *,
+        jinja: bool | None = None,
+        lines: range | None = None,
     ) -> None:
-        if not source or len(source) > MOST_TEMPLATE_CHARS:
+        self.name, self._exact, self._lines = name, jinja is not None, lines
+        self._source, self._offered = source, offered
+        if not (source or self._exact) or len(source) > MOST_TEMPLATE_CHARS:
             raise KurabeError(
                 f"{name}: a prompt must have 1 to {MOST_TEMPLATE_CHARS:,} characters."
             )
-        self.name = name
-        if not re.search(r"\{\{\s*\w|\{%", source):
-            source = _from_single_braces(name, source, offered, withheld)
-        environment = _Sandbox(undefined=StrictUndefined, finalize=_shown, optimized=False)
+        if not (jinja or is_jinja(source)):
+            source = self._from_single_braces(withheld)
+        environment = _Sandbox(
+            undefined=StrictUndefined,
+            finalize=_shown,
+            optimized=False,
+            keep_trailing_newline=self._exact,
+        )
         del environment.globals["lipsum"]  # Random filler, of any length.
         environment.filters |= {"kurabe_spend": _spend, "kurabe_loop": _loop, "kurabe_size": _size}
         try:
-            _refuse_unfilled(name, environment.lex(source), offered)
-            tree = environment.parse(source)
+            self._refuse_unfilled(environment.lex(source))
+            tree = environment.parse(source.replace("\r", _RETURN) if self._exact else source)
+            for text in tree.find_all(nodes.TemplateData) if self._exact else ():
+                text.data = text.data.replace(_RETURN, "\r")
             if not all(isinstance(node, _WRITES) for node in tree.find_all(nodes.Node)):
                 tree = _Metering().visit(tree).set_environment(environment)
             self.uses = meta.find_undeclared_variables(tree)
             self._template = environment.from_string(tree)
         except TemplateSyntaxError as error:
-            raise KurabeError(f"{name}, line {error.lineno}: {error.message}") from None
+            raise KurabeError(f"{self._place(error.lineno)}: {error.message}") from None
         except (RecursionError, SyntaxError):
             raise KurabeError(f"{name}: the template is nested too deeply.") from None
         for variable in sorted(self.uses - set(offered)):
-            raise _unknown(name, source, variable, offered)
+            raise self._unknown(variable)
 
-    def render(self, values: Mapping[str, Any]) -> str:
-        """The text, or a `KurabeError` if the template fails or passes a limit."""
+    def render(self, values: Mapping[str, Any], budget: list[int] | None = None) -> str:
+        """The text, or a `KurabeError` if it fails or passes a limit, which several may share."""
+        budget = budget or new_budget()
         try:
-            return self._template.render(values, **{_BUDGET: [MOST_STEPS, MOST_CHARS]})
+            text = self._template.render(values, **{_BUDGET: budget})
+            return _spend({_BUDGET: budget}, text) if self._exact else text
         except RecursionError:
             raise KurabeError(f"{self.name}: its macros call one another past the limit.") from None
         except Exception as error:  # A template can fail in any way that its expressions can.
-            raise KurabeError(f"{self.name}: cannot fill in the template: {error}") from None
+            frames = traceback.extract_tb(error.__traceback__) if self._exact else []
+            lines = [frame.lineno for frame in frames if frame.filename == "<template>"]
+            place = self._place(lines[-1] or 1) if lines else self.name
+            raise KurabeError(f"{place}: cannot fill in the template: {error}") from None
+
+    def start(self, values: Mapping[str, Any], budget: list[int]) -> str:
+        """The text up to where it first needs a variable that is not among `values`."""
+        pieces: list[str] = []
+        with suppress(Exception):  # A filter may fail on what is missing in any way.
+            pieces += self._template.generate(values, **{_BUDGET: budget})
+        return "".join(pieces)
+
+    def _place(self, line: int) -> str:
+        if self._lines:  # Where line ends are written as escapes, the text has more than the file.
+            line = self._lines[min(line, len(self._lines)) - 1]
+        return f"{self.name}, line {line}"
+
+    def _from_single_braces(self, withheld: Sequence[str]) -> str:
+        """Rewrite `{text}` as Jinja, leaving every other brace, such as JSON's, as text."""
+        source, offered = self._source, self._offered
+        pieces = _PLACEHOLDER.split(source)
+        variables = pieces[1::2]
+        for before, unknown in zip(pieces[::2], variables, strict=False):
+            if self._exact:
+                meant = unknown.isidentifier() and not _IN_LATEX.search(before[-30:] or "}")
+                meant = meant or source.startswith(f"{{{unknown}}}")
+            else:
+                near = get_close_matches(unknown, offered, cutoff=0.75)
+                meant = bool(near or unknown in withheld or not set(variables) & set(offered))
+            if meant and unknown not in offered:
+                raise self._unknown(unknown)
+        self._refuse_unfilled([(1, "data", _PLACEHOLDER.sub("", source))])
+        if variables and "{{" in source:  # As in str.format, where doubled braces are literal.
+            pieces[::2] = [text.replace("{{", "{").replace("}}", "}") for text in pieces[::2]]
+        pieces[::2] = [text.replace("{", "{{ '{' }}") for text in pieces[::2]]
+        pieces[1::2] = [
+            f"{{{{ {v if v in offered else repr('{' + v + '}')} }}}}" for v in variables
+        ]
+        return "".join(pieces)
+
+    def _refuse_unfilled(self, tokens: Iterable[tuple[int, str, str]]) -> None:
+        """Refuse what looks like a placeholder but would be sent as it is written."""
+        variables = {column_key(variable): variable for variable in self._offered}
+        previous = ""
+        for line, kind, text in tokens:
+            for found in _NEAR_PLACEHOLDER.finditer(text) if kind == "data" else ():
+                if previous != "raw_begin" and (variable := variables.get(column_key(found[1]))):
+                    line += text.count("\n", 0, found.start())
+                    variable = variable if variable.isidentifier() else "input"
+                    raise KurabeError(
+                        f"{self._place(line)}: {found[0]} would be sent as it is. Write "
+                        f"{{{{ {variable} }}}} throughout, or put {{% raw %}} and {{% endraw %}} "
+                        "around text that is meant so."
+                    )
+            previous = kind
+
+    def _unknown(self, variable: str) -> KurabeError:
+        found = re.search(rf"\{{[^}}]*\b{re.escape(variable)}\b", self._source)
+        place = self._place(self._source.count("\n", 0, found.end() if found else 0) + 1)
+        hint = _on_offer(variable, self._offered)
+        if gives_answer(variable):
+            away = "A column that may give the answer away is shown only if --input names it."
+            hint = f"{away} Choose from: {', '.join(self._offered)}."
+        missing = "there is no column or variable" if self._exact else "the cases have no input"
+        return KurabeError(f"{place}: {missing} {variable!r}. {hint}")
+
+
+def is_jinja(source: str) -> bool:
+    return re.search(r"\{\{\s*\w|\{%", source) is not None
+
+
+def variables_in(source: str) -> set[str]:
+    """The variables that a template uses; none if it cannot be compiled."""
+    if not is_jinja(source):
+        return set(_PLACEHOLDER.findall(source))
+    try:
+        return meta.find_undeclared_variables(_Sandbox().parse(source[:MOST_TEMPLATE_CHARS]))
+    except (TemplateSyntaxError, RecursionError):
+        return set()
+
+
+def new_budget() -> list[int]:
+    """The steps and the characters that filling in one prompt may take."""
+    return [MOST_STEPS, MOST_CHARS]
+
+
+def _on_offer(name: str, offered: Iterable[str]) -> str:
+    near = suggest(name, names := list(offered), most=100)
+    return f"{near} Choose from: {', '.join(names[:100])}." if near.endswith("?") else near
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
-    """Refuses a product or a power that is too large before computing it."""
+    """Looks a row's columns up first, and refuses too large a product or power in advance."""
 
     intercepted_binops = frozenset(["*", "**"])
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        if not isinstance(obj, Row):
+            return super().getattr(obj, attribute)
+        try:
+            return obj[attribute]
+        except KeyError:
+            if hasattr(dict, attribute):
+                return super().getattr(obj, attribute)
+            return self.undefined(f"an item has no {attribute!r}. {_on_offer(attribute, obj)}")
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if isinstance(left, int) and isinstance(right, int):
@@ -115,7 +241,7 @@ def _filtered(node: nodes.Node, name: str) -> nodes.Filter:
 
 
 @pass_context
-def _spend(context: Context, value: Any) -> Any:
+def _spend(context: Any, value: T) -> T:
     budget = context[_BUDGET]
     budget[0] -= 1
     budget[1] -= len(value) if isinstance(value, str | list | tuple | range) else 0
@@ -139,49 +265,3 @@ def _size(context: Context, value: Any) -> Any:
 
 def _shown(value: Any) -> Any:
     return as_text(value) if isinstance(value, list | dict) else value
-
-
-def _from_single_braces(
-    name: str, source: str, offered: Sequence[str], withheld: Sequence[str]
-) -> str:
-    """Rewrite `{text}` as Jinja, leaving every other brace, such as JSON's, as text."""
-    pieces = _PLACEHOLDER.split(source)
-    variables = pieces[1::2]
-    for unknown in (variable for variable in variables if variable not in offered):
-        near = get_close_matches(unknown, offered, cutoff=0.75)
-        if near or unknown in withheld or not set(variables) & set(offered):
-            raise _unknown(name, source, unknown, offered)
-    _refuse_unfilled(name, [(1, "data", _PLACEHOLDER.sub("", source))], offered)
-    if variables and "{{" in source:  # As in str.format, where doubled braces are literal.
-        pieces[::2] = [text.replace("{{", "{").replace("}}", "}") for text in pieces[::2]]
-    pieces[::2] = [text.replace("{", "{{ '{' }}") for text in pieces[::2]]
-    pieces[1::2] = [f"{{{{ {v if v in offered else repr('{' + v + '}')} }}}}" for v in variables]
-    return "".join(pieces)
-
-
-def _refuse_unfilled(
-    name: str, tokens: Iterable[tuple[int, str, str]], offered: Sequence[str]
-) -> None:
-    """Refuse what looks like a placeholder but would be sent as it is written."""
-    variables = {column_key(variable): variable for variable in offered}
-    previous = ""
-    for line, kind, text in tokens:
-        for found in _NEAR_PLACEHOLDER.finditer(text) if kind == "data" else ():
-            if previous != "raw_begin" and (variable := variables.get(column_key(found[1]))):
-                line += text.count("\n", 0, found.start())
-                variable = variable if variable.isidentifier() else "input"
-                raise KurabeError(
-                    f"{name}, line {line}: {found[0]} would be sent as it is. Write "
-                    f"{{{{ {variable} }}}} throughout, or put {{% raw %}} and {{% endraw %}} "
-                    "around text that is meant so."
-                )
-        previous = kind
-
-
-def _unknown(name: str, source: str, variable: str, offered: Sequence[str]) -> KurabeError:
-    found = re.search(rf"\{{[^}}]*\b{re.escape(variable)}\b", source)
-    line = source.count("\n", 0, found.end() if found else 0) + 1
-    hint = suggest(variable, offered)
-    if gives_answer(variable):
-        hint = "A column that may give the answer away is shown only if --input names it."
-    return KurabeError(f"{name}, line {line}: the cases have no input {variable!r}. {hint}")
