@@ -45,15 +45,6 @@ class Request(Struct, frozen=True, omit_defaults=True):
     messages: tuple[Message, ...]
     shared: int = 0
     """How many leading messages other cases' requests have too, and are worth caching."""
-    shared_chars: int = 0
-    """How many leading characters of the message after those they have too."""
-    exact: bool = False
-    """Nothing may be added. As one text it is the contents, joined with nothing between them.
-
-    A last assistant message is a prefill: the reply goes on from it, and does not repeat it.
-    """
-    plain: bool = False
-    """An exact request that is sent as one plain completion, even to a model that can chat."""
     max_tokens: int | None = None
     temperature: float | None = None
     seed: int | None = None
@@ -71,6 +62,15 @@ class Request(Struct, frozen=True, omit_defaults=True):
     """The case's input fields. Set only for a model whose capabilities include `fields`."""
     extra: Fields = {}
     """The case's other columns, likewise."""
+    shared_chars: int = 0
+    """How many leading characters of the message after the shared ones they have too."""
+    exact: bool = False
+    """Nothing may be added. As one text it is the contents, joined with nothing between them.
+
+    A last assistant message is a prefill: the reply goes on from it, and does not repeat it.
+    """
+    plain: bool = False
+    """An exact request that is sent as one plain completion, even to a model that can chat."""
     verbatim: bool = False
     """The candidates are continuations: each is scored whole and as written."""
 
