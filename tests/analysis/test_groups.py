@@ -245,8 +245,9 @@ def test_the_mean_over_subjects_can_reverse_the_verdict():
 
 
 def test_errors_in_a_small_subject_hold_back_the_winner():
-    summary = by_subject([1] * 40 + [0] * 60 + [1] * 30, [1] * 105 + [None] * 25)
-    assert summary.arms[1].error_range == pytest.approx((0.5 + 5 / 60, 1))
+    summary = by_subject([1] * 40 + [0] * 60 + [1] * 30, [1] * 110 + [None] * 20)
+    assert summary.arms[1].error_range == pytest.approx((0.5 + 10 / 60, 1))
+    assert summary.comparisons[0].verdict == "better"
     assert summary.winner is None
 
 
