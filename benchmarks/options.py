@@ -28,8 +28,8 @@ def make_cases(data: Path, count: int) -> list[dict]:
         right = row["answer"].strip()
         choices = rng.sample([answer for answer in answers if answer != right], 3)
         choices.insert(place := rng.randrange(4), right)
-        question = row["question"].strip()
-        cases.append(dict(id=number, question=question, choices=choices, answer=LETTERS[place]))
+        question, answer = row["question"].strip(), LETTERS[place]
+        cases.append({"id": number, "question": question, "choices": choices, "answer": answer})
     return cases
 
 

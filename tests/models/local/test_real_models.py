@@ -61,6 +61,33 @@ async def test_smollm_writes_and_scores_as_in_transformers(settings, tolerance):
     assert scored.logprobs == pytest.approx(expected, **tolerance)
 
 
+@pytest.mark.parametrize("engine", ["openvino", "transformers"])
+async def test_continuations_are_scored_as_in_transformers(engine):
+    pytest.importorskip("transformers")
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+
+    context, texts = (
+        "Question: Who wrote Emma?\nAnswer:",
+        ("Jane", "Jane Austen, in 1815", "紫式部"),
+    )
+    flags = {"exact": True, "plain": True, "verbatim": True}
+    requests = [
+        Request((Message("user", context + end),), candidates=candidates, **flags)
+        for end, candidates in (("", tuple(f" {text}" for text in texts)), (" ", texts))
+    ]
+    scored, _, folder = await replies(SMOL, requests, engine=engine, options={"dtype": "float32"})
+    encode = AutoTokenizer.from_pretrained(folder).encode
+    reference, prompt = (
+        AutoModelForCausalLM.from_pretrained(folder, dtype="float32"),
+        encode(context),
+    )
+    expected = [
+        tiny.logprob(reference, prompt, encode(f"{context} {text}")[len(prompt) :])
+        for text in texts
+    ]
+    assert [reply.logprobs for reply in scored] == [pytest.approx(expected, abs=0.02)] * 2
+
+
 async def test_smollm_can_be_held_to_a_japanese_sentence_with_tags():
     tag = "_(NOUN|VERB|ADP|AUX|PUNCT)"
     pattern = rf"({tag}\|)?".join("吾輩は猫である。𠮷") + tag
