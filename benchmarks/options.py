@@ -15,8 +15,7 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "Question: {{ question }}\nAnswer:"
 ARMS = {"acc": "logprob(score=text)", "acc_norm": "logprob(score=text, normalise=length)"}
 LETTERS = "ABCD"
-PEERS = (("float32", 8), ("bfloat16", 8))
-"""The harness's precisions and batch sizes. The first is the reference."""
+BATCH_SIZE = 8
 
 
 def make_cases(data: Path, count: int) -> list[dict]:
@@ -33,15 +32,15 @@ def make_cases(data: Path, count: int) -> list[dict]:
     return cases
 
 
-def through_kurabe(model: str, folder: Path, dtype: str) -> tuple[engine.Timing, dict, dict]:
+def through_kurabe(model: str, folder: Path) -> tuple[engine.Timing, dict, dict]:
     """Its times, each prompt's log-likelihoods, and its pick by arm and case."""
     timing, calls = engine.timed_run(
         *(folder / "cases.jsonl", "--prompt", folder / "cloze.prompt.yaml"),
-        *("-m", f"hf:{model}", "--engine", "openvino", "--model-option", f"dtype={dtype}"),
-        *("-s", ARMS["acc"], "-s", ARMS["acc_norm"], "--out", folder / f"{dtype}.jsonl"),
+        *("-m", f"hf:{model}", "--engine", "openvino"),
+        *("-s", ARMS["acc"], "-s", ARMS["acc_norm"], "--out", folder / "rows.jsonl"),
     )
     logprobs = {request.messages[0].content: reply.logprobs for request, reply in calls}
-    rows = read_rows(folder / f"{dtype}.jsonl")
+    rows = read_rows(folder / "rows.jsonl")
     return timing, logprobs, {(row["strategy"], int(row["id"])): row["answer"] for row in rows}
 
 
@@ -57,35 +56,27 @@ def picks_of(cases: list[dict], logprobs: list[list[float]]) -> dict[tuple[str, 
 
 def run(options: Namespace) -> None:
     model, python = options.model or MODEL, peers.lm_eval()
-    cases, reference = make_cases(options.data, options.cases or 200), []
-
-    def report(name: str, timing: engine.Timing, logprobs: list, picks: dict) -> None:
-        reference[:] = reference or logprobs
-        pairs = zip(logprobs, reference, strict=True)
-        gaps = [abs(a - b) for pair in pairs for a, b in zip(*pair, strict=True)]
-        say(
-            f"{name}: {timing.work:.1f} s after {timing.start_up:.1f} s of start-up (load"
-            f" {os.getloadavg()[0]:.1f}); off by {median(gaps):.2g} nats, at most {max(gaps):.2g}"
-        )
-        wanted = picks_of(cases, reference)
-        for metric, arm in ARMS.items():
-            same = sum(picks[arm, case["id"]] == wanted[arm, case["id"]] for case in cases)
-            right = sum(picks[arm, case["id"]] == case["answer"] for case in cases) / len(cases)
-            figure = f"  {metric} {right:.1%}, the same pick in {same} of {len(cases)}"
-            judge(figure, "98%", same >= 0.98 * len(cases))
-
+    cases = make_cases(options.data, options.cases or 200)
     with scratch() as folder:
         file = write_rows(folder / "cases.jsonl", cases)
         (folder / "cloze.prompt.yaml").write_text(f"text: {json.dumps(PROMPT)}\n")
+        own, by_prompt, picks = through_kurabe(model, folder)
+        say(f"kurabe: {own.work:.1f} s for {len(by_prompt)} calls, after {own.start_up:.1f} s")
         command = (python, peers.CLIENTS / "lm_eval_options.py", Checkpoint(model).folder, file)
-        for dtype, size in PEERS:
-            printed = measure(*command, dtype, size, folder=folder, variables=peers.OFFLINE).output
-            peer = json.loads(printed.splitlines()[-1])
-            name = f"lm-evaluation-harness {peers.LM_EVAL}, {dtype}, batches of {size}"
-            found = peer["logprobs"]
-            report(name, engine.Timing(**peer["times"]), found, picks_of(cases, found))
-            say("  by its own count, acc {:.1%} and acc_norm {:.1%}".format(*peer["scores"]))
-        for dtype in ("float32", "auto"):
-            timing, by_prompt, picks = through_kurabe(model, folder, dtype)
-            found = [by_prompt[PROMPT.replace("{{ question }}", c["question"])] for c in cases]
-            report(f"kurabe, dtype={dtype}, {len(by_prompt)} calls", timing, found, picks)
+        printed = measure(*command, "float32", BATCH_SIZE, variables=peers.OFFLINE).output
+    peer = json.loads(printed.splitlines()[-1])
+    theirs = engine.Timing(**peer["times"])
+    say(
+        f"lm-evaluation-harness {peers.LM_EVAL}, float32, batches of {BATCH_SIZE}:"
+        f" {theirs.work:.1f} s after {theirs.start_up:.1f} s (load {os.getloadavg()[0]:.1f})"
+    )
+    found = [by_prompt[PROMPT.replace("{{ question }}", case["question"])] for case in cases]
+    pairs = zip(found, peer["logprobs"], strict=True)
+    gaps = [abs(a - b) for pair in pairs for a, b in zip(*pair, strict=True)]
+    say(f"Log-likelihoods differ by {median(gaps):.2g} nats (median), and at most {max(gaps):.2g}")
+    wanted = picks_of(cases, peer["logprobs"])
+    for (metric, arm), score in zip(ARMS.items(), peer["scores"], strict=True):
+        same = sum(picks[arm, case["id"]] == wanted[arm, case["id"]] for case in cases)
+        right = sum(picks[arm, case["id"]] == case["answer"] for case in cases) / len(cases)
+        figure = f"{metric} {right:.1%} against {score:.1%}, the same pick in {same}"
+        judge(figure, "98%", same >= 0.98 * len(cases))

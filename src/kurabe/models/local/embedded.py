@@ -25,7 +25,7 @@ _STEP_TOKENS = 512
 _FEWEST_CACHE_TOKENS = 4096
 _ENOUGH_CACHE_TOKENS = 64 * 1024
 _MOST_PATTERNS = 1000
-"""OpenVINO keeps every pattern that it has compiled, at about 1 MB each, until it is reloaded."""
+"""OpenVINO keeps every pattern and grammar it compiles, at about 1 MB each, until a reload."""
 _PRINTABLE = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
 _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
     chr(0x100 + rank): byte for rank, byte in enumerate(sorted({*range(256)} - {*_PRINTABLE}))
@@ -106,6 +106,7 @@ class Pipeline:
         text = b"".join(pieces).decode(errors="ignore")
         if all(pieces) and "\0" not in text and text.encode() == b"".join(pieces):
             grammar = f"root ::= {json.dumps(text, ensure_ascii=False)}"
+            self._patterns.add(grammar)  # Each case may have options of its own.
             config.structured_output_config = genai.StructuredOutputConfig(grammar=grammar)
             config.stop_token_ids = self._other_spellings(pieces) - set(tokens)
         else:  # A special token, NUL, or part of a character, which no grammar can name.
