@@ -20,6 +20,7 @@ COMMANDS = {
     "ask": ("evaluate", "Answer one question, showing the steps as they happen."),
     "save": ("evaluate", "Keep an arm for use with `predict`."),
     "predict": ("evaluate", "Apply a saved arm to unlabelled data."),
+    "prompt": ("prompts", "Write a built-in prompt out as a file to start from."),
     "diff": ("evalsets", "Show the cases that a change broke and fixed."),
     "init": ("evalsets", "Write a starter experiment, eval set and prompt."),
     "cases": ("evalsets", "Keep up an eval set."),

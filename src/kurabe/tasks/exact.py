@@ -170,7 +170,7 @@ class ExactRenderer(OwnRenderer):
         own |= given
         if first := own.pop("first_observation", ""):  # In a world, that is part of the problem.
             own |= {name: paragraphs(own[name], first) for name in _OF_THE_CASE if name in own}
-        values = own | extra | fields | {name: own[name] for name in VARIABLES[role]}
+        values = own | extra | fields | {name: own.get(name) for name in VARIABLES[role]}
         messages = tuple(Message(*pair) for pair in self._filled(part, own, values))
         if not any(message.content for message in messages):
             raise KurabeError(f"{self._called(role)} came out empty.")
