@@ -30,17 +30,23 @@ def case_of(file, rows):
 
 
 def test_sentiment():
-    rows, sent = study("sentiment", "Praise: positive staff. Faults: many.\nAnswer: negative")
+    def script(body):
+        reasoned = "Praise: positive staff. Faults: many.\nAnswer: negative"
+        return {"choices": [{"text": " negative"}]} if "prompt" in body else reasoned
+
+    rows, sent = study("sentiment", script)
     text = case_of("../sentiment/reviews.jsonl", rows)["text"]
-    zero, reasoned, few = sorted(map(last_prompt, sent), key=lambda p: (p.count("Review:"), len(p)))
-    assert zero == f"Review: {text}\nSentiment:"
+    zero, few = sorted((body["prompt"] for body in sent if "prompt" in body), key=len)
+    (reasoned,) = (last_prompt(body) for body in sent if "messages" in body)
+    opening = "Label each review as one of: negative, neutral, positive."
+    assert zero == f"{opening}\n\nReview: {text}\nSentiment:"
     assert reasoned == (
         f"Review: {text}\n\nList what it praises and what it faults. Then end with"
         ' "Answer:" and one of: negative, neutral, positive.'
     )
     pool = read_jsonl("../sentiment/train.jsonl")
-    *shots, last = few.split("\n\n")
-    assert (len(shots), last) == (3, zero)
+    first, *shots, last = few.split("\n\n")
+    assert (len(shots), f"{first}\n\n{last}") == (3, zero)
     assert set(shots) <= {"Review: {text}\nSentiment: {label}".format(**row) for row in pool}
     assert {row["answer"] for row in rows} == {"negative"}
 

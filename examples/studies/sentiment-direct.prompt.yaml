@@ -1,6 +1,10 @@
-messages:
-  - {role: system, content: "Label each review as one of: {{ labels }}."}
-  - role: user
-    content: "{% for e in examples %}Review: {{ e.text }}\nSentiment: {{ e.answer }}\n\n{% endfor %}Review: {{ text }}\nSentiment:"
-stop: ["\n\n"]
+text: |-
+  Label each review as one of: {{ labels }}.
+
+  {% for e in examples %}Review: {{ e.text }}
+  Sentiment: {{ e.answer }}
+
+  {% endfor %}Review: {{ text }}
+  Sentiment:
+stop: ["\n"]
 max_tokens: 16

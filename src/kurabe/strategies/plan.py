@@ -18,7 +18,6 @@ from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import read_step
 from kurabe.strategies.agent import Agent, Episode, Limit, answer_form, list_actions
 from kurabe.strategies.base import ArmSetup, Problem, object_schema, wording
-from kurabe.strategies.react import STOP
 from kurabe.tasks.prompt import MAIN, PLAN_ROLES, Listing
 
 _MOST_STEPS = 10
@@ -130,7 +129,8 @@ class _Roles(Episode):
                 else:
                     observation = (await self.environment.perform(taken.action, role)).observation
                 self.observation = self.shown(observation)
-                self.record(reply, self.observation)
+                self.written = taken.said if taken else reply  # Without a made-up observation.
+                self.record(self.written, self.observation)
                 asked = f"Observation: {self.observation}"
                 if own and taken and not self.problem.prompt.shows_steps("executor"):
                     result, self.pending = self.observation, asked  # It could not be shown more.
@@ -166,8 +166,7 @@ class _Roles(Episode):
         schema = object_schema(**members) if role.capabilities.schema else None
         own = self._own_prompt(role.step.name) if self._is_own(role) else None
         shown, self.observation = (own.messages if own else self.messages)[-1].content, ""
-        stop = STOP if own and role.step.name == "executor" and self.environment.tools else ()
-        completion = await self.ask(role, own, schema=None if own else schema, stop=stop)
+        completion = await self.ask(role, own, schema=None if own else schema)
         said = visible_text(completion.text)
         if spans := json_spans(said):  # What follows the role's own reply is made up.
             said = said[: spans[0].end] if isinstance(spans[0].value, dict) else said

@@ -37,5 +37,5 @@ def test_the_engine_computes_the_examples_once(tmp_path, monkeypatch):
     results = tiny.finish(engine, jobs)
     shared, whole = jobs[0].shared, len(jobs[0].prompt)
     assert shared > 0.8 * whole
-    assert sum(result.cached >= shared for result in results) == 7
+    assert sum(result.cached > shared - 32 for result in results) == 7  # It caches whole blocks.
     assert native.step.call_count * 32 < 3 * whole  # With no reuse it would be 8 times.
