@@ -61,6 +61,12 @@ async def test_a_server_that_does_not_show_that_it_continues_is_never_asked(show
     assert [request.path for request in server.received] == ["/apply-template"]
 
 
+async def test_the_line_end_that_opens_a_new_turn_does_not_pass_for_a_prefill():
+    async with scripted({"prompt": "assistant\n\n<|im_end|>assistant\n"}) as (model, _):
+        with pytest.raises(SourceError, match="white space alone"):
+            await model.complete(prefilled("\n"))
+
+
 async def test_llama_server_is_checked_once_and_its_echo_is_removed():
     reply = chat("It is cold. It is ") | {"timings": {}, "prompt": "Hi\nIt is "}
     async with scripted(reply) as (model, server):

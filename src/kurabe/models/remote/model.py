@@ -129,6 +129,8 @@ class RemoteModel(Model):
             if not route or fault.status in (401, 403, 429, 503):  # Else it lacks the route.
                 raise error
         match response.data:
+            case _ if prefill.isspace():
+                cause = "one of white space alone cannot be told from the start of a new turn"
             case {"prompt": str(text)} | {"_debug_info": {"rendered_template": str(text)}}:
                 if text.endswith(prefill):
                     return
