@@ -169,3 +169,31 @@ def test_an_inline_prompt_reaches_a_function_through_a_plugins_strategy():
     result = library.run("cases.jsonl", models=[model], prompts=[prompt], strategies=[Mine()])
     assert sorted(seen) == ["A\nreview #0 ", "A\nreview #1 "]
     assert {row["answer"] for row in result.rows()} == {"positive"}
+
+
+@pytest.mark.parametrize(
+    ("prompt", "message"),
+    [
+        ('text: "{text}"', "plain completion"),
+        (
+            'messages: [{role: user, content: "{text}"}, {role: assistant, content: A}]',
+            "go on from",
+        ),
+    ],
+)
+def test_a_source_that_cannot_send_the_prompt_is_refused(prompt, message):
+    class Chat(library.Model):
+        async def complete(self, request):
+            raise AssertionError("It was called.")
+
+    Path("p.prompt.yaml").write_text(prompt)
+    with pytest.raises(library.KurabeError, match=message):
+        library.run("cases.jsonl", models=[Chat()], prompts=["p.prompt.yaml"])
+
+
+def test_stop_reaches_the_arm_and_not_the_judge():
+    write_jsonl("set.jsonl", [{"question": "Hi?", "rubric": "It greets."}])
+    with ScriptedServer('{"reason": "so", "pass": true}') as server:
+        models = ("-m", f"openai:m@{server.url}", "--judge", f"openai:j@{server.url}")
+        kurabe("run", "set.jsonl", *models, "--stop", r"\n")
+    assert {b["model"]: b.get("stop") for b in server.requests} == {"m": ["\n"], "j": None}

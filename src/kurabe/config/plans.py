@@ -163,7 +163,7 @@ def _warnings(setup: Setup, arms: Sequence[Arm]) -> Iterator[str]:
     yield from dict.fromkeys(text for arm in arms for text in arm.renderer.warnings)
     for renderer in dict.fromkeys(arm.renderer for arm in arms if arm.renderer.exact):
         own = (part for arm in arms if arm.renderer is renderer for part in arm.strategy.walk())
-        used = {role for part in own for role in part.roles()}
+        used = {role for part in own for role in part.prompt_roles()}
         if unused := [role for role in renderer.exact if role not in used]:
             yield (
                 f"No arm sends the {', '.join(unused)} prompt of {renderer.name}, which is written"

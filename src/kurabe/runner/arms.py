@@ -89,7 +89,9 @@ class Setup:
         try:
             arm.strategy.check(ArmSetup(self.problem(arm, case), arm.model, self.models))
             written = arm.renderer.exact
-            if written and not any(r in written for s in arm.strategy.walk() for r in s.roles()):
+            if written and not any(
+                r in written for s in arm.strategy.walk() for r in s.prompt_roles()
+            ):
                 raise KurabeError(
                     f"it would send nothing of {arm.prompt.name}, which is written for"
                     f" {arm.renderer.default_strategies()[0]}"

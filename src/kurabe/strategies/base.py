@@ -254,7 +254,7 @@ class Strategy(Struct, frozen=True, dict=True):
         for part in self.parts():
             yield from part.walk()
 
-    def roles(self) -> Sequence[str]:
+    def prompt_roles(self) -> Sequence[str]:
         """The roles of a prompt in which it asks, apart from those of its parts."""
         return () if self.parts() else (MAIN,)
 
@@ -264,7 +264,7 @@ class Strategy(Struct, frozen=True, dict=True):
         if setting.problem.task.interactive and not (self.acts or self.parts()):
             raise KurabeError("an interactive task needs a strategy that acts, such as react")
         can = setting.model.capabilities
-        for role in self.roles():
+        for role in self.prompt_roles():
             setting.problem.prompt.check_source(
                 role,
                 setting.model.name,

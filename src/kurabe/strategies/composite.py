@@ -93,7 +93,7 @@ class Vote(Strategy, frozen=True):
             raise KurabeError("votes that a model merges cannot be counted early; use stop=never")
         super().check(setting)
 
-    def roles(self) -> Sequence[str]:
+    def prompt_roles(self) -> Sequence[str]:
         return ("merge",) if self.merge == "model" else ()
 
     @property

@@ -39,7 +39,7 @@ class Plan(Agent, frozen=True):
     steps: Limit = 3
     """The most model calls that the executor makes for one step of the plan."""
 
-    def roles(self) -> Sequence[str]:
+    def prompt_roles(self) -> Sequence[str]:
         return PLAN_ROLES
 
     def check(self, setting: ArmSetup) -> None:
