@@ -22,7 +22,6 @@ from kurabe.api.workflow import Workflow, api_experiment, ask_question, predict_
 from kurabe.config.parse import as_table, read_suite
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
-from kurabe.core.secrets import load_env_file
 from kurabe.runner.progress import Progress, ProgressBar
 from kurabe.store.store import store_folder
 
@@ -123,7 +122,6 @@ def load(run: str = "last", /, *, store: File | None = None) -> Result:
     Example:
         frame = kurabe.load("last").to_frame()
     """
-    load_env_file()
     return load_result(run, store)
 
 
@@ -149,7 +147,6 @@ def diff(
     from kurabe.analysis.diff import diff as compare
     from kurabe.evalsets.gate import load_results
 
-    load_env_file()
     before, after = (
         load_results(side.id, side.store)
         if isinstance(side, Result)

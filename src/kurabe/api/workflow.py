@@ -34,6 +34,7 @@ from kurabe.runner.progress import PartProgress, Progress
 from kurabe.runner.resume import model_changes
 from kurabe.runner.summary import summarise_run
 from kurabe.store.store import Store, store_folder
+from kurabe.tasks.registry import display_of
 
 if TYPE_CHECKING:
     from kurabe.analysis.gate import GateResult
@@ -141,7 +142,7 @@ class Workflow:
             others = [*outputs[:index], *([e.baseline] if output != e.out else [])]
             if any(isinstance(other, str) and _same_file(output, other) for other in others):
                 raise KurabeError(f"{output}: two options name this file. Give each its own.")
-        if e.out and self._plan.setup.task.display.writer(Path(e.out)) is None:
+        if e.out and display_of(self._plan.info.task).writer(Path(e.out)) is None:
             check_output_path(Path(e.out))
         if e.otlp or e.langfuse:
             from kurabe.tracing.export import check_export

@@ -1,7 +1,7 @@
 """Reading flags, an experiment file or keyword arguments into an `Experiment`."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -84,6 +84,7 @@ def as_table(data: Any, name: str) -> Any:
 
 def _tables(data: Any, name: str) -> list[Any]:
     """One set of rows, or a list of files and sets of rows."""
+    data = list(data) if isinstance(data, Iterator | set) else data
     several = isinstance(data, list | tuple) and len(data) > 0 and all(map(_is_data, data))
     if not several:
         return [as_table(data, name)]

@@ -74,7 +74,7 @@ def plan_run(
             setup.pool.of_subject(case.subject, by_subject)
         if (shape := (*case.fields, "", *case.extra)) not in shapes:
             shapes.add(shape)
-            for model in {id(arm.model): arm.model for arm in arms}.values():
+            for model in {arm.model for arm in arms if isinstance(arm.model, FunctionModel)}:
                 model.check_case(case.fields, case.extra)
 
     dataset = data.dataset(check)
@@ -172,7 +172,8 @@ def _warnings(setup: Setup, arms: Sequence[Arm]) -> Iterator[str]:
     prompted = (
         a for a in arms if a.prompt.name or not isinstance(list(a.strategy.walk())[-1], Zero)
     )
-    if blind := [arm.model for arm in prompted if not arm.model.reads_prompts]:
+    functions = (arm.model for arm in prompted if isinstance(arm.model, FunctionModel))
+    if blind := [model for model in functions if not model.reads_prompts]:
         yield (
             f"{blind[0].name} gets the case's fields alone: prompts and examples reach a function"
             " only if it has a `prompt` or `messages` parameter."

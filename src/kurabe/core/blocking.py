@@ -21,7 +21,10 @@ def wait_for(work: Coroutine[Any, Any, T]) -> T:
     with collecting_seldom(), _runner() as runner:
         if _loop_is_running():
             return _in_own_thread(runner.get_loop(), work)
-        return runner.run(work, context=contextvars.copy_context())
+        try:
+            return runner.run(work, context=contextvars.copy_context())
+        finally:
+            runner.run(_cancel_others())
 
 
 class LoopThread:
@@ -56,11 +59,6 @@ def _runner() -> Iterator[asyncio.Runner]:
     if lock.acquire(blocking=False):
         try:
             yield runner
-        except (KeyboardInterrupt, SystemExit):
-            # These can stop the loop in mid-flight, and its tasks must not wake in the next run.
-            if not _loop_is_running():
-                runner.run(_cancel_others())
-            raise
         finally:
             lock.release()
         return
@@ -81,6 +79,7 @@ def _shared(process: int) -> tuple[asyncio.Runner, threading.Lock]:
 
 
 async def _cancel_others() -> None:
+    """End the tasks that a run left behind, so that none wakes in the next."""
     others = asyncio.all_tasks() - {asyncio.current_task()}
     for task in others:
         task.cancel()
@@ -99,6 +98,7 @@ def _in_own_thread(loop: asyncio.AbstractEventLoop, work: Coroutine[Any, Any, T]
     task = loop.create_task(work)
     with ThreadPoolExecutor(1) as thread:
         future = thread.submit(loop.run_until_complete, task)
+        thread.submit(loop.run_until_complete, _cancel_others())
         try:
             wait([future])
         except KeyboardInterrupt:

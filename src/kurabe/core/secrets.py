@@ -2,6 +2,7 @@
 
 import os
 import re
+from io import StringIO
 from pathlib import Path
 
 from kurabe.core.errors import KurabeError
@@ -44,15 +45,15 @@ def load_env_file() -> None:
     from dotenv import dotenv_values
 
     try:
-        values = dotenv_values(".env", encoding="utf-8-sig")
-        for name in values.keys() - os.environ.keys():
-            if (found := values[name]) is not None:
-                os.environ[name] = _from_env_file[name] = found
-                if _NAMES_A_KEY.search(name):
-                    key_from(name)
-    except (OSError, ValueError) as error:
-        cause = error.strerror if isinstance(error, OSError) else "it is not UTF-8 text"
-        raise KurabeError(f".env: cannot read it: {cause}.") from None
+        text = Path(".env").read_text("utf-8-sig", errors="replace")
+    except OSError as error:
+        raise KurabeError(f".env: cannot read it: {error.strerror}.") from None
+    for name, value in dotenv_values(stream=StringIO(text.replace("\0", ""))).items():
+        # A store that moved unasked would have every call paid for again.
+        if value is not None and name not in os.environ and name != "KURABE_STORE":
+            os.environ[name] = _from_env_file[name] = value
+            if _NAMES_A_KEY.search(name):
+                key_from(name)
 
 
 def find_keys(text: str) -> None:

@@ -221,7 +221,8 @@ def _compare_rival(layout: Layout, table: Table, chosen: str, rival: str) -> Non
         return
     pairs = len(set(zip(ours, theirs, strict=True)))
     renamed = pairs == len(set(ours)) == len(set(theirs)) <= len(ours) / 2  # 0 and 1; no and yes.
-    if _rank(rival) <= _rank(chosen) and any(theirs) and not renamed:
+    cited = (column_key(chosen), column_key(rival)) == ("label", "reference")  # A ticket, a source.
+    if _rank(rival) <= _rank(chosen) and any(theirs) and not (renamed or cited):
         raise KurabeError(
             f"{table.name}: either {chosen!r} or {rival!r} may hold the expected answers. "
             f"Say which, as in `--expected {shlex.quote(chosen)}`."

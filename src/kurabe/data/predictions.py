@@ -91,11 +91,17 @@ def _reply_column(table: Table, id_column: str | None) -> str:
     found = find(others, REPLIES) or others
     if len(set(map(column_key, found))) == 1:
         return found[0]
+    if find(others, REPLIES) and all(_agree(row, found) for row in table):
+        return found[0]
     fault = "several columns of replies" if find(others, REPLIES) else "no column `output`"
     raise KurabeError(
         f"{table.name} has {fault}. Name the one that holds the replies, as in "
         f"{table.name}:COLUMN. It has {listing(table.columns)}."
     )
+
+
+def _agree(row: Row, columns: list[str]) -> bool:
+    return all(row.values.get(column) == row.values.get(columns[0]) for column in columns)
 
 
 def _reply(row: Row, path: tuple[str, ...], table: Table, tagging: bool) -> Prediction:

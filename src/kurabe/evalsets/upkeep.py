@@ -36,6 +36,7 @@ from kurabe.scoring.text import expectation
 from kurabe.store.store import Store
 from kurabe.tasks.base import Task
 from kurabe.tasks.checks import Checks
+from kurabe.tasks.registry import display_of
 
 TASK = Checks(has_judge=True)
 """Upkeep calls no model, so a rubric needs no judge here."""
@@ -269,7 +270,7 @@ def _is_wrong(record: Record) -> bool:
 
 def _is_answered_in_words(task: Task) -> bool:
     """Whether a right reply holds the expected answer as text. An option's letter is no phrase."""
-    return (task.display.exact or task.free_text) and not task.column_kinds.options
+    return (display_of(task.name).exact or task.free_text) and not task.column_kinds.options
 
 
 def _checks_for(right: list[str], wrong: list[str], others: list[str]) -> dict[str, Any]:

@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 
 from msgspec import Struct
 
-from kurabe.core.case import Fields
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion, Request
 
@@ -69,8 +68,6 @@ class Model(ABC):
     """Only one such model is open at a time."""
     reusable: bool = True
     """False when it can change unseen, so that stored replies serve only to resume a run."""
-    reads_prompts: bool = True
-    """False for a function that takes only the case's fields."""
     thinking_tokens: int = 0
     """Added to a task's default token limit, for a model whose hidden reasoning counts in it."""
     priced_as: tuple[str, str] | None = None
@@ -86,9 +83,6 @@ class Model(ABC):
     def identity(self) -> str:
         """All that decides its replies, in words: endpoint, model, engine, precision, options."""
         return self.name
-
-    def check_case(self, fields: Fields, extra: Fields) -> None:  # noqa: B027 - optional
-        """Raise `KurabeError` if it could not be given a case with these columns."""
 
     async def open(self) -> None:  # noqa: B027 - optional
         """Load or connect. It may be opened again after `close`."""

@@ -46,6 +46,8 @@ class FunctionModel(Model):
 
     capabilities = Capabilities(fields=True, plain=True, prefill=True)
     reusable = False
+    reads_prompts = True
+    """False once it is seen to take only the case's fields."""
 
     def __init__(
         self,
@@ -73,6 +75,7 @@ class FunctionModel(Model):
         return f"{self.name}, {self._version}"
 
     def check_case(self, fields: Fields, extra: Fields) -> None:
+        """Raise `KurabeError` if it could not be given a case with these columns."""
         self._arguments(Request((), fields=fields, extra=extra))
         self.reads_prompts = bool(self._named & {"prompt", "messages"} - {*fields, *extra})
 

@@ -19,7 +19,7 @@ from kurabe.store.store import Store
 from kurabe.strategies.composite import Using
 from kurabe.strategies.expression import parse_strategies
 from kurabe.tasks.base import Baseline, Task
-from kurabe.tasks.registry import TASKS, restore_task
+from kurabe.tasks.registry import TASKS, display_of, restore_task
 from kurabe.tasks.scorer import build_scorer
 
 _PAGE = 2000
@@ -59,7 +59,7 @@ def summarise_run(store: Store, info: RunInfo, task: Task, scorer: Scorer) -> Su
         if found := task.baseline(Profile.of(store.cases(info.data_hash)), pool):
             baseline = found.name, _baseline_records(store.cases(info.data_hash), found, scorer)
     summary = summarise(info, task, store.records(info.id), baseline, scorer.metrics())
-    summary.sections.update(task.display.sections(info, store.records(info.id)))
+    summary.sections.update(display_of(info.task).sections(info, store.records(info.id)))
     return summary
 
 

@@ -39,5 +39,5 @@ def restore_task(name: str, settings: dict[str, Any]) -> Task:
 
 def display_of(name: str) -> Display:
     """How reports show a task's results. A plugin that is not loaded gets the default."""
-    display: Display = TASKS[name].display if name in TASKS else Display()
-    return display
+    display = TASKS[name].display if name in TASKS else None
+    return display if isinstance(display, Display) else Display()  # A plugin may use the name.
