@@ -197,3 +197,12 @@ def test_stop_reaches_the_arm_and_not_the_judge():
         models = ("-m", f"openai:m@{server.url}", "--judge", f"openai:j@{server.url}")
         kurabe("run", "set.jsonl", *models, "--stop", r"\n")
     assert {b["model"]: b.get("stop") for b in server.requests} == {"m": ["\n"], "j": None}
+
+
+@pytest.mark.parametrize(
+    "reply", ["Reve built it.\nHe was born on Sarn.\nSarn", "Sarn\nHe was born there.", "Sarn"]
+)
+def test_a_short_answer_is_found_first_or_last(reply):
+    data = write_jsonl("qa.jsonl", [{"question": "Where?", "answer": "Sarn"}])
+    flags = ("--task", "qa", "-s", "zero", "--json")
+    assert accuracy(run("p.txt", "Q: {question}", *flags, script=reply, data=data)[0]) == 1

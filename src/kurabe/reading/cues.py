@@ -108,8 +108,10 @@ def direct_opening(reply: str, *, cut: bool) -> str:
     if opening == text or text.startswith("{") or (cut and len(text) < WINDOW):
         return text
     brief = len(opening.split()) <= 4 and not _WORKING.search(opening)
-    concludes = _CONCLUDES.search(text[len(opening) :].rpartition("\n")[2][-2 * WINDOW :])
-    return opening if brief and not concludes else ""
+    rest, _, last = text[len(opening) :].rpartition("\n")
+    # After whole sentences, a last line of a few words is the answer.
+    ends_bare = " " in opening and rest.startswith(".") and len(last.split()) <= 4
+    return opening if brief and not (ends_bare or _CONCLUDES.search(last[-2 * WINDOW :])) else ""
 
 
 def before_next_example(text: str, answered: Callable[[str], bool]) -> str:
