@@ -110,7 +110,7 @@ def direct_opening(reply: str, *, cut: bool) -> str:
     brief = len(opening.split()) <= 4 and not _WORKING.search(opening)
     rest, _, last = text[len(opening) :].rpartition("\n")
     # After whole sentences, a last line of a few words is the answer.
-    ends_bare = " " in opening and rest.startswith(".") and len(last.split()) <= 4
+    ends_bare = " " in opening and "." in opening[-1:] + rest[:1] and len(last.split()) <= 4
     return opening if brief and not (ends_bare or _CONCLUDES.search(last[-2 * WINDOW :])) else ""
 
 
