@@ -56,6 +56,8 @@ def folder(here, monkeypatch):
     for name in ("reviews", "cases", "gold", "new_reviews"):
         write_jsonl(f"{name}.jsonl", rows[:12])
     write_jsonl("train.jsonl", rows[12:40])
+    for name, part in (("test", rows[:12]), ("dev", rows[12:24])):
+        write_jsonl(f"{name}.jsonl", [r | {"subject": "ab"[n % 2]} for n, r in enumerate(part)])
     for name in ("problems", "questions"):
         write_jsonl(f"{name}.jsonl", [{"question": "What is 6 times 7?", "answer": "42"}])
     write_jsonl("old.jsonl", [{"output": "positive"}] * 12)

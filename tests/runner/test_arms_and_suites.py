@@ -176,3 +176,13 @@ def test_a_suite_loads_each_model_once(here):
     suite = [{"name": f"set {size}", "data": ROWS[:size]} for size in (2, 4, 6)]
     results = library.run_suite(suite, models=[Heavy("a"), Heavy("b")], strategy="zero")
     assert ([result.summary.cases for result in results], loads) == ([2, 4, 6], ["a", "b"])
+
+
+def test_an_entrys_arms_and_strategies_each_override_the_other(server):
+    suite = [{"name": "a", "arms": [{"name": "mine", "strategy": "cot"}]}, {"name": "b"}]
+    runs = run(server, "--json", data="films.jsonl", model="openai:x", strategy="zero", suite=suite)
+    assert [each["arms"][0]["strategy"] for each in runs.json["runs"]] == ["cot", "zero"]
+    suite = [{"name": "a", "strategies": ["zero"]}, {"name": "b"}]
+    arms = [{"name": "mine", "strategy": "cot"}]
+    runs = run(server, "--json", data="films.jsonl", model="openai:x", arms=arms, suite=suite)
+    assert [each["arms"][0]["name"] for each in runs.json["runs"]] == ["zero", "mine"]

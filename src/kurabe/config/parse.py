@@ -55,6 +55,8 @@ def read_suite(source: Any, given: Mapping[str, Any]) -> list[Experiment]:
     for entry in entries:
         at = f"{where}in the suite's {entry['name']!r}: " if entry else where
         options = _copied(base | entry)
+        if "arms" not in entry and "strategies" in entry:
+            options.pop("arms", None)  # Its own strategies take the place of the file's arms.
         if not options.get("data") and (entry or written is not None):
             raise KurabeError(
                 f"{at}an experiment needs `data`, and a file of cases must be a list."
@@ -64,7 +66,9 @@ def read_suite(source: Any, given: Mapping[str, Any]) -> list[Experiment]:
         for own in (*options.get("models", ()), *options.get("data", ())):
             for key in flags.keys() & own.keys() - {"model_option"}:
                 del own[key]  # Flags override the file, entries included.
-        experiments.append(_build(_with_arms(options | flags, at), at * bool(entry)))
+        # What the file gives to all its entries need not suit the arms of each.
+        spare = base.keys() - entry.keys() - flags.keys() if "arms" in entry else set()
+        experiments.append(_build(_with_arms(options | flags, spare, at), at * bool(entry)))
     return experiments
 
 
@@ -165,7 +169,6 @@ def _named_entries(key: str, value: Any) -> list[Options]:
     entries = shapes.items(value)
     if not entries or not all(isinstance(entry, Mapping) for entry in entries):
         raise KurabeError(f"`{key}` must be a list of mappings, each with a `name`.")
-    known = ARM_KEYS if key == "arms" else ["data", "arms", *OPTIONS]
     shaped: list[Options] = []
     for number, entry in enumerate(entries, 1):
         name = str(entry.get("name", "")).strip() if entry.get("name") is not None else ""
@@ -175,7 +178,10 @@ def _named_entries(key: str, value: Any) -> list[Options]:
             if name and any(name == other["name"] for other in shaped):
                 raise KurabeError(f"an earlier one is called {name!r} too.")
             rest = {k: v for k, v in entry.items() if k != "name"}
-            own = _shaped(rest, known, ALIASES)
+            for unknown in rest.keys() - {*ARM_KEYS, *ARM_KEYS.values()} if key == "arms" else ():
+                offered = suggest(str(unknown), ["name", *ARM_KEYS.values()])
+                raise KurabeError(f"an arm has no key {unknown!r}. {offered}")
+            own = _shaped(rest, ["data", "arms", *OPTIONS], ALIASES)
             for option in own.keys() & _WHOLE_SUITE:
                 raise KurabeError(f"`{option}` holds for the whole suite, so it goes beside it.")
         except KurabeError as error:
@@ -184,7 +190,7 @@ def _named_entries(key: str, value: Any) -> list[Options]:
     return shaped
 
 
-def _with_arms(options: Options, where: str) -> Options:
+def _with_arms(options: Options, spare: set[str], where: str) -> Options:
     """Gather what `arms` name into the three lists, and point each arm at its own."""
     if "arms" not in options:
         return options
@@ -209,9 +215,10 @@ def _with_arms(options: Options, where: str) -> Options:
     for key, word in ARM_KEYS.items():
         for value in (value for value in options.get(key, ()) if value not in used[key]):
             shown = value.get("name") if isinstance(value, dict) else value
-            if key != "models" or not (str(shown) in expressions or shown == options.get("judge")):
+            if key == "models" and (str(shown) in expressions or shown == options.get("judge")):
+                used[key].append(value)
+            elif key not in spare:
                 raise KurabeError(f"{where}no entry of `arms` uses the {word} {shown}.")
-            used[key].append(value)
     return options | used | {"arms": arms}
 
 
