@@ -9,9 +9,10 @@ from msgspec import Struct
 from kurabe.analysis.inference import Inference, too_few
 from kurabe.analysis.summary import Bin, ConfidenceQuality, CoveragePoint, Threshold
 from kurabe.analysis.tally import Confidences
-from kurabe.analysis.wording import counted, level, percent
+from kurabe.analysis.wording import level, percent
 from kurabe.core.outcome import ConfidenceSource
 from kurabe.core.run import RunInfo
+from kurabe.core.text import counted
 from kurabe.stats.anytime import group_means, log_wealth
 from kurabe.stats.exact import ALPHA, binomial_tail, round_up
 from kurabe.stats.scores import Flags, Floats, Ints

@@ -11,7 +11,8 @@ from msgspec.structs import replace
 from kurabe.analysis.diff import Diff, diff, pair_arms
 from kurabe.analysis.inference import Inference, too_few
 from kurabe.analysis.results import ArmResults, Results
-from kurabe.analysis.wording import counted, listing, percent, points
+from kurabe.analysis.wording import listing, percent, points
+from kurabe.core.text import counted
 from kurabe.stats.scores import Sums
 
 Rule = Literal["broken", "significant", "none"]

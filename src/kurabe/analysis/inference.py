@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from kurabe.analysis.summary import Comparison, Estimate, Verdict
-from kurabe.analysis.wording import counted
+from kurabe.core.text import counted
 from kurabe.stats import anytime, exact, resample
 from kurabe.stats.exact import ALPHA, FEWEST_GROUPS
 from kurabe.stats.scores import Counted, Floats, Ints, Scores, Stratified, Sums, paired, value

@@ -23,9 +23,10 @@ from kurabe.analysis.summary import (
 from kurabe.analysis.sweeps import draw_spreads, learning_curves
 from kurabe.analysis.tally import ArmTally, Shared, by_case
 from kurabe.analysis.verdict import Ranking, race_notes, warnings
-from kurabe.analysis.wording import arm_names, counted
+from kurabe.analysis.wording import arm_names
 from kurabe.core.record import Record, Spend
 from kurabe.core.run import ArmInfo, RunInfo
+from kurabe.core.text import counted
 from kurabe.scoring.base import (
     FORMAT_RATE,
     MEAN_SCORE,

@@ -9,8 +9,9 @@ import numpy as np
 from kurabe.analysis.inference import Inference, few_groups, reverse, too_few
 from kurabe.analysis.summary import ArmSummary, Comparison, FrontierPoint, Recommendation, Summary
 from kurabe.analysis.tally import ArmTally
-from kurabe.analysis.wording import counted, listing, mentions, percent, points, signed
+from kurabe.analysis.wording import listing, mentions, percent, points, signed
 from kurabe.core.run import RunInfo
+from kurabe.core.text import counted
 from kurabe.scoring.base import SUBJECT_MEAN
 from kurabe.stats.anytime import group_means
 from kurabe.stats.exact import ALPHA, mcnemar, round_up

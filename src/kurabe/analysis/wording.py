@@ -7,6 +7,7 @@ from math import floor, log10
 from kurabe.analysis.summary import ArmSummary, Summary
 from kurabe.core.run import ArmInfo
 from kurabe.core.table import hundredths
+from kurabe.core.text import counted
 
 _LONGEST_MENTION = 44
 
@@ -32,11 +33,6 @@ def level(confidence: float) -> str:
     """A confidence, with more digits as it nears 1, where likelihoods crowd together."""
     nines = floor(-log10(1 - confidence)) if confidence < 1 else 0
     return f"{confidence:.{3 + nines}g}"
-
-
-def counted(number: float, noun: str) -> str:
-    """A number with its noun, as "1 case" or "1,200 cases"."""
-    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
 
 
 def drawn(summary: Summary) -> str:

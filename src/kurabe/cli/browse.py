@@ -9,7 +9,7 @@ import click
 from kurabe.cli import options as flags
 from kurabe.cli import output
 from kurabe.core.errors import KurabeError
-from kurabe.core.text import inert, shorten
+from kurabe.core.text import counted, inert, shorten
 
 
 @click.command()
@@ -227,7 +227,6 @@ def prune(
 
     RUNS are ids, `last` or `previous`. A run goes if it meets every condition given.
     """
-    from kurabe.analysis.wording import counted
     from kurabe.store.prune import count_calls, delete_runs, listed_runs
     from kurabe.store.store import Store
 

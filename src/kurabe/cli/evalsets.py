@@ -9,7 +9,7 @@ import click
 from kurabe.cli import GATE_FAILED, output
 from kurabe.cli import options as flags
 from kurabe.core.errors import KurabeError
-from kurabe.core.text import inert
+from kurabe.core.text import counted, inert
 
 if TYPE_CHECKING:
     from kurabe.evalsets.upkeep import Added
@@ -211,7 +211,7 @@ def _pairs(items: Sequence[str]) -> dict[str, str]:
 
 
 def _report(added: "Added", file: Path) -> None:
-    from kurabe.analysis.wording import counted, listing
+    from kurabe.analysis.wording import listing
 
     for noun, ids in (("case", added.cases), ("draft", added.drafts)):
         if ids:

@@ -37,8 +37,8 @@ def key_from(*variables: str) -> str | None:
 def load_env_file() -> None:
     """Set the variables of `.env` in the working folder. Those set in another way are left."""
     while _from_env_file:  # The file may have been edited since it was last read.
-        name, value = _from_env_file.popitem()
-        if os.environ.get(name) == value:
+        name, earlier = _from_env_file.popitem()
+        if os.environ.get(name) == earlier:
             del os.environ[name]
     if not Path(".env").is_file():
         return

@@ -47,6 +47,11 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
+def counted(number: float, noun: str) -> str:
+    """A number with its noun, as "1 case" or "1,200 cases"."""
+    return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"
+
+
 def paragraphs(*texts: str) -> str:
     """The texts that are not empty, with a blank line between each two."""
     return "\n\n".join(text for text in texts if text)

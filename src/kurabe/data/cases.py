@@ -12,11 +12,11 @@ from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields, Profile, input_text
 from kurabe.core.errors import KurabeError
-from kurabe.core.text import as_text, is_japanese, normalise
+from kurabe.core.text import as_text, counted, is_japanese, normalise
 from kurabe.data.columns import locate
 from kurabe.data.formats.base import Row
 from kurabe.data.parallel import labels_like
-from kurabe.data.reader import SourceReader, counted, mark_columns, marked
+from kurabe.data.reader import SourceReader, mark_columns, marked
 from kurabe.data.source import Columns, Source, source_names
 from kurabe.data.tables import open_table
 

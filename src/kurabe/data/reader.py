@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields
 from kurabe.core.errors import KurabeError, suggest
-from kurabe.core.text import as_text, digest, normalise
+from kurabe.core.text import as_text, counted, digest, normalise
 from kurabe.data import cells
 from kurabe.data.cells import is_empty, plain_text
 from kurabe.data.check_cells import CheckReader
@@ -233,11 +233,6 @@ def marked(case: Case, row: Row, paths: dict[str, tuple[str, ...]], prefix: str)
 
 def _part(values: Fields, columns: Iterable[str]) -> Fields:
     return {column: values[column] for column in columns if column in values}
-
-
-def counted(number: int, noun: str) -> str:
-    """A number with its noun, as in "2 cases"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _lacks(row: Row, what: str, path: tuple[str, ...]) -> KurabeError:

@@ -8,11 +8,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from kurabe.analysis.wording import counted
 from kurabe.core.case import Case, input_text
 from kurabe.core.errors import KurabeError
 from kurabe.core.run import RunInfo
-from kurabe.core.text import as_text, fold
+from kurabe.core.text import as_text, counted, fold
 from kurabe.data.columns import INPUTS, find
 from kurabe.evalsets.casefile import input_key
 from kurabe.evalsets.history import too_easy

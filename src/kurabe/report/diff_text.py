@@ -3,8 +3,9 @@
 from kurabe.analysis.diff import ArmDiff, Diff, Group, Kind
 from kurabe.analysis.gate import GateResult
 from kurabe.analysis.results import CaseResult
-from kurabe.analysis.wording import counted, listing, percent, signed
+from kurabe.analysis.wording import listing, percent, signed
 from kurabe.core.table import Interval, ReportRow, ReportTable, RowName
+from kurabe.core.text import counted
 from kurabe.report.formatting import p_value
 
 HEADINGS: dict[Kind, str] = {

@@ -4,9 +4,9 @@ from math import floor, log10
 from typing import Any
 
 from kurabe.analysis.summary import Comparison, Cost, Estimate, Summary
-from kurabe.analysis.wording import counted, drawn, signed
+from kurabe.analysis.wording import drawn, signed
 from kurabe.core.table import hundredths
-from kurabe.core.text import as_text, encodable, inert, shorten
+from kurabe.core.text import as_text, counted, encodable, inert, shorten
 
 VOTES_NOTE = "A plain majority of the first samples; a tie scores its average."
 _METRIC_TITLES = {

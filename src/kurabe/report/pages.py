@@ -10,12 +10,12 @@ from typing import Any
 from kurabe.analysis.diff import Diff
 from kurabe.analysis.gate import GateResult
 from kurabe.analysis.summary import Summary
-from kurabe.analysis.wording import counted
 from kurabe.core.case import Fields
 from kurabe.core.files import write_text
 from kurabe.core.outcome import STATUSES
 from kurabe.core.run import RunInfo
 from kurabe.core.table import ConfusionMatrix
+from kurabe.core.text import counted
 from kurabe.report import diff_text as words
 from kurabe.report.case import state_of
 from kurabe.report.formatting import shown

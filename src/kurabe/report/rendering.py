@@ -16,7 +16,7 @@ from markupsafe import Markup
 
 from kurabe.analysis import wording
 from kurabe.core.table import Interval
-from kurabe.core.text import as_text, is_japanese, shorten
+from kurabe.core.text import as_text, counted, is_japanese, shorten
 from kurabe.core.version import VERSION
 from kurabe.report import formatting
 from kurabe.report.formatting import one_line, shown
@@ -87,7 +87,7 @@ _ENVIRONMENT.filters |= {
     "as_text": as_text,
     "cell": _code_cell,
     "code": _code_span,
-    "counted": wording.counted,
+    "counted": counted,
     "json": json_text,
     "language": lambda text: "ja" if is_japanese(text) else "en",
     "latex": _latex,

@@ -6,9 +6,10 @@ from typing import Any
 from msgspec.structs import asdict
 
 from kurabe.analysis.summary import ArmSummary, Comparison, Estimate, Summary
-from kurabe.analysis.wording import counted, percent
+from kurabe.analysis.wording import percent
 from kurabe.core.outcome import STATUSES
 from kurabe.core.table import ConfusionMatrix, Interval, ReportRow, ReportTable, RowName, hundredths
+from kurabe.core.text import counted
 from kurabe.report import formatting as fmt
 from kurabe.tasks.registry import display_of
 

@@ -6,11 +6,10 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from kurabe.analysis.wording import counted
 from kurabe.core.outcome import Outcome
 from kurabe.core.record import Record, Step
 from kurabe.core.run import RunInfo
-from kurabe.core.text import as_text, inert, shorten
+from kurabe.core.text import as_text, counted, inert, shorten
 from kurabe.report.case import Block, CaseSheet, StepSheet, record_facts
 from kurabe.report.formatting import brief
 from kurabe.report.terminal.layout import heading, say

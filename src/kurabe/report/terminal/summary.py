@@ -10,10 +10,10 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from kurabe.analysis.summary import ArmSummary, CurvePoint, Summary
-from kurabe.analysis.wording import counted, level, listing, percent
+from kurabe.analysis.wording import level, listing, percent
 from kurabe.core.run import RunInfo
 from kurabe.core.table import ConfusionMatrix, ReportRow, ReportTable, RowName, hundredths
-from kurabe.core.text import shorten
+from kurabe.core.text import counted, shorten
 from kurabe.report import formatting as fmt
 from kurabe.report.tables import matrices_of, pivot, scores_table, tables_of, task_tables
 from kurabe.report.terminal.layout import heading, print_table, say, section
