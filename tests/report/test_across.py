@@ -157,6 +157,81 @@ def test_the_same_data_twice_has_no_average():
     assert "have cases in common" in kurabe.table(runs)
 
 
+def averaged(first, second):
+    """Whether two runs have an average, given each one's row by number and its options."""
+    runs = []
+    for name, (row, options) in zip("ab", (first, second), strict=True):
+        rows = ({"label": label_of(n), "id": n} | row(n) for n in range(60))
+        write_jsonl(path := options.get("file", name) + ".jsonl", rows)
+        options = {"expected": "label"} | {k: v for k, v in options.items() if k != "file"}
+        runs.append(kurabe.run(path, models=[constant], strategies=["zero"], **options))
+    text = kurabe.table(runs)
+    assert ("have cases in common" in text) != ("average (accuracy)" in text)
+    return "average (accuracy)" in text
+
+
+def constant(prompt):
+    return "positive"
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"input": ["word", "doc"]},
+        {"input": "other", "noise": ["emoji"]},
+        {"input": "other", "group": "doc"},
+        {"input": "other", "label_map": {"negative": "no"}},
+        {"input": "other", "expected": "mood"},
+    ],
+)
+def test_one_file_under_other_columns_has_no_average(options):
+    def row(n):
+        return {"word": f"w{n}", "other": f"v{n}", "doc": f"d{n // 2}", "mood": label_of(n // 3)}
+
+    assert not averaged((row, {"file": "a", "input": "word"}), (row, {"file": "a", **options}))
+
+
+@pytest.mark.parametrize(
+    ("shared", "expected"),
+    [
+        (lambda n: f"the review {n}", False),
+        (lambda n: f"これは{n}番目の感想です", False),
+        (lambda n: f"Passage {n // 10} runs on" + " and on" * 20, False),
+        (lambda n: f"the review {n}" if n < 2 else "", True),
+        (lambda n: n, True),
+        (lambda n: f"validation-question-{n:06}", True),
+        (lambda n: f"Question {n}", True),
+        (lambda n: f"the topic {n % 6}", True),
+        (lambda n: "Read this" + " and this" * 20, True),
+        (lambda n: f"Instruction {n % 2} runs on" + " and on" * 20, True),
+    ],
+)
+def test_a_shared_field_stops_the_average_only_if_it_is_distinctive(shared, expected):
+    first = lambda n: {"text": f"a {n}", "x": shared(n)}, {"input": ["text", "x"]}
+    second = lambda n: {"text": f"b {n}", "y": shared(n)}, {"input": ["y", "text"]}
+    assert averaged(first, second) == expected
+
+
+@pytest.mark.parametrize(("fails", "kept"), [((), False), (range(15, 55), True)])
+def test_a_failing_leader_does_not_save_an_arm_that_another_beat(fails, kept):
+    good, failing = model("good", range(50, 60)), model("failing", fails=range(15, 60))
+    loser = model("loser", range(4, 45), fails)
+    found = cells([run(data, good, loser, failing, count=60) for data in "ab"])
+    expected = ["good", *["loser"] * kept, "failing"]
+    assert [bold(column) for column in found.values()] == [expected] * 3
+
+
+def test_a_named_row_says_what_it_mixes_but_for_prompts():
+    def notes(by, **options):
+        runs = run("a", GOOD), run("b", by, **options)
+        return kurabe.table([named(each, arms=["ours"]) for each in runs])
+
+    assert "differ in model and temperature for ours." in notes(BAD, temperature=0.9)
+    assert "differ in strategy for ours." in notes(GOOD, strategies=["cot"])
+    Path("p.txt").write_text("Say: {text}")
+    assert "differ in" not in notes(GOOD, prompts=["p.txt"])
+
+
 def test_a_race_keeps_its_own_column_and_marks_the_arms_that_it_dropped():
     raced = run("a", GOOD, model("bad", range(300)), count=300, race=True)
     runs = [raced, run("a", GOOD, count=300)]

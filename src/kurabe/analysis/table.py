@@ -11,6 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kurabe.analysis.inference import Inference, too_few
+from kurabe.analysis.overlap import Fingerprints, overlap
 from kurabe.analysis.summary import Comparison, Estimate, Summary
 from kurabe.analysis.verdict import missing_share
 from kurabe.analysis.wording import drawn, listing
@@ -19,8 +20,6 @@ from kurabe.core.text import as_text, digest
 from kurabe.stats.average import average
 from kurabe.stats.scores import Scores, paired
 
-# Data sets may share a few inputs by chance. This share hardly narrows an interval.
-_MOST_OVERLAP = 0.05
 _ARM_OPTIONS = (
     *("temperature", "max_tokens", "stop", "seed", "tools", "corpus"),
     *("raw", "shorten", "context_size", "model_option"),
@@ -72,7 +71,7 @@ class Cell(Struct, frozen=True):
     """It left a race early, so it was scored on fewer cases."""
     noisy: bool = False
     best: bool = False
-    """It leads, or is not shown to be behind the leader."""
+    """It is not shown to be behind any other arm."""
 
 
 class Column(Struct):
@@ -82,8 +81,7 @@ class Column(Struct):
     entries: list[Entry]
     summary: Summary
     """Its arms are the entries."""
-    inputs: set[str]
-    """A hash of each case's input."""
+    inputs: Fingerprints
     scores: Sequence[Scores] = ()
     """By entry; empty if the metric's code is not at hand."""
     inference: Inference = Inference()
@@ -181,11 +179,12 @@ def _notes(columns: Sequence[Column], labels: Sequence[Sequence[str]]) -> Iterat
         if column.summary.race:
             yield f"{column.name} was a race, so its intervals and tests are anytime-valid."
         for label, entry in zip(own, column.entries, strict=True):
-            if not entry.info.name:
-                rows[label].append(entry)
+            rows[label].append(entry)
     varying = defaultdict(list)
     for label, entries in rows.items():
-        varying[listing(_differences(entries), most=20)].append(label)
+        free = ("prompt", "prompt text") if all(entry.info.name for entry in entries) else ()
+        keys = [key for key in _differences(entries) if key not in free]
+        varying[listing(keys, most=20)].append(label)
     for settings, names in varying.items():
         if settings:
             who = "every arm" if len(names) == len(rows) > 1 else listing(names, most=len(names))
@@ -206,21 +205,23 @@ def _cells(summary: Summary) -> list[Cell]:
 
 
 def _marked(cells: list[Cell], leader: int | None, pairs: Sequence[Comparison]) -> list[Cell]:
-    """Mark the leader, with the arms that it did not beat or that missing results could put ahead.
+    """Mark the arms that no other beat, or whose every defeat missing results could reverse.
 
     An arm with noise is no rival of one without.
     """
     if leader is None:
         return cells
-    first = cells[leader]
-    rivals = {i: cell for i, cell in enumerate(cells) if cell.score and cell.noisy == first.noisy}
-    beaten = {pair.a for pair in pairs if (pair.b, pair.verdict) == (leader, "better")}
-    beaten |= {pair.b for pair in pairs if (pair.a, pair.verdict) == (leader, "worse")}
-    for index, cell in rivals.items() if len(rivals) > 1 else ():
-        could_overtake = (cell.missing or first.missing) and cell.bounds[1] >= first.bounds[0]
-        if could_overtake or not (index in beaten or cell.dropped):
-            cells[index] = replace(cell, best=True)
-    return cells
+    rivals = [i for i, cell in enumerate(cells) if cell.score and cell.noisy == cells[leader].noisy]
+    defeats = [(pair.a, pair.b) for pair in pairs if pair.verdict == "better"]
+    defeats += [(pair.b, pair.a) for pair in pairs if pair.verdict == "worse"]
+    defeats += [(index, leader) for index in rivals if cells[index].dropped]
+
+    def stands(loser: Cell, winner: Cell) -> bool:
+        return not (loser.missing or winner.missing) or loser.bounds[1] < winner.bounds[0]
+
+    beaten = {a for a, b in defeats if b in rivals and stands(cells[a], cells[b])}
+    best = set(rivals) - beaten if len(rivals) > 1 else set()
+    return [replace(cell, best=index in best) for index, cell in enumerate(cells)]
 
 
 def _why_no_average(columns: Sequence[Column]) -> str | None:
@@ -232,7 +233,7 @@ def _why_no_average(columns: Sequence[Column]) -> str | None:
         if too_few(column.summary.groups):
             return f"{column.name} has too few groups"
     for a, b in combinations(columns, 2):
-        if len(a.inputs & b.inputs) > _MOST_OVERLAP * min(len(a.inputs), len(b.inputs)):
+        if overlap(a.inputs, b.inputs):
             return f"{a.name} and {b.name} have cases in common, which would count twice"
     return None
 

@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import replace
 from rich.console import Console
 
+from kurabe.analysis.overlap import Fingerprints, fingerprints
 from kurabe.analysis.summarise import compared_scores, summarise
 from kurabe.analysis.table import Column, Entry, Table, data_name, tabulate
 from kurabe.api.result import Result, load_result
@@ -63,16 +64,17 @@ def print_table(results: Sequence[Result], console: Console, metric: str | None 
 def _tabulated(results: Sequence[Result], metric: str | None) -> Table:
     if not results:
         raise KurabeError("A table needs at least one run.")
-    groups: list[tuple[str, set[str], list[Result]]] = []
+    groups: list[tuple[str, Fingerprints, list[Result]]] = []
     for result in {result.id: result for result in results}.values():
         info, known = result.info, result.summary.metric_names
         if metric and known and metric not in known:
             raise KurabeError(f"Run {info.id} has no metric {metric!r}. {suggest(metric, known)}")
         with Store(result.store, create=False) as store:
-            cases, inputs = [], set()
-            for case in store.cases(info.data_hash):
-                cases.append((case.position, case.content_hash(), case.group, case.subject))
-                inputs.add(digest(info.experiment.get("env"), case.fields))
+            cases = [
+                (case.position, case.content_hash(), case.group, case.subject)
+                for case in store.cases(info.data_hash)
+            ]
+            inputs = fingerprints(store.cases(info.data_hash), info.experiment.get("env"))
         key = digest(
             cases,
             _scored_by(info),
@@ -102,7 +104,7 @@ def _kept_apart(a: Result, b: Result) -> bool:
     return bool(a.info.name and b.info.name and a.info.name != b.info.name and ours & theirs)
 
 
-def _columns(runs: Sequence[Result], inputs: set[str], metric: str | None) -> list[Column]:
+def _columns(runs: Sequence[Result], inputs: Fingerprints, metric: str | None) -> list[Column]:
     """One column for runs on the same cases; or one each, if their metric cannot be worked out."""
     metric = metric or runs[0].summary.metric
     try:
@@ -113,7 +115,7 @@ def _columns(runs: Sequence[Result], inputs: set[str], metric: str | None) -> li
     return [Column(data_name(run.info), _entries(run), run.summary, inputs) for run in runs]
 
 
-def _joined(runs: Sequence[Result], inputs: set[str], metric: str) -> Column:
+def _joined(runs: Sequence[Result], inputs: Fingerprints, metric: str) -> Column:
     """Analyse the arms of some runs as those of one. An arm that was only replayed counts once."""
     first, kept = runs[0], dict[str, tuple[Result, Entry]]()
     for run in runs:
