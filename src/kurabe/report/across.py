@@ -27,9 +27,9 @@ def across_table(table: Table, *, terminal: bool = False) -> ReportTable:
         rows.append(ReportRow([RowName(name)], texts, values, bold=frozenset(best)))
     every = [cell for column in table.columns.values() for cell in column.values() if cell.score]
     legend = {
-        f"{'A star' if terminal else 'Bold'} marks each column's best arm and those that cannot be "
-        "told from it, by paired tests with Holm's adjustment; undecided is not equal.": "best",
-        "† Errors or an early stop left some cases unscored, and an arm that those could put ahead "
+        f"{'A star' if terminal else 'Bold'} marks the arms that no other in their column is "
+        "shown to beat, by paired tests with Holm's adjustment; undecided is not equal.": "best",
+        "† Errors or an early stop left some cases unscored, and a defeat that those could reverse "
         "counts as undecided.": "missing",
         "‡ Dropped from a race, so scored on fewer cases.": "dropped",
         "Arms with noise are not ranked.": "noisy",
