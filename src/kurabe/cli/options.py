@@ -1,12 +1,12 @@
 """Making a command's flags from the declared options, and listing them in groups."""
 
-import re
 from collections.abc import Callable
 from typing import Any, TypeVar, get_args
 
 import click
 
 from kurabe.config.experiment import OPTIONS, Experiment
+from kurabe.core.text import unescaped
 
 F = TypeVar("F", bound=Callable[..., Any])
 _FIRST = "To start"
@@ -56,8 +56,7 @@ def _unescaped(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) ->
     """A shell makes a line end or a tab hard to type, so their escapes stand for them."""
     if "" in texts:
         raise click.BadParameter("it cannot be empty.")
-    escapes = {"n": "\n", "t": "\t", "\\": "\\"}
-    return tuple(re.sub(r"\\([nt\\])", lambda found: escapes[found[1]], text) for text in texts)
+    return tuple(map(unescaped, texts))
 
 
 def flags_of(command: str) -> Callable[[F], F]:

@@ -12,8 +12,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from kurabe.config.experiment import Experiment
+from kurabe.config.prompts import is_exact
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError, wrong_kind
+from kurabe.core.prompt import Prompt
 from kurabe.core.text import shorten
 from kurabe.data.cases import group_warning, open_cases, overlap_warning, pool_source
 from kurabe.data.columns import column_key
@@ -57,7 +59,13 @@ class TaskData:
         return Dataset(self.cases(check))
 
 
-def load_data(experiment: Experiment, *, shows_examples: bool, asks: bool = True) -> TaskData:
+def load_data(
+    experiment: Experiment,
+    *,
+    shows_examples: bool,
+    asks: bool = True,
+    prompts: Sequence[Prompt] = (),
+) -> TaskData:
     """Read an experiment's data, and set its task up.
 
     Unless a model `asks`, the cases need no input. Unless a strategy `shows_examples`, no pool
@@ -80,8 +88,10 @@ def load_data(experiment: Experiment, *, shows_examples: bool, asks: bool = True
             input_name=lone_input,
             label_names=profile.label_names,
         )
+        exact = any(is_exact(prompt, profile.sample) for prompt in prompts)
+        examples = list(pool.as_written() if exact else pool)
         # A label that only the examples have is a label all the same.
-        examples, values = list(pool), values + Counter(pool.profile.values)
+        values += Counter(pool.profile.values)
         warnings += [text for text in pool.warnings if text not in warnings]
     task = set_up(chosen, replace(profile, values=dict(values)), experiment)
     data = TaskData(task, profile, source, warnings=warnings)

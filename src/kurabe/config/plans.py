@@ -26,6 +26,7 @@ from kurabe.runner.replies import FileReplies, Replies, StoredReplies
 from kurabe.runner.summary import stored_task, with_descriptions
 from kurabe.store.store import Store
 from kurabe.strategies.asking import WithExamples, Zero, subject_examples
+from kurabe.strategies.base import Strategy
 from kurabe.tasks.base import Task
 
 _FORMAT_SAMPLE = 200
@@ -58,9 +59,8 @@ def plan_run(
     outdated = load_code(experiment)
     strategies = resolve.resolve_strategies(experiment.strategies)
     prompts = resolve_prompts(experiment.prompts)
-    parts = [part for strategy in strategies for part in strategy.walk()]
-    few_shot = any(isinstance(part, WithExamples) and part.count() for part in parts)
-    data = load_data(experiment, shows_examples=few_shot or not strategies)
+    few_shot = any(map(_shows_examples, strategies))
+    data = load_data(experiment, shows_examples=few_shot or not strategies, prompts=prompts)
     setup = resolve.build_setup(experiment, data.task, data.pool, strategies, built)
     _check_metric(experiment, setup)
     sample = (next(data.cases()), *data.profile.sample)
@@ -159,6 +159,10 @@ def _check_metric(experiment: Experiment, setup: Setup) -> None:
         setup.scorer.require_mean_score(flag)
 
 
+def _shows_examples(strategy: Strategy) -> bool:
+    return any(isinstance(part, WithExamples) and part.count() for part in strategy.walk())
+
+
 def _warnings(setup: Setup, arms: Sequence[Arm]) -> Iterator[str]:
     yield from dict.fromkeys(text for arm in arms for text in arm.renderer.warnings)
     for renderer in dict.fromkeys(arm.renderer for arm in arms if arm.renderer.exact):
@@ -169,6 +173,13 @@ def _warnings(setup: Setup, arms: Sequence[Arm]) -> Iterator[str]:
                 f"No arm sends the {', '.join(unused)} prompt of {renderer.name}, which is written"
                 f" for {renderer.default_strategies()[0]}."
             )
+    yield from dict.fromkeys(
+        f"As a plain completion, {arm.renderer.name} {' and '.join(changes)}. To send exactly"
+        " what you write, give it as `text:` in a file named *.prompt.yaml."
+        for arm in arms
+        if not arm.model.capabilities.chat
+        and (changes := arm.renderer.plain_changes(examples=_shows_examples(arm.strategy)))
+    )
     prompted = (
         a for a in arms if a.prompt.name or not isinstance(list(a.strategy.walk())[-1], Zero)
     )

@@ -7,6 +7,7 @@ from typing import Any
 import yaml
 
 from kurabe.core.errors import KurabeError, suggest
+from kurabe.core.text import unescaped
 from kurabe.data.yamlfile import parse_document
 from kurabe.tasks.exact import VARIABLES, Loop, Part, Turn
 from kurabe.tasks.prompt import MAIN, PLAN_ROLES
@@ -75,7 +76,7 @@ class _Reader:
             raise self._error(node, "a prompt needs a turn before the assistant's, or `text`.")
         stops = keys.get("stop")
         listed = stops.value if isinstance(stops, yaml.SequenceNode) else [stops] if stops else []
-        stop = tuple(self._text(each, "a stop") for each in listed)
+        stop = tuple(map(self._stop, listed))
         if "" in stop:
             raise self._error(
                 stops, 'a stop cannot be empty. A line end is "\\n", in double quotes.'
@@ -84,6 +85,11 @@ class _Reader:
         if limit is not None and not re.fullmatch("[1-9][0-9]{0,8}", limit):
             raise self._error(keys["max_tokens"], "`max_tokens` must be a whole number from 1.")
         return Part(loops, "text" in keys, stop, int(limit) if limit else None)
+
+    def _stop(self, node: Any) -> str:
+        """YAML reads escapes only in double quotes, and elsewhere they are meant all the same."""
+        text = self._text(node, "a stop")
+        return text if node.style in ('"', "|", ">") else unescaped(text)
 
     def _loop(self, role: str, node: Any) -> Loop:
         if "for" not in self._mapping(node, "a message", ("role", "content", "for", "messages")):

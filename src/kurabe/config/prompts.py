@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError, wrong_kind
-from kurabe.core.prompt import Prompt, PromptText
+from kurabe.core.prompt import Prompt, PromptForm, PromptText
 from kurabe.core.text import as_text, digest
 from kurabe.data.encoding import read_text
 from kurabe.data.local import is_file
@@ -46,12 +46,8 @@ def build_renderer(task: Task, prompt: Prompt, sample: Sequence[Case]) -> Render
         for part in ("fields", "extra", "withheld")
     )
     name, text, instruction = prompt.name or "", prompt.template, prompt.instruction
-    form = prompt.form if isinstance(prompt, PromptText) else None
-    marks = {"examples", "agent_scratchpad"} - {*inputs, *others}
-    if form is None and _uses_any(text, marks):
-        form = "exact_file" if isinstance(prompt, _TextFile) else "exact"
-    if form is None or form in ("", "template"):
-        form = "template" if form is None else form
+    form = _form(prompt, sample)
+    if not is_exact(prompt, sample):
         return TemplateRenderer(task, name, text, inputs, others, instruction, withheld, form)
     from kurabe.config.prompt_file import read_parts  # YAML and Jinja are slow to import.
     from kurabe.tasks.exact import ExactRenderer, Loop, Part, Turn
@@ -63,6 +59,19 @@ def build_renderer(task: Task, prompt: Prompt, sample: Sequence[Case]) -> Render
         parts = {MAIN: Part([Loop([Turn("user", text, name)])])}
     columns = ColumnNames(inputs, others, withheld)
     return ExactRenderer(task, name, parts, columns, instruction, form)
+
+
+def is_exact(prompt: Prompt, sample: Sequence[Case]) -> bool:
+    return _form(prompt, sample) not in ("", "template")
+
+
+def _form(prompt: Prompt, sample: Sequence[Case]) -> PromptForm:
+    if isinstance(prompt, PromptText):
+        return prompt.form
+    columns = {name for case in sample for name in (*case.fields, *case.extra)}
+    if prompt.template and _uses_any(prompt.template, {"examples", "agent_scratchpad"} - columns):
+        return "exact_file" if isinstance(prompt, _TextFile) else "exact"
+    return "template"
 
 
 def _uses_any(text: str, variables: set[str]) -> bool:

@@ -14,7 +14,7 @@ from kurabe.config.dataset import find_task, set_up, train_source
 from kurabe.config.experiment import OPTIONS, Experiment, ModelEntry
 from kurabe.config.parse import read_experiment
 from kurabe.config.plans import load_code
-from kurabe.config.prompts import build_renderer, resolve_prompts
+from kurabe.config.prompts import build_renderer, is_exact, resolve_prompts
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError, suggest, wrong_kind
 from kurabe.core.prompt import PromptText
@@ -57,13 +57,15 @@ def arm_for_question(question: str, experiment: Experiment) -> tuple[Setup, Arm,
     task = set_up(kind, Profile.of([case]), e)
     if task.free_text and all(isinstance(s, str) and "merge" not in s for s in e.strategies):
         strategy = _merging_by_model(strategy)
-    pool = []
+    pool, prompts = [], resolve_prompts(e.prompts)
     if train := train_source(e):
         source = Source(train) if isinstance(train, str) else train
         examples = open_cases([source], task=task.column_kinds, input_name=task.input_name)
-        pool = [task.prepare(example) for example in examples]
+        pool = list(
+            map(task.prepare, examples.as_written() if is_exact(prompts[0], [case]) else examples)
+        )
     setup = resolve.build_setup(e, task, pool, [strategy])
-    arms = resolve.build_arms(e, setup, resolve_prompts(e.prompts), [strategy], [case])
+    arms = resolve.build_arms(e, setup, prompts, [strategy], [case])
     return setup, arms[0], case
 
 

@@ -36,6 +36,9 @@ class Case(Struct, frozen=True, omit_defaults=True):
     group: str = ""
     """Shared by cases that are not independent, such as questions on one passage."""
     subject: str = ""
+    written: Fields = {}
+    """For an exact prompt's example: its other columns as the file has them, and under "" its
+    expected value."""
 
     def content_hash(self) -> str:
         """Changes when the case is edited in a way that could change its result."""

@@ -80,3 +80,9 @@ def digest(*values: Any) -> str:
 def seed_from(*values: Any) -> int:
     """A stable 31-bit seed, which every service accepts."""
     return int(digest(*values)[:8], 16) >> 1
+
+
+def unescaped(text: str) -> str:
+    r"""With `\n`, `\t` and `\\` read as a line end, a tab and a backslash."""
+    escapes = {"n": "\n", "t": "\t", "\\": "\\"}
+    return re.sub(r"\\([nt\\])", lambda found: escapes[found[1]], text)

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from kurabe.core.case import Case, Fields, Profile, input_text
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, counted, is_japanese, normalise
-from kurabe.data.columns import locate
+from kurabe.data.columns import MISSING, locate, pick
 from kurabe.data.formats.base import Row
 from kurabe.data.parallel import labels_like
 from kurabe.data.reader import SourceReader, mark_columns, marked
@@ -117,6 +117,16 @@ class CaseSet:
         rows = (row for reader in self.readers for row in reader.table)
         for case in self:
             yield case, next(row.values for row in rows if row.place == case.place)
+
+    def as_written(self) -> Iterator[Case]:
+        """The cases of one source, each with the columns that it otherwise keeps only in part."""
+        path = self.readers[0].layout.expected
+        for case, row in self.with_rows():
+            kept = case.fields | case.extra | case.withheld
+            written = {name: value for name, value in row.items() if name not in kept}
+            if path and (expected := pick(row, path)) is not MISSING:
+                written[""] = expected
+            yield replace(case, written=written)
 
     def _numbered(self, case: Case) -> Case:
         occurrence = self._occurrences[case.position]

@@ -73,6 +73,22 @@ _CONCLUDES = re.compile(
     r"|答え|結論|最終|したがって|よって",
     re.IGNORECASE,
 )
+_INFERS = re.compile(
+    r"(?:(?:[.,;:!\n—–]|\band| -)[ *]{0,4}(?:so(?! (?:that|far|much|many)\b)|giving|making|leaving"
+    r"|overall|in (?:conclusion|total|all|the end)|on balance|ultimately|actually"
+    r"|(?:which|that|this) (?:gives|makes|leaves|means))"
+    r"|\b(?:therefore|thus|hence|to get|now has))\b(?! \S{1,20} (?:each|apiece|per)\b)[,:]?"
+    r"|(?:したがって|よって|つまり|なので|だから|結論(?:として|は)?)、?",
+    re.IGNORECASE,
+)
+_FIRST_THOUGHT = re.compile(
+    r"[^.\n]{0,80}?(?:\b(?:(?:might|may|would) (?:think|say|seem)|at first|on the surface)\b"
+    r"|と思いきや)[^.,、\n]{0,40}[.,、\n]",
+    re.IGNORECASE,
+)
+_CHECKS = re.compile(r"(?i)\b(?:check|verif|indeed|since|because)|検算")
+_NEW_RECORD = re.compile(r"\n\n(?!(?i:reason|expla|conclu|overall))\w{1,20}:")
+_PREDICATE = re.compile(r"(?:\b(?:is|are|was|be|has|have|gets?)|['’]s|=) (\S+(?: \S+)?)")
 
 
 def is_negated(text: str, start: int, end: int) -> bool:
@@ -112,6 +128,23 @@ def direct_opening(reply: str, *, cut: bool) -> str:
     # After whole sentences, a last line of a few words is the answer.
     ends_bare = " " in opening and "." in opening[-1:] + rest[:1] and len(last.split()) <= 4
     return opening if brief and not (ends_bare or _CONCLUDES.search(last[-2 * WINDOW :])) else ""
+
+
+def opening_and_conclusions(reply: str) -> tuple[str, list[str]]:
+    """A reply's first words, and the text from each later "so" or "giving" on, the last first."""
+    text = _NEW_RECORD.split(before_next_example(visible_text(reply), bool), maxsplit=1)[0]
+    opening = re.split("[:：]", _OPENING_END.split(text, maxsplit=1)[0], maxsplit=1)[0]
+    cues = [_FIRST_THOUGHT.match(text), *_INFERS.finditer(text, len(opening))]
+    if opening.isdigit() and not _CHECKS.search(text):  # It was only what a sum starts from.
+        cues.insert(1, re.search(rf"\s(?={opening} ?[-+*×x/÷] ?[\d.]{{1,20}} ?=)", text))
+    return opening, [text[cue.end() :].strip() for cue in cues[:-_HEADINGS_TRIED:-1] if cue]
+
+
+def asserted(conclusion: str) -> list[str]:
+    """Where a conclusion states its answer: a short clause, a last word, or a predicate."""
+    clauses = _OPENING_END.split(conclusion[: 4 * WINDOW])
+    ends = [clause if len(clause.split()) <= 3 else clause.split()[-1] for clause in clauses]
+    return [*ends, *_PREDICATE.findall(conclusion[: 4 * WINDOW])]
 
 
 def before_next_example(text: str, answered: Callable[[str], bool]) -> str:

@@ -173,7 +173,8 @@ class Acting(Agent, frozen=True):
             episode = _Steps(self, problem, context, environment, messages, len(messages) - 1)
             for _ in range(limit):
                 own = episode.render(MAIN, first_observation=first) if exact else None
-                completion = await episode.ask(context, own, stop=STOP, tools=tools)
+                stop = STOP[:1] if exact else STOP
+                completion = await episode.ask(context, own, stop=stop, tools=tools)
                 if outcome := await episode.handle(completion):
                     return outcome
         return episode.unfinished(f"the limit of {limit} steps was reached")

@@ -13,7 +13,8 @@ from kurabe.core.outcome import Outcome
 from kurabe.core.request import Completion
 from kurabe.core.text import as_text, normalise, shorten
 from kurabe.data.source import Columns
-from kurabe.reading.cues import direct_opening
+from kurabe.reading.cues import asserted, direct_opening, opening_and_conclusions
+from kurabe.reading.statements import scan
 from kurabe.scoring.base import Judge, Metric, Rate, Score, Scorer, ScoringContext
 from kurabe.tasks.display import Display
 
@@ -256,11 +257,33 @@ def _read_any_shape(task: Task, reply: Reply) -> Reading | None:
         return direct
     last = task.read(replace(reply, style=replace(reply.style, thinking="visible")))
     if direct and (task.key(last.answer) == task.key(direct.answer) if last else not reply.cut):
-        return direct
+        return _unless_concluded(task, reply, direct)
     opening = direct_opening(reply.text, cut=reply.cut)
     if direct and opening and task.read(Reply(opening, reply.fields, reply.style)):
-        return direct
+        return _unless_concluded(task, reply, direct)
     return last and replace(last, formatted=False)
+
+
+def _unless_concluded(task: Task, reply: Reply, direct: Reading) -> Reading | None:
+    """The answer that a reply opens with, unless it goes on to conclude another."""
+    if not task.display.exact:  # Any words at all could be read as a free answer.
+        return direct
+    opening, conclusions = opening_and_conclusions(reply.text)
+    style = replace(reply.style, thinking="visible")
+
+    def gives(text: str, reading: Reading) -> bool:
+        found = task.read(Reply(text, reply.fields, style))
+        return found is not None and task.key(found.answer) == task.key(reading.answer)
+
+    if not (conclusions and gives(opening, direct)) or scan(reply.text).statements:
+        return direct
+    for text in conclusions:
+        if found := task.read(Reply(text, reply.fields, style)):
+            if task.key(found.answer) == task.key(direct.answer):
+                break
+            stated = not reply.cut and any(gives(words, found) for words in asserted(text))
+            return replace(found, formatted=False) if stated else None
+    return direct
 
 
 def read_completion(

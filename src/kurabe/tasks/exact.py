@@ -14,7 +14,7 @@ from kurabe.core.text import as_text, paragraphs
 from kurabe.data.columns import EXPECTED, SOLUTIONS, column_key
 from kurabe.tasks.base import Style, Task
 from kurabe.tasks.prompt import MAIN, PLAN_ROLES, ColumnNames, Listing, OwnRenderer, Renderer
-from kurabe.tasks.template import Row, Template, is_jinja, new_budget
+from kurabe.tasks.template import Answer, Row, Template, is_jinja, new_budget
 
 _OF_THE_CASE = ("input", "task_input")
 _OF_THE_TASK = ("labels", "instruction", "format", "examples")
@@ -200,12 +200,25 @@ class ExactRenderer(OwnRenderer):
         offered = list(dict.fromkeys([*columns.inputs, *columns.others, *built_in]))
         turns = [(loop, turn) for loop in part.loops for turn in loop.turns]
         jinja = any(loop.over or is_jinja(turn.source) for loop, turn in turns)
+        doubled = any("{{" in turn.source for _, turn in turns)
         uses = set()
         for loop, turn in turns:
             names = [*offered, loop.item] if loop.over else offered
             template = self._templates[turn] = Template(
-                turn.place, turn.source, names, columns.withheld, jinja=jinja, lines=turn.lines
+                turn.place,
+                turn.source,
+                names,
+                columns.withheld,
+                jinja=jinja,
+                doubled=doubled,
+                lines=turn.lines,
             )
+            if "examples" in (template.prints & template.uses) - self._columns:
+                raise KurabeError(
+                    f"{turn.place}: `examples` is a list, so say how each is written, with"
+                    " {{ }} around every variable: {% for e in examples %}{{ e.input }} ->"
+                    " {{ e.answer }} {% endfor %}"
+                )
             uses |= template.uses - {loop.item}
         return uses
 
@@ -251,7 +264,7 @@ class ExactRenderer(OwnRenderer):
         return shared, 0
 
     def _example(self, case: Case, style: Style) -> Row:
-        task, uses_format = self.task, self.knows_format(style)
+        task, uses_format = self.task, self._has(MAIN, "format")
         shown = {
             "input": self.lone_input(case.fields),
             "task_input": task.show_input(task.example_input(case.fields)),
@@ -261,20 +274,28 @@ class ExactRenderer(OwnRenderer):
         }
         bare = Style(bare=True, option_text=style.option_text)
         answer = shown["reply"] if uses_format else task.show_answer(case, bare)
-        columns = case.tags | case.withheld | case.extra | case.fields
-        return _Example(shown | columns | {"answer": answer}, case)
+        value = case.written.get("", case.expected)
+        expected = Answer(value, value) if isinstance(value, str) else value
+        written = {
+            name: expected if cell == value and isinstance(cell, str) else cell
+            for name, cell in case.written.items()
+            if name and cell is not None
+        }
+        columns = case.tags | written | case.withheld | case.extra | case.fields
+        columns["answer"] = Answer(as_text(answer), value)
+        return _Example(shown | columns, case.solution, expected)
 
 
 class _Example(Row):
-    """A case keeps no names for its expected answer and its solution, so the usual ones serve."""
+    """An example, whose expected answer and solution also go by the usual names."""
 
-    def __init__(self, columns: Mapping[str, Any], case: Case) -> None:
+    def __init__(self, columns: Mapping[str, Any], solution: str, expected: Any) -> None:
         super().__init__(columns)
-        self._case = case
+        self._solution, self._expected = solution, expected
 
-    def __missing__(self, name: str) -> str:
+    def __missing__(self, name: str) -> Any:
         if column_key(name) in SOLUTIONS:
-            return self._case.solution
+            return self._solution
         if column_key(name) in EXPECTED:
-            return as_text(self._case.expected)
+            return self._expected
         raise KeyError(name)

@@ -127,6 +127,10 @@ class Renderer:
         """Whether it can show an agent what its actions gave."""
         return True
 
+    def plain_changes(self, *, examples: bool) -> list[str]:
+        """How a plain completion's text differs from what the user wrote."""
+        return []
+
     def check_source(self, role: str, name: str, *, prefill: bool, plain: bool) -> None:
         """Raise `KurabeError` if a role's prompt needs more than a model can do."""
 
@@ -196,6 +200,7 @@ class TemplateRenderer(OwnRenderer):
 
         super().__init__(task, name, instruction, form)
         self._source = source.strip()
+        self._ends_in_space = source.rstrip("\r\n").endswith((" ", "\t"))
         offered = [*inputs, *others, "input", "labels", "instruction", "format"]
         self._template = Template(name, self._source, offered, withheld)
         self._uses = self._template.uses
@@ -213,6 +218,13 @@ class TemplateRenderer(OwnRenderer):
     ) -> tuple[Message, ...]:
         messages = super().messages(fields, extra, style, examples)
         return OwnMessages(Request(messages)) if self.form else messages
+
+    def plain_changes(self, *, examples: bool) -> list[str]:
+        changes = {
+            "loses the space at its end": self._ends_in_space,
+            "gains `Input:` and `Output:`": examples or not self._shows_input,
+        }
+        return [change for change, made in changes.items() if made]
 
     def style(self, wanted: Style) -> Style:
         if "format" in self._uses or "json" in self._source.lower() or wanted != Style():

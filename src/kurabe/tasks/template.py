@@ -1,11 +1,14 @@
 """Compiling a user's prompt template, and filling it in within limits."""
 
+import json
+import operator
 import re
 import traceback
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import suppress
 from difflib import get_close_matches
-from typing import Any, TypeVar
+from functools import partialmethod
+from typing import Any, Self, TypeVar
 
 from jinja2 import StrictUndefined, TemplateSyntaxError, meta, nodes, pass_context
 from jinja2.runtime import Context
@@ -29,6 +32,7 @@ _NEAR_PLACEHOLDER = re.compile(
 )
 """Such as `{ text }` or `{text!r}`, but not LaTeX's, or a type such as `{text:string}`."""
 _IN_LATEX = re.compile(r"(?:\\[a-zA-Z]+|[}^_])\Z")
+_YES_OR_NO = ("yes", "no", "y", "n", "はい", "いいえ")
 _RETURN = "\ufdd3"  # Jinja would make a line feed of a carriage return, so this stands in for it.
 _BUDGET = "kurabe budget"  # No template can spell this name.
 _TAKE_A_SIZE = ("center", "indent", "ljust", "rjust", "zfill", "expandtabs", "batch", "slice")
@@ -40,12 +44,56 @@ class Row(dict[str, Any]):
     """An item of a list that a template loops over. A column called `items` is still a column."""
 
 
+class Answer(str):
+    """An answer's text, which as a truth or a number is the value that its file has.
+
+    Plain text would make "false" true, and "1" unequal to 1.
+    """
+
+    _value: Any
+
+    def __new__(cls, text: str, value: Any) -> Self:
+        answer = super().__new__(cls, text)
+        answer._value = value
+        if isinstance(value, str):  # A spreadsheet has only text.
+            with suppress(ValueError, RecursionError):
+                parsed = json.loads(value.lower())
+                answer._value = parsed if isinstance(parsed, int | float) else value
+        return answer
+
+    def _typed(self) -> Any:
+        if isinstance(self._value, str):
+            raise TypeError(
+                f"the answer {self._value[:40]!r} is text, not a truth or a number. Compare it"
+                f" with text in quotes, as in `e.answer == {self[:40]!r}`."
+            )
+        return self._value
+
+    def _compare(self, other: Any, how: Callable[[Any, Any], bool]) -> bool:
+        return how(self._typed() if isinstance(other, int | float) else str(self), other)
+
+    def __bool__(self) -> bool:
+        is_text = isinstance(self._value, str) and self._value.lower() not in _YES_OR_NO
+        return bool(self._value if is_text else self._typed())
+
+    def __index__(self) -> int:
+        return int(operator.index(self._typed()))
+
+    __hash__ = str.__hash__
+    __eq__: Any = partialmethod(_compare, how=operator.eq)
+    __ne__: Any = partialmethod(_compare, how=operator.ne)
+    __lt__: Any = partialmethod(_compare, how=operator.lt)
+    __le__: Any = partialmethod(_compare, how=operator.le)
+    __gt__: Any = partialmethod(_compare, how=operator.gt)
+    __ge__: Any = partialmethod(_compare, how=operator.ge)
+
+
 class Template:
     """A template in Jinja, or with `{text}` placeholders, that may use the `offered` variables.
 
     `withheld` names the columns that it may not use, so that `{target}` is not taken for text.
-    For an exact prompt, `jinja` says which of the two it is, and every line end is kept. `lines`
-    are those that it takes up in its file.
+    For an exact prompt, `jinja` says which of the two it is, and every line end is kept; with
+    `doubled`, a doubled brace is a literal one. `lines` are those that it takes up in its file.
     """
 
     def __init__(
@@ -56,6 +104,7 @@ class Template:
         withheld: Sequence[str] = (),
         *,
         jinja: bool | None = None,
+        doubled: bool = False,
         lines: range | None = None,
     ) -> None:
         self.name, self._exact, self._lines = name, jinja is not None, lines
@@ -65,7 +114,7 @@ class Template:
                 f"{name}: a prompt must have 1 to {MOST_TEMPLATE_CHARS:,} characters."
             )
         if not (jinja or is_jinja(source)):
-            source = self._from_single_braces(withheld)
+            source = self._from_single_braces(withheld, doubled)
         environment = _Sandbox(
             undefined=StrictUndefined,
             finalize=_shown,
@@ -74,11 +123,15 @@ class Template:
         )
         del environment.globals["lipsum"]  # Random filler, of any length.
         environment.filters |= {"kurabe_spend": _spend, "kurabe_loop": _loop, "kurabe_size": _size}
+        environment.tests |= {"true": lambda v: _is(v, True), "false": lambda v: _is(v, False)}
         try:
             self._refuse_unfilled(environment.lex(source))
             tree = environment.parse(source.replace("\r", _RETURN) if self._exact else source)
             for text in tree.find_all(nodes.TemplateData) if self._exact else ():
                 text.data = text.data.replace(_RETURN, "\r")
+            printed = (node for output in tree.find_all(nodes.Output) for node in output.nodes)
+            self.prints = {node.name for node in printed if isinstance(node, nodes.Name)}
+            """The variables that it writes out whole."""
             if not all(isinstance(node, _WRITES) for node in tree.find_all(nodes.Node)):
                 tree = _Metering().visit(tree).set_environment(environment)
             self.uses = meta.find_undeclared_variables(tree)
@@ -116,7 +169,7 @@ class Template:
             line = self._lines[min(line, len(self._lines)) - 1]
         return f"{self.name}, line {line}"
 
-    def _from_single_braces(self, withheld: Sequence[str]) -> str:
+    def _from_single_braces(self, withheld: Sequence[str], doubled: bool) -> str:
         """Rewrite `{text}` as Jinja, leaving every other brace, such as JSON's, as text."""
         source, offered = self._source, self._offered
         pieces = _PLACEHOLDER.split(source)
@@ -131,7 +184,7 @@ class Template:
             if meant and unknown not in offered:
                 raise self._unknown(unknown)
         self._refuse_unfilled([(1, "data", _PLACEHOLDER.sub("", source))])
-        if variables and "{{" in source:  # As in str.format, where doubled braces are literal.
+        if doubled or (variables and "{{" in source):  # As in str.format.
             pieces[::2] = [text.replace("{{", "{").replace("}}", "}") for text in pieces[::2]]
         pieces[::2] = [text.replace("{", "{{ '{' }}") for text in pieces[::2]]
         pieces[1::2] = [
@@ -261,6 +314,10 @@ def _size(context: Context, value: Any) -> Any:
     if isinstance(value, int) and value > MOST_CHARS:
         raise OverflowError(f"it makes more than the limit of {MOST_CHARS:,} characters.")
     return value
+
+
+def _is(value: Any, truth: bool) -> bool:
+    return value == truth if isinstance(value, Answer) else value is truth
 
 
 def _shown(value: Any) -> Any:
