@@ -63,6 +63,11 @@ def folder(here, monkeypatch):
     write_jsonl("old.jsonl", [{"output": "positive"}] * 12)
     write_jsonl("new.jsonl", [{"output": "positive", "completion": "negative"}] * 12)
     write_jsonl("games.jsonl", [{"text": "It is from 1 to 100.", "answer": 37}])
+    for name in ("phones", "phones-train"):
+        Path(f"{name}.tsv").write_text("".join(f"{name} call {n}\t{n % 2}\n" for n in range(8)))
+    for name in ("test", "val"):
+        Path(f"{name}_text.txt").write_text("".join(f"{name} tweet {n}\n" for n in range(9)))
+        Path(f"{name}_labels.txt").write_text("0\n1\n2\n" * 3)
     Path("reviews.csv").write_text("text,label\nGood,positive\nBad,negative\n")
     Path("shop.csv").write_text("comment,stars\nGood,5\nBad,1\n")
     Path("app.py").write_text("def answer(**fields):\n    return 'positive'\n")
@@ -122,7 +127,7 @@ def test_the_code_runs(folder, name):
             assert "result" in runpy.run_path("block.py")
 
 
-@pytest.mark.parametrize(("block", "arms"), [(0, [8]), (1, [3]), (2, [2, 2])])
+@pytest.mark.parametrize(("block", "arms"), [(0, [8]), (1, [3]), (2, [4, 4, 4])])
 def test_the_experiment_files_of_the_manual_run(folder, block, arms):
     Path("experiment.yaml").write_text(blocks(ROOT / "docs/running.md", "yaml")[block])
     printed = kurabe("run", "experiment.yaml", "--json").json
