@@ -8,7 +8,7 @@ import pytest
 from support.cli import kurabe
 from support.server import ScriptedServer, last_prompt
 
-INPUTS = Path(__file__).parent / "released" / "inputs"
+INPUTS = Path(__file__).parents[1] / "released" / "inputs"
 
 
 def reply(body):

@@ -11,7 +11,7 @@ from support.server import ScriptedServer, last_prompt
 
 @pytest.fixture(autouse=True)
 def examples(tmp_path, monkeypatch):
-    shutil.copytree(Path(__file__).parents[1] / "examples", tmp_path / "examples")
+    shutil.copytree(Path(__file__).parents[2] / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path / "examples" / "studies")
 
 
