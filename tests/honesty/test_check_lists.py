@@ -160,7 +160,7 @@ def test_a_sentence_is_read_without_a_word(here, form, check):
         ("Paris, France", "yaml", "must_include", 0, False),
         ("Paris, France", "jsonl", "must_match", 0, False),
         ("Paris, France", "csv", "must_include", 0, True),
-        ("Paris, France", "yaml", "must_not_include", 1, True),
+        ("Paris, France", "yaml", "must_not_include", 2, True),
         ("Paris, France", "csv", "must_not_include", 2, True),
         ("[citation needed]", "csv", "must_include", 0, True),
         ("cash, card", "yaml", "must_include", 0, True),

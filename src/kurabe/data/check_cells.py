@@ -75,7 +75,7 @@ class CheckReader:
         if isinstance(found, list):
             return found
         # A spreadsheet has no lists of its own, and a forbidden phrase that is wrong never shows.
-        risk = found and found + self._spreadsheet + ("_not_" in name)
+        risk = found and found + self._spreadsheet + 2 * ("_not_" in name)
         if risk > _Doubt.MUCH:
             raise KurabeError(_two_ways(name, value.strip(), place))
         if risk == _Doubt.MUCH and not self.warning:
