@@ -14,6 +14,7 @@ _IN_TEXT = re.compile(
     re.IGNORECASE,
 )
 _NAMES_A_KEY = re.compile("(KEY|TOKEN|SECRET|PASSWORD)$", re.IGNORECASE)
+_VARIABLE = re.compile(r"\$\{(\w+)\}")
 _known: set[str] = set()
 _from_env_file: dict[str, str] = {}
 
@@ -32,6 +33,19 @@ def key_from(*variables: str) -> str | None:
             # A word such as "anything" is a placeholder, which replies may well contain.
             return value if re.fullmatch("[a-z]{1,11}", value) else secret(value)
     return None
+
+
+def with_variables(text: str, where: str) -> str:
+    """The text with each `${NAME}` filled from the environment. The values are marked as keys."""
+
+    def value(found: re.Match[str]) -> str:
+        if (key := key_from(found[1])) is None:
+            raise KurabeError(
+                f"{where} needs the environment variable {found[1]}, which is not set."
+            )
+        return key
+
+    return _VARIABLE.sub(value, text)
 
 
 def load_env_file() -> None:
@@ -59,7 +73,8 @@ def load_env_file() -> None:
 def find_keys(text: str) -> None:
     """Mark the passwords in a text's URLs, and the values that it gives as keys."""
     for found in _IN_TEXT.finditer(text):
-        secret(found[1] or found[2])
+        if not _VARIABLE.search(value := found[1] or found[2]):  # That only says where a key is.
+            secret(value)
 
 
 def without_keys(text: str) -> str:
