@@ -60,7 +60,6 @@ _LEADS_IN = re.compile(
     r"\W*+\Z|.*[:：]\**\Z|.*\b(?:let['’]s|let me|step by step)\b|.*ましょう。\Z|sure\b|[-*] ",
     re.IGNORECASE,
 )
-_END_OF_TURN = re.compile(r"<\|(?:im_end|eot_id|endoftext)\|>|<end_of_turn>")
 _HEADINGS_TRIED = 8
 _OPENING_END = re.compile(r"\n|[.,;!] | [-–—(]| because\b|[。、](?!_)")
 _WORKING = re.compile(
@@ -153,8 +152,6 @@ def before_next_example(text: str, answered: Callable[[str], bool]) -> str:
     A heading such as "Review:" may instead echo the real input, so it ends the reply only once
     the model has `answered` or declined, or when it sets a new question apart from its working.
     """
-    if ended := _END_OF_TURN.search(text, 1):  # A badly set up server lets the model go on.
-        text = text[: ended.start()] + "\n"
     for heading in islice(_HEADING.finditer(text), _HEADINGS_TRIED):
         before = text[: heading.start()].rstrip()
         earlier, _, line = before.rpartition("\n")

@@ -10,7 +10,7 @@ from msgspec import Struct
 from kurabe.core.text import as_text, fold
 from kurabe.reading.cues import before_next_example, corrects, is_hypothetical
 from kurabe.reading.jsontext import JsonSpan, json_spans
-from kurabe.reading.reasoning import visible_text
+from kurabe.reading.reasoning import visible
 
 LONGEST = 2000
 """How many characters of one statement are read."""
@@ -72,10 +72,13 @@ class Scanned(Struct, frozen=True):
 
 def scan(reply: str, *, cut: bool = False) -> Scanned:
     """Drop reasoning blocks and any made-up next question, and find the stated answers."""
-    visible = visible_text(reply)
-    text = before_next_example(visible, lambda part: bool(_statements(part, False)))
-    cut = cut and len(text) == len(visible)
+    shown = visible(reply)
+    text = before_next_example(shown.text, lambda part: bool(_statements(part, False)))
+    cut = cut and len(text) == len(shown.text) and not shown.ended
     found = _statements(text, cut and not reply.rstrip(" ").endswith("\n"))
+    if boxes := [box for box in shown.boxes[-_KEPT:] if box[0] < box[1] <= len(text)]:
+        found += [Statement(text[a:b].strip()[:LONGEST], a, b, enclosed=True) for a, b in boxes]
+        found.sort(key=lambda statement: -statement.start)
     if cut:  # An answer that the model had begun to take back does not stand.
         found = [
             each
