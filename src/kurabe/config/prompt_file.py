@@ -8,10 +8,10 @@ import yaml
 
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import unescaped
+from kurabe.data.template import MOST_TEMPLATE_CHARS
 from kurabe.data.yamlfile import parse_document
 from kurabe.tasks.exact import VARIABLES, Loop, Part, Turn
 from kurabe.tasks.prompt import MAIN, PLAN_ROLES
-from kurabe.tasks.template import MOST_TEMPLATE_CHARS
 
 MOST_MESSAGES = 1000
 _KEYS = ("messages", "text", "stop", "max_tokens")

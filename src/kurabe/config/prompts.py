@@ -75,7 +75,7 @@ def _form(prompt: Prompt, sample: Sequence[Case]) -> PromptForm:
 
 
 def _uses_any(text: str, variables: set[str]) -> bool:
-    from kurabe.tasks.template import variables_in
+    from kurabe.data.template import variables_in
 
     return any(name in text for name in variables) and bool(variables & variables_in(text))
 

@@ -12,9 +12,9 @@ from kurabe.core.prompt import PromptForm
 from kurabe.core.request import Message, OwnMessages, Request
 from kurabe.core.text import as_text, paragraphs
 from kurabe.data.columns import EXPECTED, SOLUTIONS, column_key
+from kurabe.data.template import Answer, Row, Template, is_jinja, new_budget
 from kurabe.tasks.base import Style, Task
 from kurabe.tasks.prompt import MAIN, PLAN_ROLES, ColumnNames, Listing, OwnRenderer, Renderer
-from kurabe.tasks.template import Answer, Row, Template, is_jinja, new_budget
 
 _OF_THE_CASE = ("input", "task_input")
 _OF_THE_TASK = ("labels", "instruction", "format", "examples")

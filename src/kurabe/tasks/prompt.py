@@ -196,7 +196,7 @@ class TemplateRenderer(OwnRenderer):
         withheld: Sequence[str] = (),
         form: PromptForm = "template",
     ) -> None:
-        from kurabe.tasks.template import Template  # Jinja is slow to import.
+        from kurabe.data.template import Template  # Jinja is slow to import.
 
         super().__init__(task, name, instruction, form)
         self._source = source.strip()
