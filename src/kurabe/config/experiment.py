@@ -212,7 +212,7 @@ class Experiment:
     )
     tools: tuple[Any, ...] = _arms(
         "NAME",
-        "calculator, wikipedia, ... or FILE.py:FUNCTION, for agents.",
+        "calculator, wikipedia, ..., FILE.py:FUNCTION or mcp:SERVER, for agents.",
         default=(),
         flags="--tool",
         path="maybe",

@@ -1,6 +1,7 @@
 """Reading flags, an experiment file or keyword arguments into an `Experiment`."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
@@ -28,6 +29,7 @@ ARM_KEYS = {"models": "model", "strategies": "strategy", "prompts": "prompt"}
 _UNSAID: dict[str, list[Any]] = {"models": [], "strategies": ["zero"], "prompts": [Prompt()]}
 _WHOLE_SUITE = {"max_calls", "max_cost", "concurrency", "rpm", "store", "json", "dry_run"}
 _MOST_EXPERIMENT_BYTES = 1_000_000
+_WORD = re.compile(r"""'[^']*'|"[^"]*"|\S+""")
 _PREFIX = re.compile(r"(python:|hf:|vllm:)?(.*)", re.DOTALL)
 _FILE_ARGUMENT = re.compile(r"""(?<=worked=)(['"]?)([^'",()\[\]]+)\1""")
 
@@ -289,6 +291,9 @@ def _moved(reference: Any, folder: Path, *, maybe_a_name: bool) -> Any:
     if isinstance(reference, dict):  # A check, whose function is in a file.
         files = {key: reference[key] for key in reference.keys() & {"function"}}
         return reference | {k: _moved(v, folder, maybe_a_name=True) for k, v in files.items()}
+    if str(reference).startswith("mcp:"):  # A command, any of whose words may be a file.
+        moved = _WORD.sub(lambda word: _moved_word(word[0], folder), reference[4:])
+        return f"mcp:{moved}"
     prefix, rest = _PREFIX.findall(str(reference))[0]
     if maybe_a_name and not prefix and "." not in rest:  # Such as `webshop`, `label` or `last`.
         return reference
@@ -297,6 +302,12 @@ def _moved(reference: Any, folder: Path, *, maybe_a_name: bool) -> Any:
         if path and _exists(folder / path):
             return f"{prefix}{folder / path}{rest[len(path) :]}" if folder.parts else reference
     return reference
+
+
+def _moved_word(word: str, folder: Path) -> str:
+    path = word.strip("'\"")
+    is_path = ("." in path or "/" in path) and _exists(folder / path)
+    return shlex.quote(str(folder / path)) if is_path and folder.parts else word
 
 
 def _exists(path: Path) -> bool:

@@ -1,14 +1,11 @@
 """The user's typed Python functions as tools."""
 
-import ast
 import inspect
-import re
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import msgspec
 from pydantic import ConfigDict, Field, PydanticUserError, ValidationError, create_model
 
 from kurabe.core import usercode
@@ -16,12 +13,10 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.objects import object_name, state_hash
 from kurabe.core.request import ToolSpec
 from kurabe.core.text import digest, shorten
+from kurabe.environments.arguments import read_arguments
 from kurabe.environments.base import ToolInputError
 from kurabe.environments.tool import Arguments, History, Tool
-from kurabe.reading.jsontext import json_spans
 from kurabe.reading.steps import Action
-
-_MOST_LITERAL_CHARS = 10_000
 
 
 class FunctionTool(Tool):
@@ -67,24 +62,7 @@ class FunctionTool(Tool):
         self.spec = ToolSpec(name, description, schema)
 
     def arguments(self, action: Action) -> Arguments:
-        if action.arguments is not None:
-            return action.arguments
-        names, text = list(self._parameters), action.input
-        if not names or (not text and not self.spec.parameters.get("required")):
-            return {}
-        if len(names) == 1 and self._fits({names[0]: text}):
-            return {names[0]: text}
-        spans = json_spans(text)
-        whole = spans[0].value if spans and spans[0].start == 0 else None
-        readings = [
-            whole if isinstance(whole, dict) else None,
-            _as_call(text, names),
-            None if whole is None else {names[0]: whole},
-            {names[0]: text},
-            dict(zip(names, re.split(r"\s*[,、]\s*", text, maxsplit=len(names) - 1), strict=False)),
-        ]
-        given = [reading for reading in readings if reading is not None]
-        return next(filter(self._fits, given), given[0])
+        return read_arguments(action, self.spec, self._fits)
 
     async def run(self, arguments: Arguments, history: History) -> Any:
         try:
@@ -129,21 +107,3 @@ def _docstring(function: Any) -> str:
     method = type(function).__call__
     own = inspect.isfunction(method) and method.__doc__
     return inspect.getdoc(method if own else function) or ""
-
-
-def _as_call(text: str, names: list[str]) -> Arguments | None:
-    """Arguments written as in Python, `2, unit="kg"`. Only literals are read; nothing is run."""
-    if len(text) > _MOST_LITERAL_CHARS:
-        return None
-    try:
-        match ast.parse(f"f({text})", mode="eval").body:
-            case ast.Call(ast.Name(), unnamed, named) if len(unnamed) <= len(names):
-                nodes = dict(zip(names, unnamed, strict=False)) | {
-                    keyword.arg or "": keyword.value for keyword in named
-                }
-                values = {name: ast.literal_eval(node) for name, node in nodes.items()}
-                arguments: Arguments = msgspec.json.decode(msgspec.json.encode(values))
-                return arguments
-    except (SyntaxError, ValueError, TypeError, RecursionError, MemoryError):
-        pass
-    return None

@@ -12,7 +12,7 @@ from typing import Any, cast
 from msgspec.structs import replace
 
 from kurabe.core.case import Case, Language, Profile
-from kurabe.core.errors import KurabeError, suggest
+from kurabe.core.errors import KurabeError, missing_extra, suggest
 from kurabe.core.objects import object_name, state_hash
 from kurabe.core.registry import Registry
 from kurabe.core.text import digest, fold
@@ -219,7 +219,8 @@ def _load_tools(
         if count > 1:
             raise KurabeError(
                 f"Two tools are named {name!r}. Keep one: --corpus and --tool wikipedia each"
-                " give search and lookup, and a function goes by its __name__."
+                " give search and lookup, a function goes by its __name__, and an MCP server"
+                " names its own."
             )
     return tools
 
@@ -227,7 +228,7 @@ def _load_tools(
 def _load_tool(given: ToolSource, language: Language, number: int) -> list[Tool]:
     if not (isinstance(given, str) or callable(given)):
         raise KurabeError(
-            f"A tool is a function, FILE.py:FUNCTION or one of {', '.join(TOOLS)},"
+            f"A tool is a function, FILE.py:FUNCTION, mcp:SERVER or one of {', '.join(TOOLS)},"
             f" not {type(given).__name__}."
         )
     kind, _, setting = given.partition(":") if isinstance(given, str) else ("", "", "")
@@ -242,6 +243,12 @@ def _load_tool(given: ToolSource, language: Language, number: int) -> list[Tool]
         from kurabe.environments.web import WebSearch
 
         return [WebSearch(setting, language)]
+    if kind == "mcp":
+        try:
+            from kurabe.environments.mcp import load_tools
+        except ModuleNotFoundError:
+            raise missing_extra("--tool mcp:", "mcp") from None
+        return load_tools(setting)
     if isinstance(given, str) and not (given.endswith(".py") or _is_reference(given)):
         hint = suggest(given, TOOLS)
         raise KurabeError(f"There is no tool {given!r}. {hint} Name your own as FILE.py:FUNCTION.")
