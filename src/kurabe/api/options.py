@@ -64,6 +64,7 @@ class TaskOptions(TypedDict, total=False):
     train: Data | None
     labels: Some[str] | Mapping[str, str]
     describe: Mapping[str, str]
+    schema: File | Mapping[str, Any] | type
     language: Literal["en", "ja"]
     example_chars: int
     seed: int
@@ -89,6 +90,7 @@ class VerdictOptions(TaskOptions, FileOptions, StoreOptions, total=False):
     expected: File
     limit: int | None
     label_map: Mapping[Any, str]
+    tolerance: float
     tags: Some[str]
     id: str
     group: str

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import chain, zip_longest
 from typing import Any
 
 from msgspec.structs import replace
@@ -22,7 +22,7 @@ from kurabe.data.columns import column_key
 from kurabe.data.source import Source
 from kurabe.runner.plan import Dataset, rank
 from kurabe.tasks.base import Task, TaskOptions
-from kurabe.tasks.registry import FOR_CHECKS, FOR_WORLDS, TASKS
+from kurabe.tasks.registry import FOR_CHECKS, FOR_WORLDS, TASK_OPTIONS, TASKS
 
 
 @dataclass
@@ -77,6 +77,10 @@ def load_data(
     profile, source, warnings = _open(experiment, chosen, asks)
     if chosen is None:
         chosen, why = _inferred_task(experiment, profile)
+        # What an empty list means, and what a label map renames, depends on the task.
+        maps, empty = any(s.label_map for s in experiment.data), {"[]", "{}"} & {*profile.values}
+        if maps if chosen.column_kinds.lists else empty:
+            profile, source, warnings = _open(experiment, chosen, asks)
     examples, values = [], Counter(profile.values)
     if (shows_examples or experiment.train) and (
         found := pool_source(experiment.data[0], train_source(experiment))
@@ -93,7 +97,8 @@ def load_data(
         # A label that only the examples have is a label all the same.
         values += Counter(pool.profile.values)
         warnings += [text for text in pool.warnings if text not in warnings]
-    task = set_up(chosen, replace(profile, values=dict(values)), experiment)
+    whole = replace(profile, values=dict(values))
+    task = set_up(chosen, whole, experiment, chain(source, examples), asks=asks)
     data = TaskData(task, profile, source, warnings=warnings)
     if experiment.limit is not None and experiment.limit < profile.count:
         data.drawn = _draw(source, experiment)
@@ -120,8 +125,16 @@ def find_task(given: Any) -> Task | type[Task]:
     return found
 
 
-def set_up(task: Task | type[Task], profile: Profile, experiment: Experiment) -> Task:
+def set_up(
+    task: Task | type[Task],
+    profile: Profile,
+    experiment: Experiment,
+    cases: Iterable[Case] = (),
+    *,
+    asks: bool = True,
+) -> Task:
     """A task for some data. One that was given as an instance has its settings already."""
+    refuse_unread_options(task, experiment)
     if isinstance(task, Task):
         return task
     options = TaskOptions(
@@ -132,8 +145,25 @@ def set_up(task: Task | type[Task], profile: Profile, experiment: Experiment) ->
         env=experiment.env,
         has_judge=experiment.judge is not None,
         has_checks=bool(experiment.checks),
+        cases=cases,
+        asks=asks,
+        **{name: getattr(experiment, name) for name in TASK_OPTIONS},
     )
     return task.from_data(profile, options)
+
+
+def refuse_unread_options(task: Task | type[Task], experiment: Experiment) -> None:
+    """Refuse an option of some tasks that this one would ignore, or has settled already."""
+    for name, owner in TASK_OPTIONS.items():
+        if getattr(experiment, name) is None:
+            continue
+        if name not in task.takes:
+            raise KurabeError(f"--{name} is for --task {owner}, and the task here is {task.name}.")
+        if isinstance(task, Task):
+            raise KurabeError(
+                f"--{name} cannot change a task that is set up already. To score a stored run with"
+                " it, name the cases too: kurabe score DATA --pred RUN."
+            )
 
 
 def train_source(experiment: Experiment) -> Source | str | None:
@@ -147,6 +177,9 @@ def _given_task(experiment: Experiment, asks: bool) -> tuple[Task | type[Task] |
         return find_task(experiment.task), ""
     if experiment.env:
         return TASKS[FOR_WORLDS], f"Task: {FOR_WORLDS}, since --env is given."
+    for name, owner in TASK_OPTIONS.items():
+        if getattr(experiment, name) is not None:
+            return TASKS[owner], f"Task: {owner}, since --{name} is given."
     if not experiment.checks or experiment.labels:
         return None, ""
     with suppress(KurabeError):  # What is wrong with the file itself is raised when it is opened.

@@ -111,7 +111,10 @@ class Experiment:
     """That of its entry in a suite."""
 
     task: Any = _data(
-        "NAME", "classify, choice, number, qa, tag, checks or play; else inferred.", also="ask"
+        "NAME",
+        "classify, multilabel, extract, choice, number, math, qa, tag, entities, checks or play;"
+        " else inferred.",
+        also="ask",
     )
     input: tuple[str, ...] = _data(
         "COL", "The input column.", default=(), shape=shapes.names, also="predict", first=True
@@ -143,6 +146,15 @@ class Experiment:
     )
     label_map: dict[str, str] = _data(
         "VALUE=LABEL", "Rename one of the file's labels.", default={}, shape=shapes.label_map
+    )
+    schema: Any = _data(
+        "FILE[.py:CLASS]",
+        "The JSON Schema or Pydantic class that extract fills; else the data's.",
+        also="ask",
+        path="input",
+    )
+    tolerance: _Share | None = _data(
+        "X", "A number is right within this share of the expected one, such as 0.01."
     )
     tags: tuple[str, ...] = _data(
         "COL", "Break scores down by this column.", default=(), shape=shapes.names

@@ -1,11 +1,11 @@
 """From an experiment to a plan. All that can be found wrong before a call is raised from here."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
 from kurabe.config import resolve, stored
-from kurabe.config.dataset import TaskData, load_data
+from kurabe.config.dataset import TaskData, load_data, refuse_unread_options
 from kurabe.config.experiment import Experiment
 from kurabe.config.prompts import build_renderer, resolve_prompts
 from kurabe.core import usermodules
@@ -13,9 +13,11 @@ from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.prompt import PromptText
 from kurabe.core.run import RunInfo
+from kurabe.core.text import as_text, normalise
 from kurabe.data.cases import CaseSet, marked_anew
+from kurabe.data.cells import map_items, plain_text
 from kurabe.data.formats.base import Table
-from kurabe.data.predictions import read_predictions, split_reference
+from kurabe.data.predictions import Prediction, read_predictions, split_reference
 from kurabe.models.base import Model
 from kurabe.models.function import FunctionModel
 from kurabe.runner.arms import Arm, Setup
@@ -204,6 +206,7 @@ def _stored_data(store: Store, info: RunInfo, experiment: Experiment) -> TaskDat
     cases = marked_anew(list(store.cases(info.data_hash)), experiment.data[0])
     pool = list(store.cases(info.pool_hash)) if info.pool_hash else []
     task = experiment.task if isinstance(experiment.task, Task) else stored_task(info)
+    refuse_unread_options(task, experiment)
     return TaskData(task, Profile.of(cases), cases, pool=pool, prepared=True)
 
 
@@ -230,4 +233,17 @@ def _file_replies(reference: str | Table, experiment: Experiment, data: TaskData
         unique = len({each.name for each in paths}) == len(paths)
         name = ":".join(filter(None, (Path(path).name if unique else path, column)))
     sample, labels = list(islice(data.cases(), _FORMAT_SAMPLE)), experiment.data[0].label_map
+    if data.task.column_kinds.lists:
+        replies = {at: _as_recorded(reply, data, labels) for at, reply in replies.items()}
     return FileReplies(name, replies, data.task, sample, labels, experiment.seed)
+
+
+def _as_recorded(reply: Prediction, data: TaskData, label_map: Mapping[str, str]) -> Prediction:
+    """A reply that may list labels as the gold file does: before mapping, or blank for none."""
+    if reply == "" and "" in data.profile.values:
+        reply = []
+    if reply and label_map:
+        names = {normalise(value): label for value, label in label_map.items()}
+        mapped = map_items(reply, lambda x: names.get(normalise(plain_text(x)), x), "--pred")
+        reply = mapped if isinstance(reply, list) else as_text(mapped)
+    return reply if reply is None else data.task.recorded(reply)

@@ -3,6 +3,7 @@
 import ast
 import re
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -14,6 +15,7 @@ from kurabe.data import limits
 from kurabe.data.columns import MISSING
 
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@－＝＋＠])")
+_ITEM = re.compile(r"[^,;|、，；\s][^,;|、，；\n]*")
 _SIGNED_NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
 
 
@@ -52,6 +54,15 @@ def structured(cell: Any, place: str) -> Any:
                     value = msgspec.json.decode(msgspec.json.encode(ast.literal_eval(cell)))
     limits.check_depth(value, place)
     return value
+
+
+def map_items(value: Any, rename: Callable[[Any], Any], place: str) -> Any:
+    """A list, or a cell that lists some labels, with each one renamed."""
+    if isinstance(listed := structured(value, place), list):
+        return [item if isinstance(item, list | dict) else rename(item) for item in listed]
+    if not isinstance(value, str) or rename(value) != value:
+        return value if isinstance(value, dict) else rename(value)
+    return _ITEM.sub(lambda item: as_text(rename(item[0])), value)
 
 
 def read_tags(value: Any, place: str) -> dict[str, str]:

@@ -48,6 +48,9 @@ class SourceReader:
         self.left_out_ids: set[str] = set()
         self.needs_input = labelled and needs_input
         self._needs_expected = labelled and not layout.open_ended and (not task or task.expected)
+        self._has_lists = bool(task and task.lists)
+        # Until the task is known, an empty list may be an answer.
+        self._keeps_empty = self._has_lists or (self._needs_expected and not task)
         self.source = source
         self._keeps_padding = layout.open_ended and not source.expected
         self._id_holds_expected = self._keeps_padding and not source.input
@@ -179,11 +182,17 @@ class SourceReader:
         path = self.layout.expected or ()
         value = pick(row.values, path)
         if is_empty(value):
+            if self._keeps_empty and isinstance(value, list | dict):
+                return value
+            if self._has_lists and (isinstance(value, str) or self.table.is_spreadsheet):
+                return ""
             if self._needs_expected:
                 raise _lacks(row, "expected answer", path)
             return None
         if type(value) is str and not self._keeps_padding:
             value = cells.structured(value, row.place) if self._lists else value.strip()
+        if self._label_map and self._has_lists:
+            return cells.map_items(value, self._mapped, row.place)
         return self._mapped(value) if self._label_map else value
 
     def _mapped(self, value: Any) -> Any:

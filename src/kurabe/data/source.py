@@ -19,6 +19,8 @@ class Columns(Struct, frozen=True):
     """Columns such as A, B and C hold a question's options."""
     checks: bool = False
     """Cases are held to checks, and each may have input fields of its own."""
+    lists: bool = False
+    """An expected answer may list several items, so an empty one is an answer too."""
 
 
 class Source(Struct, frozen=True, forbid_unknown_fields=True):

@@ -12,7 +12,7 @@ from kurabe.core.run import RunInfo
 from kurabe.core.text import as_text, shorten
 from kurabe.report.formatting import dollars, duration, shown
 from kurabe.store.store import Store
-from kurabe.tasks.display import Alignment, Display
+from kurabe.tasks.display import Alignment, Display, FieldRow
 from kurabe.tasks.registry import display_of
 
 State = Literal["right", "partial", "wrong", "blank", "error"]
@@ -70,6 +70,7 @@ class AttemptSheet(Struct, frozen=True):
     output: str
     words: Alignment
     trace: StepSheet | None
+    fields: list[FieldRow] = []
 
 
 class CaseSheet(Struct, frozen=True):
@@ -149,7 +150,12 @@ def _attempt(attempt: AttemptView, steps: "_Steps", display: Display) -> Attempt
         shown(record.output),
         [(result, _shown_words(gold), _shown_words(given)) for result, gold, given in aligned],
         steps.sheet(attempt.trace, None, record.parts) if attempt.trace else None,
+        list(map(_shown_field, display.fields(record))) if answered else [],
     )
+
+
+def _shown_field(row: FieldRow) -> FieldRow:
+    return FieldRow(shown(row.name), shown(row.expected), shown(row.given), row.result)
 
 
 def _shown_words(words: list[list[str]]) -> list[list[str]]:

@@ -1,7 +1,7 @@
 """A task: how a problem is posed and its reply is read, and how its answers are scored."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from random import Random
 from typing import Any, ClassVar, Literal, Self
 
@@ -115,6 +115,10 @@ class Format(Struct, frozen=True, kw_only=True):
         """Every possible answer, where they can be listed."""
         return ()
 
+    def label_names(self, fields: Fields) -> Sequence[str]:
+        """What a template's `labels` lists."""
+        return self.candidates(fields)
+
     def constraint(self, fields: Fields, style: Style) -> Constraint | None:
         """The form of a valid reply, where it can be enforced."""
         return None
@@ -122,6 +126,10 @@ class Format(Struct, frozen=True, kw_only=True):
     def read(self, reply: Reply) -> Reading | None:
         """The answer in a reply, or None. It never guesses."""
         raise NotImplementedError
+
+    def recorded(self, reply: str | list[str | None]) -> str | list[str | None]:
+        """A reply from a file, as the text to read. A list stays one if it is of samples."""
+        return reply
 
     def key(self, answer: Any) -> Hashable:
         """Equal for answers that are the same."""
@@ -161,6 +169,12 @@ class TaskOptions(Struct, frozen=True):
     has_judge: bool = False
     has_checks: bool = False
     """The run has checks that apply to every case."""
+    cases: Iterable[Case] = ()
+    """Every case and example as it was read, for a task that needs more than the profile."""
+    asks: bool = True
+    """False when replies that were made elsewhere are scored."""
+    schema: Any = None
+    tolerance: float | None = None
 
 
 class Task(Format, frozen=True, kw_only=True):
@@ -187,6 +201,8 @@ class Task(Format, frozen=True, kw_only=True):
     )
     """What to try when the user names no strategy."""
     display: ClassVar[Display] = Display()
+    takes: ClassVar[tuple[str, ...]] = ()
+    """Which it reads of the options that only some tasks do, such as `schema`."""
 
     @classmethod
     def from_data(cls, profile: Profile, options: TaskOptions) -> Self:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -17,6 +17,15 @@ Sections = dict[str, Any]
 Writer = Callable[[Path, Iterable[tuple[Case, Record]]], None]
 Alignment = list[tuple[str, list[list[str]], list[list[str]]]]
 """Runs of words: each has its result, such as "right", then the expected and given [word, tag]s."""
+
+
+class FieldRow(NamedTuple):
+    """One part of an answer beside the expected one. A side that lacks it is ""."""
+
+    name: str
+    expected: str
+    given: str
+    result: Literal["right", "wrong", "missed", "extra"]
 
 
 class Display(Struct, frozen=True):
@@ -52,6 +61,10 @@ class Display(Struct, frozen=True):
 
     def alignment(self, record: Record) -> Alignment:
         """An answered record's words beside the expected ones, for the page of a case."""
+        return []
+
+    def fields(self, record: Record) -> list[FieldRow]:
+        """An answered record's parts beside the expected ones, for the page of a case."""
         return []
 
     def writer(self, path: Path) -> Writer | None:

@@ -164,7 +164,7 @@ class ExactRenderer(OwnRenderer):
             own["task_input"] = self.task.show_input(fields)
             own["input"] = own["objective"] = self.lone_input(fields)
         if "labels" in uses:
-            own["labels"] = Listing(self.task.candidates(fields))
+            own["labels"] = Listing(self.task.label_names(fields))
         if not uses.isdisjoint(("instruction", "format")):
             own |= {"instruction": self.instruction(), "format": self.task.reply_format(style)}
         own |= given

@@ -1,16 +1,19 @@
-"""The `number` task: problems whose answer is one number, compared exactly."""
+"""The `number` task: problems whose answer is one number, compared exactly or with a tolerance."""
 
 import re
 from collections.abc import Hashable
-from typing import Any, ClassVar
+from fractions import Fraction
+from typing import Any, ClassVar, Self
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
-from kurabe.core.case import Case, Fields
+from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.text import as_text
 from kurabe.reading.numbers import exact_number, read_number
 from kurabe.reading.statements import Scanned, scan
-from kurabe.tasks.base import Reply
+from kurabe.scoring.base import Score
+from kurabe.tasks.base import Reply, TaskOptions
 from kurabe.tasks.display import Display
 from kurabe.tasks.questions import Question, bad_expected, split_working
 
@@ -30,6 +33,14 @@ class Number(Question, frozen=True, kw_only=True):
     )
     display: ClassVar[Display] = Display(exact=True)
     section: ClassVar[str] = "number"
+    takes: ClassVar[tuple[str, ...]] = ("tolerance",)
+
+    tolerance: float | UnsetType = UNSET
+    """How far an answer may be from the expected one, as a share of that."""
+
+    @classmethod
+    def from_data(cls, profile: Profile, options: TaskOptions) -> Self:
+        return cls(language=options.language, tolerance=options.tolerance or UNSET)
 
     def prepare(self, case: Case) -> Case:
         case = split_working(case)
@@ -59,6 +70,12 @@ class Number(Question, frozen=True, kw_only=True):
 
     def key(self, answer: Any) -> Hashable:
         return expected_number(answer) or as_text(answer)
+
+    def score(self, answer: Any, case: Case) -> Score:
+        if self.tolerance is UNSET or (given := expected_number(answer)) is None:
+            return super().score(answer, case)
+        wanted, share = Fraction(case.expected), Fraction(repr(self.tolerance))
+        return Score(float(abs(Fraction(given) - wanted) <= share * abs(wanted)))
 
 
 def expected_number(value: Any) -> str | None:

@@ -249,7 +249,7 @@ class TemplateRenderer(OwnRenderer):
         if "input" in self._uses:
             values["input"] = self.task.show_input(fields)
         if "labels" in self._uses:
-            values["labels"] = Listing(self.task.candidates(fields))
+            values["labels"] = Listing(self.task.label_names(fields))
         if "instruction" in self._uses:
             values["instruction"] = super().instruction()
         text = self._template.render({**values, "format": form, **extra, **fields})

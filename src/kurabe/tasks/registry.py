@@ -17,6 +17,8 @@ TASKS = Registry(
         "number": "kurabe.tasks.number:Number",
         "qa": "kurabe.tasks.qa:QA",
         "tag": "kurabe.tasks.tag:Tag",
+        "multilabel": "kurabe.tasks.multilabel:Multilabel",
+        "extract": "kurabe.tasks.extract:Extract",
         "checks": "kurabe.tasks.checks:Checks",
         "play": "kurabe.tasks.play:Play",
     },
@@ -26,6 +28,8 @@ FOR_WORLDS = "play"
 FOR_CHECKS = "checks"
 FOR_LABELS = "classify"
 FOR_A_QUESTION = "qa"
+TASK_OPTIONS = {"schema": "extract", "tolerance": "number"}
+"""The options that only some tasks read, each with the task that it implies."""
 
 
 def restore_task(name: str, settings: dict[str, Any]) -> Task:

@@ -75,15 +75,27 @@ function attemptNode(attempt, messages, open) {
         "ul.failures",
         attempt.failures.map((why) => make("li", why)),
       ),
+    attempt.fields.length && fieldsNode(attempt.fields),
     attempt.words.length && wordsNodes(attempt.words),
     trace ? stepNodes(trace, messages, true) : block(["reply", attempt.output]),
     attempt.reason && block(["reason given", attempt.reason], "prose"),
     answered &&
       !attempt.words.length &&
+      !attempt.fields.length &&
       attempt.answer !== attempt.output &&
       block(["read as", attempt.answer], "prose"),
   ];
   return disclosure("attempt.card", heading, content, open);
+}
+
+function fieldsNode(fields) {
+  const headings = ["", "expected", "given", ""].map((text) => make("th", text));
+  const rows = fields.map(([name, expected, given, result]) => {
+    const state = result === "right" ? "right" : "wrong";
+    const sides = [expected, given].map((text) => make("td", text));
+    return make(`tr.${state}`, make("th", name), sides, make("td", standing(state, result)));
+  });
+  return make("table.fields", make("thead", make("tr", headings)), make("tbody", rows));
 }
 
 function wordsNodes(segments) {

@@ -14,10 +14,12 @@ from kurabe.report.case import Block, CaseSheet, StepSheet, record_facts
 from kurabe.report.formatting import brief
 from kurabe.report.terminal.layout import heading, say
 from kurabe.store.store import Store
+from kurabe.tasks.display import FieldRow
 from kurabe.tasks.registry import display_of
 
 _LIVE_CHARS = 1500
 _MISTAKE_CHARS = 150
+_MISTAKE_FIELDS = 5
 
 
 def print_case(sheet: CaseSheet, arm_names: Mapping[int, str], console: Console) -> None:
@@ -28,12 +30,21 @@ def print_case(sheet: CaseSheet, arm_names: Mapping[int, str], console: Console)
         repeat = f", repeat {attempt.repeat + 1}" if attempt.repeat else ""
         result = " · ".join(filter(None, [shorten(attempt.answer, 80), attempt.facts]))
         heading(console, f"{arm_names[attempt.arm]}{repeat}: {result}")
-        for failure in attempt.failures:
+        for failure in [*attempt.failures, *_wrong_fields(attempt.fields)]:
             say(console, f"- {failure}", indent=2, hang=2)
         if attempt.trace:
             _print_step(attempt.trace, sheet.messages, set(), console, 2)
         else:
             _print_blocks(console, [("reply", attempt.output)], 2)
+
+
+def _wrong_fields(rows: Sequence[FieldRow]) -> list[str]:
+    said = {"wrong": "expected {0}, got {1}", "missed": "missed {0}", "extra": "extra {1}"}
+    return [
+        f"{name}: {said[result].format(brief(expected, 200), brief(given, 200))}"
+        for name, expected, given, result in rows
+        if result != "right"
+    ]
 
 
 def _print_step(
@@ -74,8 +85,8 @@ def print_mistakes(
 
 def _print_mistake(store: Store, info: RunInfo, record: Record, console: Console) -> None:
     case, text = store.case_at(info.data_hash, record.position), display_of(info.task).answer_text
-    fields = " ".join(map(as_text, case.fields.values()))
-    say(console, f"{case.id}: {brief(fields, _MISTAKE_CHARS)}", hang=4)
+    given = " ".join(map(as_text, case.fields.values()))
+    say(console, f"{case.id}: {brief(given, _MISTAKE_CHARS)}", hang=4)
     if record.status == "answered":
         got = ", ".join([brief(text(record.answer), 80), *record_facts(record)])
     else:
@@ -83,7 +94,9 @@ def _print_mistake(store: Store, info: RunInfo, record: Record, console: Console
     expected = "" if case.expected is None else f"expected {brief(text(case.expected), 60)}; "
     say(console, f"{expected}got {got}", indent=4)
     label, said = ("reason", record.reason) if record.reason else ("reply", record.output.strip())
-    for why in record.detail.get("failures") or ([f"{label}: {said}"] if said else []):
+    fields = display_of(info.task).fields(record) if record.status == "answered" else []
+    failures = [*record.detail.get("failures", ()), *_wrong_fields(fields)[:_MISTAKE_FIELDS]]
+    for why in failures or ([f"{label}: {said}"] if said else []):
         say(console, brief(why, _MISTAKE_CHARS), "dim", indent=4)
 
 
