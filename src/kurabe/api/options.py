@@ -86,7 +86,7 @@ class AskOptions(TaskOptions, CallOptions, total=False):
     env: str | Function
 
 
-class VerdictOptions(TaskOptions, FileOptions, StoreOptions, total=False):
+class ScoringOptions(TaskOptions, FileOptions, StoreOptions, total=False):
     expected: File
     limit: int | None
     label_map: Mapping[Any, str]
@@ -99,6 +99,9 @@ class VerdictOptions(TaskOptions, FileOptions, StoreOptions, total=False):
     judge: str | Function | Model
     metric: str | Metric
     margin: float
+
+
+class VerdictOptions(ScoringOptions, total=False):
     target_error: float
     baseline: Result | Data | None
     gate: Literal["broken", "significant", "none"]
@@ -120,6 +123,12 @@ class RunOptions(AskOptions, VerdictOptions, total=False):
 class ScoreOptions(VerdictOptions, total=False):
     pred: Some[Result | Data]
     pred_id: str
+
+
+class OptimizeOptions(AskOptions, ScoringOptions, total=False):
+    proposer: str | Function | Model | None
+    instruction: str | None
+    held_out: int
 
 
 class PredictOptions(FileOptions, CallOptions, total=False):

@@ -95,7 +95,7 @@ def print_estimate(estimate: "Estimate", *, as_json: bool) -> int:
     alike: dict[str, list[str]] = {}
     for arm in estimate.arms:
         name = " ".join(filter(None, (arm.prompt, arm.strategy, arm.noise)))
-        alike.setdefault(_first_call(arm), []).append(f"{name} on {arm.model}")
+        alike.setdefault(first_call(arm), []).append(f"{name} on {arm.model}")
     lines = [f"The first prompt of {'; '.join(names)}:\n{call}\n" for call, names in alike.items()]
     if any(mark in call for call in alike for mark in _MARKS.values()):
         lines.append("At the edges, ␣ is a space, → a tab and ↵ a line end.\n")
@@ -103,11 +103,11 @@ def print_estimate(estimate: "Estimate", *, as_json: bool) -> int:
         name = " ".join(filter(None, (arm.model, arm.prompt, arm.strategy, arm.noise)))
         lines.append(
             f"{name}: {_range(arm.calls)} calls, about {_range(arm.input_tokens)} tokens in and at"
-            f" most {arm.output_tokens_at_most:,} out, {_dollars(arm.dollars)}"
+            f" most {arm.output_tokens_at_most:,} out, {dollars(arm.dollars)}"
         )
     lines.append(
         f"\nIn all: {_range(estimate.calls)} calls on {estimate.cases:,} cases,"
-        f" {_dollars(estimate.dollars)}{', and the judge on top' if estimate.judged else ''}."
+        f" {dollars(estimate.dollars)}{', and the judge on top' if estimate.judged else ''}."
         "\nTokens are estimated from first calls. Stored or shared calls and a race make it less."
         "\nNothing was sent."
     )
@@ -115,7 +115,7 @@ def print_estimate(estimate: "Estimate", *, as_json: bool) -> int:
     return 0
 
 
-def _first_call(arm: "ArmEstimate") -> str:
+def first_call(arm: "ArmEstimate") -> str:
     """An arm's first request as it is sent, with white space at the edges made visible."""
     turns = [(message.role, message.content) for message in arm.messages]
     shown = turns if arm.text is None else [("plain completion", arm.text)]
@@ -135,5 +135,5 @@ def _range(pair: tuple[int, int]) -> str:
     return " to ".join(f"{number:,}" for number in dict.fromkeys(pair))
 
 
-def _dollars(pair: tuple[float, float] | None) -> str:
+def dollars(pair: tuple[float, float] | None) -> str:
     return "cost unknown" if pair is None else "about ${:,.4f} to ${:,.4f}".format(*pair)

@@ -69,10 +69,11 @@ def _option(
     return field(default=default, metadata={Option: declared})
 
 
-# The five groups, each with the commands that take its options unless `only` or `also` says more.
-_data = partial(_option, "Data", "run score")
-_arms = partial(_option, "Arms", "run ask")
-_calls = partial(_option, "Calls", "run ask predict")
+# The groups, each with the commands that take its options unless `only` or `also` says more.
+_data = partial(_option, "Data", "run score optimize")
+_arms = partial(_option, "Arms", "run ask optimize")
+_calls = partial(_option, "Calls", "run ask predict optimize")
+_search = partial(_option, "Search", "optimize")
 _verdict = partial(_option, "Verdict", "run score")
 _output = partial(_option, "Output", "run score")
 
@@ -256,7 +257,7 @@ class Experiment:
         "",
         "Show a prompt, the number of calls and an estimate; call nothing.",
         default=False,
-        only="run",
+        only="run optimize",
         first=True,
     )
     base_url: tuple[str, ...] = _calls(
@@ -300,10 +301,13 @@ class Experiment:
         "A function, or a plugin's scorer by name, that every reply must pass too.",
         default=(),
         flags="--check",
+        also="optimize",
         path="maybe",
     )
-    judge: Any = _verdict("MODEL", "The model that judges rubrics.", path="maybe")
-    metric: Any = _verdict("NAME", "What the verdict compares; else the run's first metric.")
+    judge: Any = _verdict("MODEL", "The model that judges rubrics.", path="maybe", also="optimize")
+    metric: Any = _verdict(
+        "NAME", "What the verdict compares; else the run's first metric.", also="optimize"
+    )
     race: bool = _verdict(
         "",
         "Drop arms as soon as they have clearly lost.",
@@ -311,7 +315,9 @@ class Experiment:
         flags="--race/--no-race",
         only="run",
     )
-    margin: _Share = _verdict("X", "A difference too small to matter (0.02).", default=0.02)
+    margin: _Share = _verdict(
+        "X", "A difference too small to matter (0.02).", default=0.02, also="optimize"
+    )
     target_error: _Rate | None = _verdict(
         "X", "Find a confidence threshold that keeps errors under X."
     )
@@ -325,6 +331,12 @@ class Experiment:
     )
     min_score: _Share | None = _verdict("X", "Fail below this score.")
 
+    proposer: Any = _search(
+        "MODEL", "The model that rewrites the instruction; else it stays.", path="maybe", first=True
+    )
+    instruction: str | None = _search("TEXT", "The instruction to start from; else the task's.")
+    held_out: _Count | None = _search("N", "Cases for the final check; else as the budget allows.")
+
     out: str | None = _output(
         "FILE",
         "Write a row for each record: .jsonl, .csv, .tsv or .parquet.",
@@ -332,12 +344,18 @@ class Experiment:
         path="output",
     )
     json: bool = _output(
-        "", "Print JSON, and nothing else, on standard output.", default=False, also="ask predict"
+        "",
+        "Print JSON, and nothing else, on standard output.",
+        default=False,
+        also="ask predict optimize",
     )
     junit: str | None = _output("FILE", "Write JUnit XML.", path="output")
     markdown: str | None = _output("FILE", "Write Markdown for a pull request.", path="output")
     store: str | None = _output(
-        "DIR", "The store; else $KURABE_STORE, else .kurabe.", also="ask predict", path="output"
+        "DIR",
+        "The store; else $KURABE_STORE, else .kurabe.",
+        also="ask predict optimize",
+        path="output",
     )
     otlp: str | None = _output(
         "URL", "Send traces to this collector; 'env' for the OTEL_ variables.", only="run"
@@ -348,6 +366,7 @@ class Experiment:
 OPTIONS: dict[str, Option] = {f.name: f.metadata[Option] for f in fields(Experiment) if f.metadata}
 COLUMN_OPTIONS = tuple(name for name in Source.__struct_fields__ if name in OPTIONS)
 """These say how to read a source. Given for the run, they hold for each source."""
+SEARCH_OPTIONS = tuple(name for name, option in OPTIONS.items() if option.commands == ["optimize"])
 ALIASES = {
     "n": "limit",
     "model": "models",

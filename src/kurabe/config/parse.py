@@ -257,7 +257,7 @@ def _build(options: Options, where: str) -> Experiment:
             f"{where}{place or 'An option'} cannot be{shown or ' that'}: {problem}.{hint}"
         ) from None
     models = [replace(entry, object=None) for entry in e.models]
-    names = [each for each in (*e.tools, e.judge, e.otlp) if isinstance(each, str)]
+    names = [each for each in (*e.tools, e.judge, e.proposer, e.otlp) if isinstance(each, str)]
     find_keys(as_text([models, e.base_url, e.model_option, [*map(str, e.strategies)], names]))
     return e
 

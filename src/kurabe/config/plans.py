@@ -6,7 +6,7 @@ from pathlib import Path
 
 from kurabe.config import resolve, stored
 from kurabe.config.dataset import TaskData, load_data, refuse_unread_options
-from kurabe.config.experiment import Experiment
+from kurabe.config.experiment import SEARCH_OPTIONS, Experiment
 from kurabe.config.prompts import build_renderer, resolve_prompts
 from kurabe.core import usermodules
 from kurabe.core.case import Case, Profile
@@ -54,13 +54,14 @@ def plan_run(
     *,
     gated: bool,
     built: dict[str, Model] | None = None,
+    searching: bool = False,
 ) -> Plan:
     """Check an experiment, build its arms, and say what was inferred about it."""
     if experiment.pred:
         raise KurabeError("`pred` is for `kurabe score`; `kurabe run` asks a model.")
     outdated = load_code(experiment)
     strategies = resolve.resolve_strategies(experiment.strategies)
-    prompts = resolve_prompts(experiment.prompts)
+    prompts = resolve_prompts(experiment.prompts, experiment.instruction if searching else None)
     few_shot = any(map(_shows_examples, strategies))
     data = load_data(experiment, shows_examples=few_shot or not strategies, prompts=prompts)
     setup = resolve.build_setup(experiment, data.task, data.pool, strategies, built)
@@ -84,10 +85,12 @@ def plan_run(
     usermodules.keep_apart({file.parent for file in files if file})
     data.warnings += [*outdated, *_warnings(setup, arms)]
     options = stored.stored_options(experiment)
+    if not searching and (unused := [k for k in options if k in SEARCH_OPTIONS]):
+        progress.warn(f"Only `kurabe optimize` uses these options: {', '.join(unused)}.")
     described = [stored.describe_arm(experiment, options, setup, arm) for arm in arms]
     info = stored.describe_run(experiment, data, dataset, described, command)
     info.templates = {p.name or "": p.template for p in prompts if p.template is not None}
-    if not strategies:
+    if not (strategies or searching):
         chosen = "; ".join(dict.fromkeys(str(arm.strategy) for arm in arms))
         data.remarks.append(f"Strategies: {chosen}. Choose others with -s.")
     data.remarks += [f"Model: {m.identity}" for m in setup.models.values() if m.holds_weights]

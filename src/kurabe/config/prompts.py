@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError, wrong_kind
 from kurabe.core.prompt import Prompt, PromptForm, PromptText
-from kurabe.core.text import as_text, digest
+from kurabe.core.text import as_text, digest, encodable
 from kurabe.data.encoding import read_text
 from kurabe.data.local import is_file
 from kurabe.tasks.base import Task
@@ -22,8 +22,12 @@ class _TextFile(Prompt, frozen=True):
     """A template from a file, whose last line end is no part of an exact prompt."""
 
 
-def resolve_prompts(given: Iterable[Any]) -> list[Prompt]:
+def resolve_prompts(given: Iterable[Any], instruction: str | None = None) -> list[Prompt]:
     """Each prompt with its text and a name of its own; the built-in prompt if there are none."""
+    if instruction is not None:
+        text = encodable(instruction)
+        prompts = [replace(prompt, instruction=text) for prompt in resolve_prompts(given)]
+        return [prompt if prompt.name else _prompt_object(prompt) for prompt in prompts]
     given = list(given)
     paths = {Path(file) for file in given if isinstance(file, str)}
     unique = len({path.name for path in paths}) == len(paths)

@@ -75,13 +75,11 @@ def build_setup(
     entries, built = model_entries(experiment), {} if built is None else built
     for name in models_used(strategies):
         entries.setdefault(name, ModelEntry(name))
-    judge = experiment.judge
-    if isinstance(judge, str):
-        entries.setdefault(judge, ModelEntry(judge))
-    elif judge is not None:
-        name = f"judge {object_name(judge)}"
-        entries[name], judge = ModelEntry(name, object=judge), name
     models = {name: _shared_model(entry, experiment, built) for name, entry in entries.items()}
+    judge = None
+    if experiment.judge is not None:
+        name, judge = helper_model("judge", experiment.judge, experiment, built)
+        models[name] = judge
     instances = [model.identity for model in models.values() if isinstance(model, InstanceModel)]
     if twice := next((each for each in instances if instances.count(each) > 1), None):
         raise KurabeError(f"Two models have the identity {twice!r}, so they would share replies.")
@@ -96,11 +94,20 @@ def build_setup(
             language=task.language,
             interactive=task.interactive,
         )
-    scorer = build_scorer(task, experiment.checks, experiment.metric, has_judge=bool(judge))
+    scorer = build_scorer(task, experiment.checks, experiment.metric, has_judge=judge is not None)
     seed = experiment.seed
-    return Setup(
-        task, scorer, Pool(task, pool, seed), seed, models, models.get(judge), environments
-    )
+    return Setup(task, scorer, Pool(task, pool, seed), seed, models, judge, environments)
+
+
+def helper_model(
+    role: str, given: Any, experiment: Experiment, built: dict[str, Model]
+) -> tuple[str, Model]:
+    """A judge or a proposer, under its name. One that is named as an arm's model is that model."""
+    if isinstance(given, str):
+        entry = model_entries(experiment).get(given, ModelEntry(given))
+    else:
+        entry = ModelEntry(f"{role} {object_name(given)}", object=given)
+    return entry.name, _shared_model(entry, experiment, built)
 
 
 def models_used(strategies: Iterable[Strategy]) -> list[str]:

@@ -45,7 +45,7 @@ def describe_run(
         created=datetime.now(UTC).isoformat(timespec="seconds"),
         task=data.task.name,
         task_settings=settings,
-        arms=msgspec.convert(_scrubbed(arms), list[ArmInfo]),
+        arms=scrubbed_arms(arms),
         data=[source.path for source in experiment.data],
         name=experiment.name,
         data_hash=dataset.hash,
@@ -60,6 +60,11 @@ def describe_run(
         notes=list(data.warnings),
         experiment=_scrubbed(stored_options(experiment)),
     )
+
+
+def scrubbed_arms(arms: Sequence[ArmInfo]) -> list[ArmInfo]:
+    """Arms as they are stored, with no key in them."""
+    return msgspec.convert(_scrubbed(arms), list[ArmInfo])
 
 
 def stored_options(experiment: Experiment) -> dict[str, Any]:
@@ -106,7 +111,7 @@ def user_objects(experiment: Experiment) -> dict[str, Any]:
         e = experiment
         yield from (entry.object for entry in e.models)
         yield from (p for s in e.strategies if isinstance(s, Strategy) for p in s.walk())
-        yield from (e.task, e.env, e.judge, e.metric, *e.tools, *e.plugins, *e.checks)
+        yield from (e.task, e.env, e.judge, e.metric, *e.tools, *e.plugins, *e.checks, e.proposer)
 
     own = [each for each in objects() if each is not None and not isinstance(each, str)]
     own = [each for each in own if not type(each).__module__.startswith("kurabe.")]

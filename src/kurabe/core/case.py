@@ -39,6 +39,8 @@ class Case(Struct, frozen=True, omit_defaults=True):
     written: Fields = {}
     """For an exact prompt's example: its other columns as the file has them, and under "" its
     expected value."""
+    by_row_only: bool = False
+    """An example that is never drawn, but shown only by a strategy that names its row."""
 
     def content_hash(self) -> str:
         """Changes when the case is edited in a way that could change its result."""

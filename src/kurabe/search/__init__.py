@@ -1,0 +1,1 @@
+"""Searching for a better instruction, examples and strategy, and checking the best found."""
