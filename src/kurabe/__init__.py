@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from kurabe.core.case import Case
     from kurabe.core.errors import KurabeError
     from kurabe.core.outcome import Outcome
+    from kurabe.core.output import Output
     from kurabe.core.prompt import Prompt
     from kurabe.core.request import Completion, Message, Request, Usage
     from kurabe.environments.base import Environment
@@ -38,6 +39,7 @@ __all__ = [
     "Metric",
     "Model",
     "Outcome",
+    "Output",
     "Predictor",
     "Problem",
     "Prompt",
@@ -77,6 +79,7 @@ _HOMES = {
     "core.case": ("Case",),
     "core.errors": ("KurabeError",),
     "core.outcome": ("Outcome",),
+    "core.output": ("Output",),
     "core.prompt": ("Prompt",),
     "core.request": ("Completion", "Message", "Request", "Usage"),
     "environments.base": ("Environment",),

@@ -40,8 +40,8 @@ class Attempt:
     arm: int = 0
     asked: int = 0
     spend: Spend = field(default_factory=Spend)
-    counted: set[str] = field(default_factory=set)
-    """The calls in `spend`. Two parts of one arm may share a call, which is sent once."""
+    replies: dict[str, Completion] = field(default_factory=dict)
+    """The calls in `spend`, by key. Two parts of one arm may share a call, which is sent once."""
 
 
 @dataclass(slots=True)
@@ -120,8 +120,8 @@ class Context:
             raise
         step.seconds = completion.seconds or 0.0
         step.note = completion.note
-        if key not in self.attempt.counted:
-            self.attempt.counted.add(key)
+        if key not in self.attempt.replies:
+            self.attempt.replies[key] = completion
             self.attempt.spend.add(self.sender.pricing.spend(completion))
         if completion.note:
             session.note(f"{model.name}: {completion.note}")
@@ -175,8 +175,10 @@ class Context:
         *,
         key: Any = None,
         reusable: bool = True,
+        args: dict[str, Any] | None = None,
+        rejected: bool = False,
     ) -> str:
-        """Run a tool, and add it to the trace.
+        """Run a tool, and add it to the trace with its `args`, unless the call was `rejected`.
 
         With a `key`, JSON data holding all that decides the result, the result is stored and
         looked up first; if not `reusable`, only this attempt's place in this run finds it again.
@@ -184,6 +186,7 @@ class Context:
         """
         session = self.attempt.session
         self.step.children.append(step := Step("tool", name, time.time(), input=given))
+        step.args = None if rejected else {"input": given} if args is None else args
         if key is not None:
             place = None if reusable else (self.attempt.case_id, self.path)
             arm = [self.attempt.arm] if place and self.attempt.arm else []

@@ -30,3 +30,9 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     """The expression of the strategy that made it; filled in on the way out."""
     review: bool = False
     """Set by a `Predictor` when there is no answer, or its confidence is under the threshold."""
+    context: tuple[Any, ...] | None = None
+    """The passages that an application reported."""
+    tool_calls: tuple[dict[str, Any], ...] | None = None
+    """Each call's `name`, `args` and any `result`, in order. None if they are not known."""
+    conversation: tuple[dict[str, str], ...] = ()
+    """For a case with `turns`, each `role` and `content` before the last reply."""

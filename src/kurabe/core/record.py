@@ -56,6 +56,8 @@ class Step(Struct, omit_defaults=True):
     """A strategy step's outcome, or "error" on a step that failed."""
     note: str = ""
     children: list["Step"] = []
+    args: dict[str, Any] | None = None
+    """For a tool step, its named arguments; None if the tool is unknown or refused them."""
 
 
 class Part(Struct, frozen=True, omit_defaults=True):
@@ -100,3 +102,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     judge_spend: Spend | None = None
     group: str = ""
     subject: str = ""
+    context: tuple[Any, ...] | None = None
+    """This and the next two are as in `Outcome`."""
+    tool_calls: tuple[dict[str, Any], ...] | None = None
+    conversation: tuple[dict[str, str], ...] = ()

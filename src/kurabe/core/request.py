@@ -126,3 +126,7 @@ class Completion(Struct, frozen=True, omit_defaults=True):
     """Anything done to the request that its user must know of, such as shortening the input."""
     model: str = ""
     """The model that the server says gave this reply."""
+    context: tuple[Any, ...] | None = None
+    """The passages that an application says it retrieved."""
+    calls_made: tuple[dict[str, Any], ...] | None = None
+    """The tools that an application says it called itself. None if it does not say."""

@@ -115,7 +115,9 @@ class Toolbox(Environment):
                 return complaint
 
             if tracer:
-                await tracer.use_tool(shorten(action.name, 64), action.input, complain)
+                await tracer.use_tool(
+                    shorten(action.name, 64), action.input, complain, rejected=True
+                )
             return StepResult(complaint)
         name, history = tool.spec.name, tool.depends_on(self._history)
         # The user's function may keep state, so every earlier call is part of its key.
@@ -132,7 +134,9 @@ class Toolbox(Environment):
 
         if tracer is None:
             return StepResult(await run())
-        result = await tracer.use_tool(name, action.input, run, key=key, reusable=tool.reusable)
+        result = await tracer.use_tool(
+            name, action.input, run, key=key, reusable=tool.reusable, args=arguments
+        )
         if tool.remote and digest(key) not in tool.called:
             tracer.note(f"Some results of {name} were stored earlier; --fresh would ask again.")
         return StepResult(result)

@@ -14,6 +14,7 @@ import msgspec
 from kurabe.core import usercode
 from kurabe.core.case import Fields
 from kurabe.core.objects import object_hash
+from kurabe.core.output import Output
 from kurabe.core.request import Completion, Request
 from kurabe.core.secrets import scrub
 from kurabe.core.text import digest, encodable, shorten
@@ -28,6 +29,7 @@ from kurabe.models.base import (
     TransientError,
 )
 from kurabe.models.plain import plain_text
+from kurabe.models.reported import plain_value, reported
 
 _DEFAULT_TIMEOUT = 300.0
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
@@ -92,7 +94,14 @@ class FunctionModel(Model):
                 late = f"{self.name} did not return within {seconds:g} s (see --timeout)."
                 raise TransientError(late) from None
             raise CallError(self._describe(error)) from None
-        return Completion(scrub(encodable(self._as_reply(value))), seconds=taken)
+        if not isinstance(value, Output):
+            return Completion(self._as_reply(value), seconds=taken)
+        try:
+            calls = () if value.tool_calls is None else value.tool_calls
+            reply = reported(self._as_reply(value.answer), value.context, calls, value.usage)
+        except ValueError as error:
+            raise CallError(f"{self.name} returned an Output whose {error}") from None
+        return msgspec.structs.replace(reply, seconds=taken)
 
     def _arguments(self, request: Request) -> dict[str, Any]:
         extra, fields = self._as_parameters(request.extra), self._as_parameters(request.fields)
@@ -128,11 +137,11 @@ class FunctionModel(Model):
 
     def _as_reply(self, value: Any) -> str:
         if value is None or isinstance(value, str):
-            return str.__str__(value or "")
+            return scrub(encodable(str.__str__(value or "")))
         if isinstance(value, bytes):
-            return value.decode(errors="replace")
+            return scrub(value.decode(errors="replace"))
         try:
-            return msgspec.json.encode(value, enc_hook=_plain_value).decode()
+            return scrub(msgspec.json.encode(value, enc_hook=plain_value).decode())
         except (TypeError, ValueError, RecursionError) as error:
             raise CallError(
                 f"{self.name} returned a {type(value).__name__}, which is not text or JSON data: "
@@ -189,11 +198,3 @@ class InstanceModel(Model):
                 " Return kurabe.Completion(text)."
             )
         return completion
-
-
-def _plain_value(value: Any) -> Any:
-    """Pydantic models and NumPy values as JSON data."""
-    for method in ("model_dump", "tolist"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    raise TypeError(f"{type(value).__name__} has no JSON form")

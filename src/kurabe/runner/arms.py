@@ -84,6 +84,12 @@ class Setup:
             subject=case.subject,
         )
 
+    def sees_calls(self, arm: Arm) -> bool:
+        """Whether an arm can call only the run's tools, so that it need not report its calls."""
+        if not (self.environments and arm.model.capabilities.fields):
+            return bool(self.environments)
+        return any(part.uses_tools for part in arm.strategy.walk())
+
     def check(self, arm: Arm, case: Case) -> None:
         """Raise `KurabeError` with the reason if an arm cannot work on a typical case."""
         try:

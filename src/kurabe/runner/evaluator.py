@@ -14,7 +14,9 @@ from kurabe.core.outcome import Outcome
 from kurabe.core.record import Part, Record, Spend, Step
 from kurabe.core.request import Completion, Request
 from kurabe.core.secrets import scrub
+from kurabe.data.columns import find
 from kurabe.models.base import CallError, Model, PromptTooLong
+from kurabe.runner.activity import steps_of, with_activity
 from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.concurrency import all_of
 from kurabe.scoring.base import ScoringContext, ScoringError
@@ -28,6 +30,8 @@ class Answer(Struct, frozen=True):
     outcome: Outcome
     trace: Step | None = None
     spend: Spend | None = None
+    steps: tuple[dict[str, Any], ...] | None = None
+    """As in `ScoringContext`. Made only where the user's code may read them."""
 
 
 class Evaluator:
@@ -88,7 +92,11 @@ class Evaluator:
             outcome = await arm.strategy(problem, context)
         except CallError as error:
             outcome = Outcome("error", cause=scrub(str(error)))
-        return Answer(outcome, context.step.children[0], context.attempt.spend)
+        trace, replies = context.step.children[0], context.attempt.replies.get
+        if self.setup.environments or arm.model.capabilities.fields:
+            outcome = with_activity(outcome, trace, replies, acts=self.setup.sees_calls(arm))
+        steps = None if self.setup.scorer.reusable else steps_of(trace, replies)
+        return Answer(outcome, trace, context.attempt.spend, steps)
 
     async def score(self, answer: Answer, case: Case, arm: int, repeat: int = 0) -> Record:
         """The record of an answer. One that cannot be scored is an error."""
@@ -97,7 +105,7 @@ class Evaluator:
         judge = _Judge(self, model, case, repeat, answer.trace) if model else None
         if outcome.status != "error":
             try:
-                context = ScoringContext(judge, output=outcome.output)
+                context = _scoring_context(answer, case, judge)
                 score = await self.setup.scorer(answer_of(outcome), case, context)
             except (ScoringError, CallError, PromptTooLong) as error:
                 cause = f"it could not be scored: {scrub(str(error))}"
@@ -125,6 +133,9 @@ class Evaluator:
             formatted=outcome.formatted,
             parts=await self._parts(outcome, case) if outcome.children else (),
             spend=answer.spend,
+            context=answer.outcome.context,
+            tool_calls=answer.outcome.tool_calls,
+            conversation=answer.outcome.conversation,
             judge_spend=judge.spend if judge and judge.spend.calls else None,
         )
 
@@ -183,6 +194,17 @@ class Evaluator:
 
 def answer_of(outcome: Outcome) -> Any:
     return outcome.answer if outcome.status == "answered" else None
+
+
+def _scoring_context(answer: Answer, case: Case, judge: "_Judge | None") -> ScoringContext:
+    outcome = answer.outcome
+    context, calls = outcome.context, outcome.tool_calls
+    columns = (*case.fields, *case.extra, *case.withheld) if calls is not None else ()
+    if context is None and calls is not None and not find(columns, ["context"]):
+        context = tuple(c["result"] for c in calls if "result" in c and "rejected" not in c)
+    return ScoringContext(
+        judge, True, outcome.output, context, calls, answer.steps, outcome.conversation
+    )
 
 
 class _Judge:

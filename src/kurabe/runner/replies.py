@@ -15,6 +15,7 @@ from kurabe.core.request import Completion
 from kurabe.core.run import ArmInfo, RunInfo
 from kurabe.core.text import normalise, seed_from
 from kurabe.data.predictions import Prediction
+from kurabe.runner.activity import steps_of
 from kurabe.runner.evaluator import Answer
 from kurabe.store.store import Store
 from kurabe.strategies.asking import Asking
@@ -26,6 +27,7 @@ from kurabe.tasks.prompt import Renderer
 
 # Nobody knows what these replies were asked for, so they are read as if they might reason first.
 _UNKNOWN_STYLE = Style(thinking="visible")
+_ACTIVITY = ("context", "tool_calls", "conversation")
 
 
 class Replies(Protocol):
@@ -124,7 +126,11 @@ class StoredReplies:
         for old in list(self._store.records(self.info.id, self._positions[case.id])):
             trace = self._store.trace(self.info.id, old)
             again = trace and self._reread(self._strategies[old.arm], trace, case, old)
-            yield old.arm, old.repeat, Answer(again or _as_stored(old), spend=old.spend)
+            outcome = _as_stored(old)
+            if again:
+                outcome = replace(again, **{name: getattr(old, name) for name in _ACTIVITY})
+            steps = steps_of(trace, self._store.completion) if trace else None
+            yield old.arm, old.repeat, Answer(outcome, spend=old.spend, steps=steps)
 
     def _reread(
         self, strategy: Strategy | None, step: Step, case: Case, old: Record

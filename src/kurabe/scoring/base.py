@@ -123,6 +123,15 @@ class ScoringContext(Struct, frozen=True):
     """False for a baseline, a vote's sample or a fallback's part, on which no judge is called."""
     output: str = ""
     """The raw reply that the answer was read from, if there was one."""
+    context: tuple[Any, ...] | None = None
+    """The passages that the application reported; else, unless the case has a column `context`,
+    what its tools gave. None if neither is known."""
+    tool_calls: tuple[dict[str, Any], ...] | None = None
+    """Each call's `name`, `args` and any `result`, in order. None if they are not known."""
+    steps: tuple[dict[str, Any], ...] | None = None
+    """Each model and tool call's `kind`, `name`, `args`, `output` and `seconds`, in order."""
+    conversation: tuple[dict[str, str], ...] = ()
+    """For a case with `turns`, each `role` and `content` before the reply that is scored."""
 
 
 class Scorer:

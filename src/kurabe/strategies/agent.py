@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from msgspec import Meta
 from msgspec.structs import replace
@@ -26,6 +26,8 @@ _STEP_TOKENS = 256
 
 class Agent(Strategy, frozen=True, kw_only=True):
     """A strategy that takes several turns, and acts between them."""
+
+    uses_tools: ClassVar[bool] = True
 
     temperature: Temperature | None = None
     max_tokens: Annotated[int, Meta(ge=1)] | None = None

@@ -214,6 +214,7 @@ class Strategy(Struct, frozen=True, dict=True):
     """The default temperature of a vote over it."""
     acts: ClassVar[bool] = False
     """It can play an interactive task."""
+    uses_tools: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
