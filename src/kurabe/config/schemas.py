@@ -20,6 +20,7 @@ _CHECKS: Schema = {
     "json_schema": {"type": ["object", "string"]},
     "function": {"type": "string", "pattern": r"\.py:\w+$"},
     "expect": {"enum": ["answer", "abstain", "clarify"]},
+    "equals": {},
 }
 
 

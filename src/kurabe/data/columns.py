@@ -58,6 +58,7 @@ CHECK_KEYS = (
     "function",
     "rubric",
     "expect",
+    "equals",
 )
 USUAL = frozenset().union(
     INPUTS, *INPUT_PAIRS, CONTEXTS, CHOICES, EXPECTED, IDS, SOLUTIONS, TAGS, REPLIES, CHECK_KEYS

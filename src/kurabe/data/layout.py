@@ -23,6 +23,7 @@ _SAMPLE_ROWS = 200
 _CHECK_VALUES = {
     "function": re.compile(r"\.py:"),
     "expect": re.compile(r"(?i)\A\s*(?:answer|abstain|clarify)\s*\Z"),
+    "equals": re.compile(r"(?i)\A\s*true\s*\Z"),
 }
 """Beside expected answers, a column with one of these names is a check only if its values fit."""
 _MAY_BE_INPUT = (
@@ -180,6 +181,10 @@ def _refuse_checks(layout: Layout, table: Table, checks: list[str], labelled: bo
 
 def _take_checks(layout: Layout, table: Table, free: list[str]) -> None:
     layout.checks = _take_all(free, names.CHECK_KEYS)
+    for column in find(free, ["scale"]) if "rubric" in layout.checks.values() else ():
+        # With no number in it, it is an input, such as a musical scale.
+        if any(re.match(r"\[?\d", as_text(row.values.get(column))) for row in table):
+            layout.checks |= _take_all(free, ["scale"])
     found = find(free, ["expected"]) or list(filter(names.is_expected, free))
     if not layout.expected and len(set(map(column_key, found))) == 1:
         layout.expected = (found[0],)

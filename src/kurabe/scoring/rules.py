@@ -10,6 +10,7 @@ from typing import Any
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, fold, fold_width
 from kurabe.reading.matching import comparable, compile_pattern, search
+from kurabe.scoring.rubrics import READY, ready_rubric_meant
 
 BEHAVIOURS = ("answer", "abstain", "clarify")
 _NOT = r"(?:not|no|never|dont|doesnt|doesnot)"
@@ -29,6 +30,9 @@ _ALIASES = {
     r"llmrubric": "rubric",
     r"expect(?:s|(?:ed)?behaviou?r)": "expect",
 }
+_ORDINARY_WORDS = ("scale", "equals")
+"""Checks whose names are too near those of ordinary inputs, such as `sale`, to suspect a slip."""
+_MOST_GRADE = 100
 _REAL_WORDS = ("expected", "expert", "excerpt", "except", "functions", "junction", "fiction")
 
 
@@ -58,7 +62,7 @@ def checked(name: str, value: Any) -> Any:
 def meant_check(field: str) -> str | None:
     """The check that a field's name seems to be a misspelling of."""
     letters = re.sub("[^a-z]", "", fold(field))
-    names = {name.replace("_", ""): name for name in _READERS}
+    names = {name.replace("_", ""): name for name in _READERS if name not in _ORDINARY_WORDS}
     if letters in _REAL_WORDS or not fold(field).isascii():
         return None
     if letters in names:
@@ -86,6 +90,8 @@ def require_workable(checks: dict[str, Any], where: str) -> None:
                     f"{where}: {name} has {pattern!r}, whose slashes and flags would be looked for "
                     f"in the reply. Write {slashed[1]!r}; case is ignored already."
                 )
+    if "scale" in checks and "rubric" not in checks:
+        raise KurabeError(f"{where}: scale grades a rubric, and there is none beside it.")
     if checks.get("max_chars", inf) < (least := max(checks.get("min_chars", 1), 1)):
         raise KurabeError(
             f"{where}: no reply can pass, because max_chars is {checks['max_chars']:,} "
@@ -159,6 +165,35 @@ def _schema(value: Any) -> dict[str, Any]:
     return valid_schema(value)
 
 
+def _rubrics(value: Any) -> list[str]:
+    rubrics = _texts(value)
+    for text in rubrics:
+        if text not in READY and (near := ready_rubric_meant(text)):
+            raise ValueError(f"has {text!r}, which is no ready rubric. Did you mean {near!r}?")
+    return rubrics
+
+
+def _scale(value: Any) -> list[int]:
+    """The lowest and the highest grade, from `5`, `[0, 10]` or `0-10`."""
+    text = fold_width(as_text(value)).strip()
+    found = re.fullmatch(r"\[?(?:([0-9]{1,3}) ?(?:[-,–]|to) ?)?([0-9]{1,3})(?:\.0)?\]?", text)
+    if not found or not int(found[1] or 1) < int(found[2]) <= _MOST_GRADE:
+        raise ValueError(
+            f"must be the highest grade, from 2 to {_MOST_GRADE}, or the lowest and the highest,"
+            f" such as [0, 10]; not {text[:40]}."
+        )
+    return [int(found[1] or 1), int(found[2])]
+
+
+def _equals(value: Any) -> Any:
+    """True for the expected answer, or else the very value that the reply must equal."""
+    if isinstance(value, bool | str) and fold(as_text(value)).strip() in ("true", "false"):
+        return fold(as_text(value)).strip() == "true" or None
+    if not as_text(value).strip():
+        raise ValueError("has an empty text, and an empty reply always fails.")
+    return as_text(value)
+
+
 def _behaviour(value: Any) -> str:
     if (word := fold(as_text(value)).strip()) not in BEHAVIOURS:
         raise ValueError(
@@ -178,6 +213,8 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "min_chars": _length,
     "json_schema": _schema,
     "function": _texts,
-    "rubric": _texts,
+    "rubric": _rubrics,
+    "scale": _scale,
+    "equals": _equals,
     "expect": _behaviour,
 }

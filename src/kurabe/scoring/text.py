@@ -5,10 +5,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from kurabe.core.case import Case
-from kurabe.core.text import as_text, fold, fold_width, shorten
+from kurabe.core.text import as_text, fold, fold_width, normalise, shorten
 from kurabe.reading import behaviour
 from kurabe.reading.matching import PATTERN_SECONDS, comparable, contains, search
 from kurabe.scoring.base import Score, ScoringError
@@ -17,7 +18,7 @@ from kurabe.scoring.rules import BEHAVIOURS
 
 REQUIRING = ("must_include", "must_include_all", "must_match")
 NO_REPLY = Score(0.0, detail={"failures": ["gives no reply to check"]})
-_SEE_THE_WHOLE = {"json_schema", "function", "rubric"}
+_SEE_THE_WHOLE = {"json_schema", "function", "rubric", "equals"}
 _BEHAVIOUR_TAGS = ("behaviour", "behavior")
 _DID = {"answer": "answers", "abstain": "abstains", "clarify": "asks a question back"}
 _WANTED = {"answer": "an answer", "abstain": "an abstention", "clarify": "a question back"}
@@ -40,6 +41,7 @@ def score_text(text: str, case: Case, expected: Any = None) -> Score:
             lacking = [f"{each} (keys and side fields do not count)" for each in lacking]
         forbidden = _forbidden(reply, checks)
         failures = lacking + forbidden + _misshapen(reply, checks)
+        failures += _unequal(reply, case) if "equals" in checks else ()
     except TimeoutError:
         raise ScoringError(f"a regular expression ran for over {PATTERN_SECONDS:g} s") from None
     except RecursionError:
@@ -142,6 +144,34 @@ def _has_expected(reply: ReplyParts, expected: str) -> bool:
     start = "(?<![a-z])(?<!not )(?<!n't )(?<!non-)" if re.match("[a-z]", phrase) else ""
     end = "(?![a-z])" if re.fullmatch("[a-z]{1,3}", phrase) else ""
     return contains(text, expected) and bool(re.search(start + re.escape(phrase) + end, text))
+
+
+def _unequal(reply: ReplyParts, case: Case) -> list[str]:
+    """How a reply differs from what it must equal: as JSON where both are, else as text."""
+    wanted = as_text(case.expected if case.checks["equals"] is True else case.checks["equals"])
+    try:
+        want, whole = (msgspec.json.decode(unfenced(t.strip())) for t in (wanted, reply.whole))
+    except msgspec.DecodeError:
+        named = [as_text(reply.data[key]) for key in answer_keys(reply.data)]
+        same = normalise(wanted) in map(normalise, (reply.whole, *named))
+        return [] if same else [f"does not equal {_quoted(wanted)}"]
+    found = [_difference(want, got, "") for got in (whole, *(whole[k] for k in answer_keys(whole)))]
+    return [f"does not equal {_quoted(wanted)}: {found[0]}"] if all(found) else []
+
+
+def _difference(want: Any, got: Any, path: str) -> str:
+    """The first place at which two JSON values differ, in words; "" if they are equal."""
+    if isinstance(want, dict) and isinstance(got, dict):
+        if odd := [key for key in (*want, *got) if (key in want) != (key in got)]:
+            return f"{path}.{odd[0]} is {'missing' if odd[0] in want else 'extra'}".lstrip(".")
+        inner = [(want[key], got[key], f"{path}.{key}") for key in want]
+    elif isinstance(want, list) and isinstance(got, list) and len(want) == len(got):
+        inner = [(item, got[index], f"{path}.{index}") for index, item in enumerate(want)]
+    elif want == got and isinstance(want, bool) == isinstance(got, bool):  # In Python, True is 1.
+        return ""
+    else:
+        return f"{path[1:] or 'it'} is {shorten(msgspec.json.encode(got).decode(), 80)}"
+    return next(filter(None, (_difference(*each) for each in inner)), "")
 
 
 def _forbidden(reply: ReplyParts, checks: dict[str, Any]) -> list[str]:

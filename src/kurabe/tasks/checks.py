@@ -23,6 +23,7 @@ _SCORER = CaseChecks()
 _USES_OF_EXPECTED = {
     None: "the reply must include it",
     "text": "it is a model answer, of which the case's checks say what the reply must have",
+    "equals": "the reply must equal it",
     "function": "it is given to the case's function",
     "rubric": "the judge holds the reply to it as the reference",
 }
