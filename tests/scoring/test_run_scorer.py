@@ -191,5 +191,4 @@ def test_choosing_the_metric():
     build_scorer(Tag(tags=("N",))).require_mean_score("--race")
     with pytest.raises(KurabeError, match="Did you mean 'accuracy'"):
         build_scorer(QA(), metric="acuracy")
-    with pytest.raises(KurabeError, match="Lower is better"):
-        build_scorer(Checks(), metric="made_up_rate")
+    assert not build_scorer(Checks(), metric="made_up_rate").metrics()[0].higher_is_better

@@ -6,17 +6,21 @@ that were added, removed, edited or hit an error are listed apart, and no compar
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from statistics import fmean
+from math import inf
 from typing import Literal, NamedTuple, get_args
 
-import numpy as np
-from msgspec import Struct
+from msgspec import UNSET, Struct
+from msgspec.structs import replace
 
 from kurabe.analysis.inference import Inference, few_groups, too_few
+from kurabe.analysis.measuring import scores_of
 from kurabe.analysis.results import ARM_PARTS, ArmResults, CaseResult, Results
 from kurabe.analysis.summary import Comparison, Verdict
 from kurabe.core.errors import KurabeError
-from kurabe.stats.scores import Sums
+from kurabe.core.scale import FRACTION, Scale
+from kurabe.scoring.base import Mean, Metric
+from kurabe.scoring.measures import scale_of
+from kurabe.stats import scores
 
 Kind = Literal["broken", "worse", "fixed", "better", "error", "edited", "added", "removed"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -67,7 +71,7 @@ class ArmDiff(Struct, frozen=True):
     old_name: str
     new_name: str
     old: float | None
-    """The mean score on the compared cases; None when there are none."""
+    """The score on the compared cases; None when there are none."""
     new: float | None
     old_passed: int
     new_passed: int
@@ -104,6 +108,14 @@ class Diff(Struct, kw_only=True):
     changes: list[Change]
     """In the order of `Kind`, and within a kind those that fail first."""
     notes: list[str] = []
+    metric: str | None = None
+    """What the scores are of; None for the mean of the cases' own."""
+    scale: Scale = FRACTION
+
+    @property
+    def worsened(self) -> str:
+        """The verb for a score that got worse."""
+        return "fell" if self.scale.higher_is_better else "rose"
 
 
 class UnpairedArmsError(KurabeError):
@@ -123,6 +135,25 @@ class _Pair(NamedTuple):
             return "fixed" if self.new.passed else "broken"
         gain = _score(self.new) - _score(self.old)
         return None if abs(gain) < _ROUNDING else "better" if gain > 0 else "worse"
+
+
+class _Measured(NamedTuple):
+    """Some pairs' test, and their old and new scores unless no case bears on the metric."""
+
+    test: Comparison
+    old: float | None
+    new: float | None
+
+
+def rescaled(old: Results, new: Results) -> str:
+    """A sentence if the two sides' scores are shares of different scales."""
+    was, now = old.metric, new.metric
+    if not (was and now and was.name == now.name and scale_of(was) != scale_of(now)):
+        return ""
+    return (
+        f"The old {was.name} can reach {scale_of(was).high:g} and the new {scale_of(now).high:g},"
+        " so the two sides' scores do not match. Give both runs the same --scale."
+    )
 
 
 def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool = False) -> Diff:
@@ -159,9 +190,15 @@ def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool
     ids = {kind: [*dict.fromkeys(c.id for c in changes if c.kind == kind)] for kind in KINDS}
     failing = (c.id for c in changes if c.kind in ("edited", "added") and c.new and c.new.failed)
     largest = max(old.largest_group, new.largest_group)
-    inference = Inference(raced=old.raced or new.raced, largest_group=largest)
-    arm_diffs = _arm_diffs(paired, shared, inference)
-    worst = min((arm.comparison for arm in arm_diffs), key=_worst_first)
+    # Another task's counts would mean something else.
+    metric, raced = new.metric if old.task == new.task else None, old.raced or new.raced
+    if metric and raced and not isinstance(metric, Mean):
+        notes.append(f"After a race, only the mean score can be tested, and not {metric.name}.")
+        metric = None
+    scale = scale_of(metric) if metric else FRACTION
+    inference = Inference(raced=raced, largest_group=largest, scale=scale)
+    arm_diffs = _arm_diffs(paired, shared, inference, metric)
+    worst = min((arm.comparison for arm in arm_diffs), key=lambda pair: _worst_first(pair, scale))
     if too_few(worst.groups):
         notes.append(few_groups(worst.groups or 0))
     elif worst.groups:
@@ -180,12 +217,18 @@ def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool
         failing=[*dict.fromkeys(failing)],
         renamed=renamed,
         not_run=sorted(not_run),
-        groups=_groups(shared, inference, notes, old_tags=cautious),
+        groups=_groups(shared, inference, metric, notes, old_tags=cautious),
         comparison=worst,
         arms=arm_diffs,
-        changes=changes,
+        changes=[replace(each, old=_shown(each.old), new=_shown(each.new)) for each in changes],
         notes=notes,
+        metric=metric.name if metric else None,
+        scale=scale,
     )
+
+
+def _shown(result: CaseResult | None) -> CaseResult | None:
+    return result and replace(result, attempts=UNSET)
 
 
 def pair_arms(old: Results, new: Results, wanted: Sequence[str] = ()) -> _Pairing:
@@ -251,6 +294,7 @@ def _listed(arms: list[ArmResults]) -> str:
 def _notes(old: Results, new: Results, paired: _ArmPairs) -> Iterator[str]:
     if old.task and new.task and old.task != new.task:
         yield f"The old task is {old.task} and the new is {new.task}: scores may not match."
+    yield from filter(None, [rescaled(old, new)])
     renamed = [(before, after) for before, after in paired if before.name != after.name]
     if len(renamed) < len(paired):
         yield from (f"{after.name} was compared with {before.name}." for before, after in renamed)
@@ -324,19 +368,25 @@ def _hidden_falls(apart: list[Change]) -> Iterator[_Pair]:
             yield _Pair(id_, removed.pop(), new)
 
 
-def _arm_diffs(paired: _ArmPairs, shared: list[list[_Pair]], inference: Inference) -> list[ArmDiff]:
+def _arm_diffs(
+    paired: _ArmPairs, shared: list[list[_Pair]], inference: Inference, metric: Metric | None
+) -> list[ArmDiff]:
     arms = list(zip(paired, shared, strict=True))
-    tests = inference.judge([_compare(a.index, b.index, p, inference) for (a, b), p in arms])
+    found = [_measure(a.index, b.index, pairs, inference, metric) for (a, b), pairs in arms]
+    tests = inference.judge([each.test for each in found])
     return [
-        ArmDiff(before.name, after.name, *_totals(pairs), test)
-        if pairs
-        else ArmDiff(before.name, after.name, None, None, 0, 0, test)
-        for ((before, after), pairs), test in zip(arms, tests, strict=True)
+        ArmDiff(before.name, after.name, each.old, each.new, *_passed(pairs), test)
+        for ((before, after), pairs), each, test in zip(arms, found, tests, strict=True)
     ]
 
 
 def _groups(
-    shared: list[list[_Pair]], inference: Inference, notes: list[str], *, old_tags: bool
+    shared: list[list[_Pair]],
+    inference: Inference,
+    metric: Metric | None,
+    notes: list[str],
+    *,
+    old_tags: bool,
 ) -> list[Group]:
     axes: dict[tuple[int, str], dict[str, list[_Pair]]] = {}
     for arm, pairs in enumerate(shared):
@@ -351,19 +401,21 @@ def _groups(
         if axis not in crowded
         for value, pairs in values.items()
     ]
-    tests = inference.judge([_compare(0, 1, pairs, inference) for *_, pairs in members])
-    groups = [_group(*member, test) for member, test in zip(members, tests, strict=True)]
-    return sorted(groups, key=_surest_fall_first)
+    found = [_measure(0, 1, pairs, inference, metric) for *_, pairs in members]
+    tests = inference.judge([each.test for each in found])
+    groups = [
+        _group(*member, each._replace(test=test))
+        for member, each, test in zip(members, found, tests, strict=True)
+        if test.cases
+    ]
+    return sorted(groups, key=lambda group: _surest_fall_first(group, inference.scale))
 
 
-def _group(arm: int, axis: str, value: str, pairs: list[_Pair], test: Comparison) -> Group:
-    gap = test.difference or 0.0
+def _group(arm: int, axis: str, value: str, pairs: list[_Pair], found: _Measured) -> Group:
+    test, gap = found.test, found.test.difference or 0.0
     return Group(
-        axis,
-        value,
-        arm,
-        len(pairs),
-        *_totals(pairs),
+        *(axis, value, arm, len(pairs), found.old or 0.0, found.new or 0.0),
+        *_passed(pairs),
         difference=gap if abs(gap) > _ROUNDING else 0.0,
         low=test.low,
         high=test.high,
@@ -376,35 +428,35 @@ def _group(arm: int, axis: str, value: str, pairs: list[_Pair], test: Comparison
     )
 
 
-def _surest_fall_first(group: Group) -> tuple[object, ...]:
-    """Falls rank by their interval's upper end, so that one case does not outrank a collapse."""
-    rank = (0, group.high) if group.difference < 0 else (1, 0.0)
+def _surest_fall_first(group: Group, scale: Scale) -> tuple[object, ...]:
+    """Falls rank by their interval's better end, so that one case does not outrank a collapse."""
+    at_best = max(scale.gain(group.low), scale.gain(group.high))
+    rank = (0, at_best) if scale.gain(group.difference) < 0 else (1, 0.0)
     return *rank, group.arm, group.axis, group.value
 
 
-def _worst_first(comparison: Comparison) -> tuple[bool, float]:
+def _worst_first(comparison: Comparison, scale: Scale) -> tuple[bool, float]:
     gap = comparison.difference
-    return comparison.verdict != "worse", 2.0 if gap is None else gap
+    return comparison.verdict != "worse", inf if gap is None else scale.gain(gap)
 
 
-def _compare(a: int, b: int, pairs: list[_Pair], inference: Inference) -> Comparison:
-    positions = np.arange(len(pairs))
-    old = np.array([pair.old.score for pair in pairs], dtype=float)
-    new = np.array([pair.new.score for pair in pairs], dtype=float)
+def _measure(
+    a: int, b: int, pairs: list[_Pair], inference: Inference, metric: Metric | None
+) -> _Measured:
+    sides = scores_of(metric, [pair.old for pair in pairs], [pair.new for pair in pairs])
+    old, new = scores.paired(*sides)
     # One side's groups only: the two may name the same group differently.
     names = [pair.new.group for pair in pairs]
     inference = inference.grouped_by(names if any(names) else [pair.old.group for pair in pairs])
-    return inference.compare(a, b, Sums(positions, old), Sums(positions, new))
+    if not (test := inference.compare(a, b, old, new)).cases:
+        return _Measured(test, None, None)
+    was, now = (inference.scale.value(scores.value(side)) for side in (old, new))
+    return _Measured(test, was, now)
 
 
-def _totals(pairs: list[_Pair]) -> tuple[float, float, int, int]:
-    """The old and new mean scores, and the old and new numbers of cases that passed."""
-    return (
-        fmean(_score(pair.old) for pair in pairs),
-        fmean(_score(pair.new) for pair in pairs),
-        sum(pair.old.passed for pair in pairs),
-        sum(pair.new.passed for pair in pairs),
-    )
+def _passed(pairs: list[_Pair]) -> tuple[int, int]:
+    """The old and new numbers of cases that passed."""
+    return sum(pair.old.passed for pair in pairs), sum(pair.new.passed for pair in pairs)
 
 
 def _score(result: CaseResult) -> float:

@@ -1,19 +1,20 @@
 """Deciding whether results pass a gate: a rule against a baseline, a minimum score, or both."""
 
 from collections.abc import Iterator, Sequence
-from statistics import fmean
 from typing import Literal
 
-import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kurabe.analysis.diff import Diff, diff, pair_arms
+from kurabe.analysis.diff import Diff, diff, pair_arms, rescaled
 from kurabe.analysis.inference import Inference, too_few
+from kurabe.analysis.measuring import scores_of
 from kurabe.analysis.results import ArmResults, Results
-from kurabe.analysis.wording import listing, percent, points
+from kurabe.analysis.wording import listing
+from kurabe.core.scale import FRACTION
 from kurabe.core.text import counted
-from kurabe.stats.scores import Sums
+from kurabe.scoring.base import Metric
+from kurabe.scoring.measures import require_direction, scale_of
 
 Rule = Literal["broken", "significant", "none"]
 _ACCEPT = "If that is meant, write the baseline again."
@@ -38,6 +39,7 @@ class GateResult(Struct, frozen=True):
     min_score: float | None = None
     failed_cases: list[str] = []
     """The cases behind `reasons`."""
+    max_score: float | None = None
 
     @property
     def exit_code(self) -> int:
@@ -51,8 +53,9 @@ def decide(
     min_score: float | None = None,
     arms: Sequence[str] = (),
     gaps: Sequence[str] = (),
+    max_score: float | None = None,
 ) -> GateResult:
-    """Apply a rule to the change from `old`, if there is one, and a minimum to each arm's score.
+    """Apply a rule to the change from `old`, if there is one, and a limit to each arm's score.
 
     `gaps` are the caller's own reasons, as sentences, why the results are not enough to pass.
     """
@@ -71,24 +74,20 @@ def decide(
             failed = [*cautious.broken, *cautious.worse]
         gaps += _mismatches(old, new, arms)
         undecided = [*_untestable(judged, cautious, rule)]
+    limit = _limit(new.metric, min_score, max_score) if new.arms else None
     for arm in judged.arms:
-        if not (min_score and (scores := arm.scores)):
-            continue
-        whose = f"The score of {arm.name}" if len(judged.arms) > 1 else "The score"
-        minimum, cut_short = percent(min_score), new.raced and len(arm.cases) < new.drawn
-        if fmean(scores) < min_score * (1 - 1e-9):
-            reasons.append(f"{whose} is {percent(fmean(scores))}, under the minimum of {minimum}.")
-            failed += [id_ for id_, case in arm.cases.items() if case.failed]
-        elif cut_short and _lowest_after_race(arm, new.largest_group) < min_score:
-            gaps.append(
-                f"{whose} is not shown to reach {minimum}: the race stopped it after "
-                f"{counted(len(arm.cases), 'case')}. Run without --race."
-            )
+        if limit is not None and arm.scores:
+            reason, gap = _against_limit(arm, judged, limit)
+            reasons += filter(None, [reason])
+            gaps += filter(None, [gap])
+            failed += [id_ for id_, case in arm.cases.items() if reason and case.failed]
     gaps += _missing(judged, changes, rule)
     gaps = gaps if gaps or reasons else undecided
-    gated = bool(min_score) or (changes is not None and rule != "none")
+    gated = limit is not None or (changes is not None and rule != "none")
     passed, failed = not (reasons or gaps), [*dict.fromkeys(failed)]
-    return GateResult(passed, bool(gaps), changes, reasons, gaps, gated, min_score, failed)
+    return GateResult(
+        passed, bool(gaps), changes, reasons, gaps, gated, min_score, failed, max_score
+    )
 
 
 def chosen_arms(new: Results, changes: Diff | None, arms: Sequence[str]) -> Results:
@@ -97,14 +96,33 @@ def chosen_arms(new: Results, changes: Diff | None, arms: Sequence[str]) -> Resu
     return replace(new, arms=[arm for arm in new.arms if chosen is None or arm.index in chosen])
 
 
-def _lowest_after_race(arm: ArmResults, largest_group: int) -> float:
-    """The lower end of the confidence sequence for an arm's score."""
-    groups = [case.group for case in arm.cases.values() if case.score is not None]
-    inference, scores = Inference(raced=True, largest_group=largest_group), arm.scores
-    if not any(groups):
-        return inference.rate(sum(scores), len(scores)).low or 0
-    found = inference.grouped_by(groups).estimate(Sums(np.arange(len(scores)), np.array(scores)))
-    return (found and found.low) or 0
+def _limit(metric: Metric | None, least: float | None, most: float | None) -> float | None:
+    """The worst score that passes; None if none could fail."""
+    require_direction(metric, least, most)
+    limit, scale = most if least is None else least, scale_of(metric) if metric else FRACTION
+    return limit if limit is not None and scale.merit(limit) > 0 else None
+
+
+def _against_limit(arm: ArmResults, new: Results, limit: float) -> tuple[str, str]:
+    """Why an arm fails a limit, and why it is not known to pass it; each "" if it is not so."""
+    scale, name = (scale_of(new.metric), new.metric.name) if new.metric else (FRACTION, "score")
+    cases = [case for case in arm.cases.values() if case.score is not None]
+    inference = Inference(raced=new.raced, largest_group=new.largest_group, scale=scale)
+    inference = inference.grouped_by([case.group for case in cases])
+    whose = f"The {name} of {arm.name}" if len(new.arms) > 1 else f"The {name}"
+    if (found := inference.estimate(*scores_of(new.metric, cases))) is None:
+        return "", f"{whose} cannot be worked out on these cases."
+    wanted, shown = scale.merit(limit) * (1 - 1e-9), scale.amount(limit)
+    if scale.merit(found.value) < wanted:
+        side = "under the minimum" if scale.higher_is_better else "over the maximum"
+        return f"{whose} is {scale.amount(found.value)}, {side} of {shown}.", ""
+    worst = found.low if scale.higher_is_better else found.high
+    if new.raced and len(arm.cases) < new.drawn and (worst is None or scale.merit(worst) < wanted):
+        return "", (
+            f"{whose} is not shown to reach {shown}: the race stopped it after "
+            f"{counted(len(arm.cases), 'case')}. Run without --race."
+        )
+    return "", ""
 
 
 def _broken(changes: Diff, cautious: Diff) -> Iterator[str]:
@@ -120,21 +138,25 @@ def _broken(changes: Diff, cautious: Diff) -> Iterator[str]:
 
 def _significant_falls(changes: Diff, counting: str = "") -> Iterator[str]:
     # Each family is tested two-sided at 5% and only falls count, so together they err at most 5%.
+    size, fell = changes.scale.size, changes.worsened
     for arm in changes.arms:
         if (test := arm.comparison).verdict == "worse":
-            whose = f"The score of {arm.new_name}" if len(changes.arms) > 1 else "The score"
-            fall = f"{points(test.difference or 0)} (p = {test.p_adjusted:.2g})"
-            yield f"{whose} fell by {fall}{counting}."
+            whose = f"The {changes.metric or 'score'}" + f" of {arm.new_name}" * (
+                len(changes.arms) > 1
+            )
+            fall = f"{size(test.difference or 0)} (p = {test.p_adjusted:.2g})"
+            yield f"{whose} {fell} by {fall}{counting}."
     for group in changes.groups:
         if group.verdict == "worse":
-            fall = f"{points(group.difference)} (p = {group.p_adjusted:.2g})"
-            yield f"{group.axis}={group.value} fell by {fall}{counting}."
+            fall = f"{size(group.difference)} (p = {group.p_adjusted:.2g})"
+            yield f"{group.axis}={group.value} {fell} by {fall}{counting}."
 
 
 def _mismatches(old: Results, new: Results, arms: Sequence[str]) -> Iterator[str]:
     """Why the baseline does not fit these results."""
     if old.task and new.task and old.task != new.task:
         yield f"The baseline's task is {old.task}, not {new.task}. {_ACCEPT}"
+    yield from filter(None, [rescaled(old, new)])
     _, gone, added = pair_arms(old, new, arms)
     if gone and added:
         yield (
@@ -151,13 +173,18 @@ def _untestable(new: Results, changes: Diff, rule: Rule) -> Iterator[str]:
         return
     for arm in changes.arms:
         test, could_break = arm.comparison, rule == "broken" and arm.old_passed
-        powerless = test.cases < _FEWEST_CASES or too_few(test.groups) or arm.new == 0
-        if (test.difference or 0) < -1e-9 and powerless and not could_break:
-            advice = "--min-score" if rule == "broken" else "--gate broken"
+        scale = changes.scale
+        at_worst = arm.new is not None and scale.merit(arm.new) <= 0
+        powerless = test.cases < _FEWEST_CASES or too_few(test.groups) or at_worst
+        if scale.gain(test.difference or 0) < -1e-9 and powerless and not could_break:
+            limit = "--min-score" if scale.higher_is_better else "--max-score"
+            advice = limit if rule == "broken" else "--gate broken"
+            worst = "a fall to 0" if scale == FRACTION else "the worst possible"
             units, unit = (test.groups, "group") if test.groups else (test.cases, "case")
             yield (
-                f"The score of {arm.new_name} fell, and on {counted(units, unit)} "
-                f"not even a fall to 0 would be significant. Add {unit}s, or use {advice}."
+                f"The {changes.metric or 'score'} of {arm.new_name} {changes.worsened}, and on "
+                f"{counted(units, unit)} not even {worst} would be significant. "
+                f"Add {unit}s, or use {advice}."
             )
 
 
@@ -166,7 +193,9 @@ def _missing(new: Results, changes: Diff | None, rule: Rule) -> Iterator[str]:
     if errors := [*dict.fromkeys([*new.errors, *(changes.errors if changes else ())])]:
         yield f"{counted(len(errors), 'case')} had an error, and so no result: {listing(errors)}."
     elif changes and not new.gap and not all(arm.comparison.cases for arm in changes.arms):
-        if not changes.edited:
+        if changes.metric and not (changes.edited or changes.added):
+            yield f"No case has a {changes.metric} on both sides, so nothing was compared."
+        elif not changes.edited:
             yield f"No case is in both {changes.old} and {changes.new}, so nothing was compared."
         elif rule != "none":
             yield f"Every case of the baseline was edited or removed: none was compared. {_ACCEPT}"

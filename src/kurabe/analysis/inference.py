@@ -9,10 +9,21 @@ import numpy as np
 from msgspec import Struct, structs
 
 from kurabe.analysis.summary import Comparison, Estimate, Verdict
+from kurabe.core.scale import FRACTION, Scale
 from kurabe.core.text import counted
 from kurabe.stats import anytime, exact, resample
 from kurabe.stats.exact import ALPHA, FEWEST_GROUPS
-from kurabe.stats.scores import Counted, Floats, Ints, Scores, Stratified, Sums, paired, value
+from kurabe.stats.scores import (
+    Correlated,
+    Counted,
+    Floats,
+    Ints,
+    Scores,
+    Stratified,
+    Sums,
+    paired,
+    value,
+)
 
 _SMALLEST_GAP = 0.005
 
@@ -27,6 +38,12 @@ class Inference(Struct, frozen=True):
     """By position, each case's group, if cases are not independent."""
     largest_group: int = 1
     """The size against which a race scaled its bets."""
+    scale: Scale = FRACTION
+    """That of the results and the margin. `Scores` always run from 0 to 1."""
+
+    def on(self, scale: Scale) -> Self:
+        """The same for a metric with another range or direction."""
+        return structs.replace(self, scale=scale)
 
     def grouped_by(self, names: Sequence[str]) -> Self:
         """The same for cases, numbered from 0, in these groups. One with no name stands alone."""
@@ -62,6 +79,12 @@ class Inference(Struct, frozen=True):
 
     def estimate(self, scores: Scores) -> Estimate | None:
         """A score with its interval, or None when no case bears on it."""
+        if (found := self._estimate(scores)) is None:
+            return None
+        low, high = (None if x is None else self.scale.value(x) for x in (found.low, found.high))
+        return Estimate(self.scale.value(found.value), low, high, found.cases)
+
+    def _estimate(self, scores: Scores) -> Estimate | None:
         cases = len(scores.positions)
         if _is_empty(scores):
             return None
@@ -80,9 +103,9 @@ class Inference(Struct, frozen=True):
     ) -> Comparison:
         """Arm b against arm a, still undecided: `judge` gives the verdict."""
         of_a, of_b = paired(of_a, of_b)
-        cases = len(of_a.positions)
+        cases, width = len(of_a.positions), self.scale.width
         if _is_empty(of_a) or _is_empty(of_b):
-            return Comparison(a, b, None, -1.0, 1.0, 1.0, 1.0, "undecided", 0)
+            return Comparison(a, b, None, -width, width, 1.0, 1.0, "undecided", 0)
         left, right, units = _per_case(of_a), _per_case(of_b), self._clusters(of_a)
         groups = None if self.groups is None or units is None else int(units.max()) + 1
         gaps = None if left is None or right is None else right - left
@@ -103,12 +126,14 @@ class Inference(Struct, frozen=True):
             method = f"stratified {method}" if isinstance(of_a, Stratified) else method
             both = self.resampled(of_a), self.resampled(of_b)
             low, high, p = resample.difference(*both, alpha, units)
+        if not self.scale.higher_is_better:
+            losses, wins = wins, losses
         return Comparison(
             a,
             b,
-            gap,
-            low,
-            high,
+            gap * width,
+            low * width,
+            high * width,
             p,
             p,
             "undecided",
@@ -129,10 +154,10 @@ class Inference(Struct, frozen=True):
             if pair.difference is None or too_few(pair.groups):
                 judged.append(pair)
             elif (p := next(adjusted)) < ALPHA:
-                verdict: Verdict = "better" if pair.difference > 0 else "worse"
+                verdict: Verdict = "better" if self.scale.gain(pair.difference) > 0 else "worse"
                 judged.append(structs.replace(pair, p_adjusted=p, verdict=verdict))
             else:
-                gap = max(abs(pair.difference), self.margin, _SMALLEST_GAP)
+                gap = max(abs(pair.difference), self.margin, _SMALLEST_GAP * self.scale.width)
                 needed = self._cases_needed(pair, gap, len(testable))
                 judged.append(structs.replace(pair, p_adjusted=p, gap=gap, cases_needed=needed))
         return judged
@@ -150,7 +175,8 @@ class Inference(Struct, frozen=True):
     def _cases_needed(self, pair: Comparison, gap: float, family: int) -> int:
         # The interval's width, unlike the raw variance, allows for how little a few cases show.
         z = 3.1 if self.raced else NormalDist().inv_cdf(1 - ALPHA / 2)
-        variance = pair.cases * ((pair.high - pair.low) / (2 * z)) ** 2
+        variance = pair.cases * ((pair.high - pair.low) / (2 * z * self.scale.width)) ** 2
+        gap /= self.scale.width
         if pair.method == "McNemar and Tango":
             variance = max((pair.a_wins + pair.b_wins) / pair.cases, gap) - gap**2
         size = pair.cases / pair.groups if pair.groups else 1
@@ -188,6 +214,8 @@ def reverse(pair: Comparison) -> Comparison:
 
 
 def _is_empty(scores: Scores) -> bool:
+    if isinstance(scores, Correlated):
+        return not (len(scores.positions) and np.ptp(scores.expected))
     if isinstance(scores, Counted):
         return not (len(scores.positions) and scores.columns) or isnan(scores.unclipped())
     if isinstance(scores, Sums) and scores.bottom is not None:

@@ -5,13 +5,15 @@ from math import fsum
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 from msgspec.structs import replace
 
 from kurabe.analysis.rows import ROWS_VERSION
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Status
 from kurabe.core.text import as_text
+from kurabe.scoring.base import Metric
+from kurabe.scoring.described import restore_metric
 
 ARM_PARTS = ("model", "prompt", "strategy", "noise")
 _HINT = "A rows file is written by `kurabe run --out FILE` or `kurabe export`."
@@ -33,6 +35,8 @@ class CaseResult(Struct, frozen=True):
     case_hash: str = ""
     tags: dict[str, Any] = {}
     group: str = ""
+    attempts: list[tuple[float | None, dict[str, float]]] | UnsetType = UNSET
+    """Each repeat's score and counts."""
 
     @property
     def passed(self) -> bool:
@@ -80,6 +84,8 @@ class Results(Struct, frozen=True):
     """The run had a gate of its own, which it did not pass."""
     resumed: bool = False
     """The run kept replies that the user's code gave in an earlier invocation."""
+    metric: Metric | None = None
+    """What the run compared, unless that is the mean of the scores."""
 
     @property
     def ids(self) -> set[str]:
@@ -108,13 +114,15 @@ class _Row(Struct):
     cause: Any = None
     case_hash: Any = None
     group: Any = None
+    counts: dict[str, float] | None = None
+    metric: dict[str, Any] | None = None
 
 
 def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
     """Validate some rows, and group them by arm and case."""
     attempts: dict[int, dict[str, dict[int, CaseResult]]] = {}
     parts: dict[int, tuple[str, ...]] = {}
-    task = ""
+    task, metric = "", None
     for number, values in enumerate(rows, 1):
         row = _validated(values, f"{name}, row {number}")
         arm, repeat = row.arm or 0, row.repeat or 0
@@ -125,6 +133,8 @@ def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
                 f"{name}, row {number}: case {row.id!r} of arm {arm} clashes with an earlier row. "
                 "A rows file must hold one run."
             )
+        if row.metric and metric is None:
+            metric = restore_metric(row.metric, f"{name}, row {number}")
         repeats[repeat], task = _result(row), as_text(values.get("task") or task)
     if not attempts:
         raise KurabeError(f"{name}: it holds no results. {_HINT}")
@@ -132,7 +142,7 @@ def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
         ArmResults(arm, parts[arm], {id_: _merged([*each.values()]) for id_, each in cases.items()})
         for arm, cases in sorted(attempts.items())
     ]
-    return Results(name, arms, task)
+    return Results(name, arms, task, metric=metric)
 
 
 def _validated(values: dict[str, Any], place: str) -> _Row:
@@ -164,6 +174,7 @@ def _result(row: _Row) -> CaseResult:
         case_hash=as_text(row.case_hash or ""),
         tags={axis: as_text(value) for axis, value in (row.tags or {}).items()},
         group="" if row.group is None else as_text(row.group),
+        attempts=[(score, row.counts or {})],
     )
 
 
@@ -182,4 +193,7 @@ def _merged(repeats: list[CaseResult]) -> CaseResult:
     scores = [-1.0 if each.score is None else each.score for each in repeats]
     mean = None if min(scores) < 0 else fsum(scores) / len(scores)
     worst = repeats[scores.index(min(scores))]
-    return replace(worst, score=mean, passes=scores.count(1), repeats=len(scores))
+    attempts = [attempt for each in repeats for attempt in each.attempts or ()]
+    return replace(
+        worst, score=mean, passes=scores.count(1), repeats=len(scores), attempts=attempts
+    )

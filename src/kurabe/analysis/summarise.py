@@ -26,6 +26,7 @@ from kurabe.analysis.verdict import Ranking, race_notes, warnings
 from kurabe.analysis.wording import arm_names
 from kurabe.core.record import Record, Spend
 from kurabe.core.run import ArmInfo, RunInfo
+from kurabe.core.scale import FRACTION
 from kurabe.core.text import counted
 from kurabe.scoring.base import (
     FORMAT_RATE,
@@ -36,6 +37,7 @@ from kurabe.scoring.base import (
     SubjectMean,
     is_mean_score,
 )
+from kurabe.scoring.measures import PASSES, Correlation, Passes, scale_of
 from kurabe.stats.scores import Labelled, Scores, Sums, value
 from kurabe.tasks.base import Task
 from kurabe.tasks.scorer import build_scorer
@@ -89,6 +91,9 @@ def summarise(
         spent=_cost(info.spent) if info.spent.calls or any(arm.spend for arm in arms) else None,
         notes=list(info.notes),
     )
+    scales = {each.name: scale_of(each) for each in metrics if each.name in summary.metric_names}
+    scales[summary.metric] = inference.scale
+    summary.scales = {name: scale for name, scale in scales.items() if scale != FRACTION}
     if groups:
         unit = "so every interval and test counts a group as one unit"
         summary.notes.append(f"The cases are in {counted(groups, 'group')}, {unit}.")
@@ -126,8 +131,8 @@ def _tallied(
 ) -> tuple[list[ArmTally], tuple[int, int], Inference]:
     """A tally for each arm and the baseline, how many groups and subjects ran, and the methods."""
     race = info.race
-    common = Shared(task, _in_order(metrics or build_scorer(task).metrics(), raced=bool(race)))
-    tallies = [ArmTally(index, arm, common) for index, arm in enumerate(info.arms)]
+    common = Shared(task, _in_order(metrics or build_scorer(task).metrics(), info))
+    tallies = [ArmTally(index, arm, common, info.repeats) for index, arm in enumerate(info.arms)]
     for attempts in by_case(records):
         tallies[attempts[0].arm].add(attempts)
         if attempts[0].tags:
@@ -137,14 +142,16 @@ def _tallied(
     for attempts in by_case(baseline):
         no_model.add(attempts)
     largest = race.largest_group if race else 1
-    inference = Inference(info.margin, bool(race), common.groups.by_position(), largest)
+    scale = scale_of(common.metrics[0])
+    inference = Inference(info.margin, bool(race), common.groups.by_position(), largest, scale)
     return [*tallies, no_model], ran, inference
 
 
-def _in_order(metrics: Sequence[Metric], *, raced: bool) -> list[Metric]:
+def _in_order(metrics: Sequence[Metric], info: RunInfo) -> list[Metric]:
     # A race decides by each case's score, so its verdict must be about that.
-    first = next(filter(is_mean_score, metrics), MEAN_SCORE) if raced else metrics[0]
-    added = [] if any(each.name == SUBJECT_MEAN.name for each in metrics) else [SUBJECT_MEAN]
+    first = next(filter(is_mean_score, metrics), MEAN_SCORE) if info.race else metrics[0]
+    names = {each.name for each in metrics}
+    added = [m for m in (*PASSES * (info.repeats > 1), SUBJECT_MEAN) if m.name not in names]
     return [first, *(each for each in (*metrics, *added, FORMAT_RATE) if each != first)]
 
 
@@ -162,8 +169,9 @@ def _noise_effects(
 
     def compared(on: Metric) -> list[Comparison]:
         scores = [tally.scores(on) for tally in tallies] if twins else []
-        pairs = [inference.compare(a, b, scores[a], scores[b]) for a, b, _ in twins]
-        return [structs.replace(pair, kind="noise") for pair in inference.judge(pairs)]
+        own = inference.on(scale_of(on))
+        pairs = [own.compare(a, b, scores[a], scores[b]) for a, b, _ in twins]
+        return [structs.replace(pair, kind="noise") for pair in own.judge(pairs)]
 
     scores, formats = compared(metric), compared(FORMAT_RATE)
     return [
@@ -181,7 +189,7 @@ def _conclude(summary: Summary, info: RunInfo, ranking: Ranking) -> None:
     summary.recommendation = ranking.recommend()
     summary.race_notes = list(race_notes(summary))
     summary.learning_curves = learning_curves(info.arms, summary.arms, summary.metric)
-    summary.draws = draw_spreads(info.arms, summary.arms, summary.metric, summary.leader)
+    summary.draws = draw_spreads(info.arms, summary)
 
 
 def _arm(name: str, tally: ArmTally, info: RunInfo, inference: Inference) -> ArmSummary:
@@ -192,8 +200,9 @@ def _arm(name: str, tally: ArmTally, info: RunInfo, inference: Inference) -> Arm
     spend.add(tally.spend)
     spend.add(tally.failed_spend)
     first = metrics[0] if isinstance(metrics[0], Mean) else MEAN_SCORE
-    passed = np.asarray(tally.positions)[tally.column(first) >= 1]
-    votes = tally.parts.vote_curves(index, inference)
+    column, rates = tally.column(first), inference.on(FRACTION)
+    best = column >= 1 if first.higher_is_better else column <= 0
+    passed, votes = np.asarray(tally.positions)[best], tally.parts.vote_curves(index, rates)
     arm = ArmSummary(
         model=given.model,
         strategy=given.strategy,
@@ -217,16 +226,16 @@ def _arm(name: str, tally: ArmTally, info: RunInfo, inference: Inference) -> Arm
             for source, answers in sorted(tally.confidences.items())
         ],
         votes=votes,
-        parts=tally.parts.fallback_use(inference),
+        parts=tally.parts.fallback_use(rates),
     )
     if tally.spend.calls:
         arm.spend_per_case = _cost(tally.spend, attempts - tally.statuses["error"])
     if info.target_error is not None and tally.confidences:
         target = info.target_error
-        arm.threshold = confidence.threshold(tally.confidences, target, info, arm.cases, inference)
+        arm.threshold = confidence.threshold(tally.confidences, target, info, arm.cases, rates)
     macro = shared.macro
     if macro and macro.name in arm.metrics and isinstance(cells := tally.scores(macro), Labelled):
-        arm.labels = _label_scores(cells, shared.labels, inference)
+        arm.labels = _label_scores(cells, shared.labels, rates)
         arm.confusion = _confusion(cells, shared.labels)
     return arm
 
@@ -236,7 +245,7 @@ def _estimates(tally: ArmTally, inference: Inference) -> dict[str, Estimate]:
     return {
         metric.name: estimate
         for metric in tally.shared.metrics
-        if (estimate := inference.estimate(tally.scores(metric)))
+        if (estimate := inference.on(scale_of(metric)).estimate(tally.scores(metric)))
     }
 
 
@@ -256,11 +265,23 @@ def _cost(spend: Spend, attempts: int | None = None) -> Cost:
 
 
 def _error_range(tally: ArmTally, metric: Metric) -> tuple[float, float] | None:
-    if not tally.missing or not isinstance(metric, Mean | SubjectMean):
+    if not (tally.missing and (ends := _error_fractions(tally, metric))):
+        return None
+    low, high = sorted(map(scale_of(metric).value, ends))
+    return low, high
+
+
+def _error_fractions(tally: ArmTally, metric: Metric) -> Sequence[float] | None:
+    if isinstance(metric, Correlation):
+        ends = [tally.with_errors(metric, right=right) for right in (False, True)]
+        return [value(each) for each in ends] if len(ends[0].positions) else None
+    if not isinstance(metric, Mean | SubjectMean):
         return None
     values = tally.column(metric if isinstance(metric, Mean) else MEAN_SCORE)
     missing = np.zeros(len(values))
     missing[list(tally.missing)] = list(tally.missing.values())
+    if isinstance(metric, Passes):  # One error leaves the whole case without a result.
+        missing = np.ceil(missing)
     if isinstance(metric, SubjectMean):
         least = np.nan_to_num(values) * (1 - missing)
         return value(tally.by_subject(least)), value(tally.by_subject(least + missing))

@@ -1,6 +1,7 @@
 """The result of a run's analysis, as `--json` prints it and every report shows it.
 
-Scores are fractions, intervals are 95%, and arms are named by their index in `Summary.arms`.
+Scores are fractions unless `Summary.scales` says otherwise, and intervals are 95%.
+Arms are named by their index in `Summary.arms`.
 Nothing here is NaN or infinite: what is unknown is None or absent. Reports compute nothing.
 """
 
@@ -10,6 +11,7 @@ from msgspec import Struct
 
 from kurabe.core.outcome import ConfidenceSource
 from kurabe.core.race import RaceLog
+from kurabe.core.scale import FRACTION, Scale
 
 Verdict = Literal["better", "worse", "undecided"]
 
@@ -38,13 +40,13 @@ class Comparison(Struct, frozen=True):
     p_adjusted: float
     """By Holm's method, over the comparisons of the same kind."""
     verdict: Verdict
-    """Said of b."""
+    """Said of b. Where lower is better, a negative difference is the better one."""
     cases: int
     kind: Literal["arms", "noise", "baseline"] = "arms"
     """For "noise", one arm is the other's clean twin. For "baseline", `a` is -1."""
     method: str = ""
     a_wins: int = 0
-    """The cases on which a scored higher."""
+    """The cases on which a did better."""
     b_wins: int = 0
     cases_needed: int | None = None
     """If undecided, about how many cases in all would find `gap`, four times in five."""
@@ -212,7 +214,7 @@ class ArmSummary(Struct, kw_only=True):
     prompt: str | None = None
     noise: str | None = None
     error_range: tuple[float, float] | None = None
-    """The compared score if every error had been wrong, and if every one had been right."""
+    """The compared score if every error had been wrong or had been right, the lower first."""
     causes: dict[str, int] = {}
     """The commonest causes of records without an answer, each prefixed by its status."""
     spend: Cost | None = None
@@ -340,3 +342,9 @@ class Summary(Struct, kw_only=True):
     """The run's own notes on its data and services."""
     sections: dict[str, Any] = {}
     """A task's own analyses, by name."""
+    scales: dict[str, Scale] = {}
+    """The range and direction of each metric that is not a fraction of which more is better."""
+
+    def scale(self, metric: str | None = None) -> Scale:
+        """That of a metric; by default, of the one compared."""
+        return self.scales.get(metric or self.metric, FRACTION)

@@ -5,8 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from kurabe.analysis.summary import ArmSummary, CurvePoint, DrawSpread, LearningCurve
-from kurabe.analysis.wording import percent
+from kurabe.analysis.summary import ArmSummary, CurvePoint, DrawSpread, LearningCurve, Summary
 from kurabe.core.run import ArmInfo
 
 _SIZES = {"few": "k", "zero": "k"}
@@ -39,10 +38,9 @@ def learning_curves(
     return curves
 
 
-def draw_spreads(
-    given: Sequence[ArmInfo], arms: Sequence[ArmSummary], metric: str, leader: int | None
-) -> list[DrawSpread]:
+def draw_spreads(given: Sequence[ArmInfo], summary: Summary) -> list[DrawSpread]:
     """How much the choice of examples moved each arm, and whether the lead outlasts it."""
+    arms, metric, scale = summary.arms, summary.metric, summary.scale()
     scores = {i: arm.metrics[metric].value for i, arm in enumerate(arms) if metric in arm.metrics}
     families: dict[str, list[int]] = defaultdict(list)
     for index in scores:
@@ -55,15 +53,16 @@ def draw_spreads(
         values = [scores[index] for index in members]
         mean, lowest, highest = sum(values) / len(values), min(values), max(values)
         sentence = (
-            f"Over {len(members)} draws of examples, {name} scored from {percent(lowest)} "
-            f"to {percent(highest)} (mean {percent(mean)})."
+            f"Over {len(members)} draws of examples, {name} scored from {scale.amount(lowest)} "
+            f"to {scale.amount(highest)} (mean {scale.amount(mean)})."
         )
         others = [index for index in scores if index not in members and not arms[index].noise]
-        if leader in members and others:
-            rival = max(others, key=scores.__getitem__)
+        if summary.leader in members and others:
+            rival = max(others, key=lambda index: scale.merit(scores[index]))
+            side = "above" if scale.higher_is_better else "below"
             sentence += (
-                f" Every draw measured above {arms[rival].name}."
-                if lowest > scores[rival]
+                f" Every draw measured {side} {arms[rival].name}."
+                if min(map(scale.merit, values)) > scale.merit(scores[rival])
                 else f" Its lead over {arms[rival].name} depends on the draw."
             )
         spreads.append(DrawSpread(name, members, mean, lowest, highest, sentence))

@@ -13,9 +13,10 @@ from msgspec.structs import replace
 from kurabe.analysis.inference import Inference, too_few
 from kurabe.analysis.overlap import Fingerprints, overlap
 from kurabe.analysis.summary import Comparison, Estimate, Summary
-from kurabe.analysis.verdict import missing_share
+from kurabe.analysis.verdict import merit_bounds, missing_share
 from kurabe.analysis.wording import drawn, listing
 from kurabe.core.run import ArmInfo, RunInfo
+from kurabe.core.scale import FRACTION, Scale
 from kurabe.core.text import as_text, digest
 from kurabe.stats.average import average
 from kurabe.stats.scores import Scores, paired
@@ -66,12 +67,13 @@ class Cell(Struct, frozen=True):
     missing: float = 0.0
     """The share of its planned attempts that were errors, or did not run."""
     bounds: tuple[float, float] = (0.0, 1.0)
-    """The score if all of those were wrong, and if all were right."""
+    """The score's `Scale.merit` if all of those were wrong, and if all were right."""
     dropped: bool = False
     """It left a race early, so it was scored on fewer cases."""
     noisy: bool = False
     best: bool = False
     """It is not shown to be behind any other arm."""
+    scale: Scale = FRACTION
 
 
 class Column(Struct):
@@ -195,10 +197,10 @@ def _cells(summary: Summary) -> list[Cell]:
     cells = []
     for index, arm in enumerate(summary.arms):
         if score := arm.metrics.get(summary.metric):
-            missing = missing_share(summary, index)
-            worst = score.value * (1 - missing)
-            bounds = worst, worst + missing
-            cells.append(Cell(score, missing, bounds, arm.eliminated, bool(arm.noise)))
+            known = missing_share(summary, index), merit_bounds(summary, index)
+            cells.append(
+                Cell(score, *known, arm.eliminated, bool(arm.noise), scale=summary.scale())
+            )
         else:
             cells.append(Cell(None, missing=1.0))
     return _marked(cells, summary.leader, summary.comparisons)
@@ -225,6 +227,8 @@ def _marked(cells: list[Cell], leader: int | None, pairs: Sequence[Comparison]) 
 
 
 def _why_no_average(columns: Sequence[Column]) -> str | None:
+    if len({column.summary.scale() for column in columns}) > 1:
+        return "the columns' metrics differ in range or direction"
     for column in columns:
         if column.summary.race:
             return "a race stops when its scores say so, which biases them"
@@ -247,7 +251,8 @@ def _averages(
     columns: Sequence[Column], places: Sequence[Sequence[int]], rows: Sequence[Sequence[Cell]]
 ) -> list[Cell]:
     """The average of each of some arms, given its place and its cell in every column."""
-    inference = Inference()
+    scale = columns[0].summary.scale()
+    inference = Inference(scale=scale)
     scores = [[c.scores[i] for c, i in zip(columns, own, strict=True)] for own in places]
 
     def mean(parts: Sequence[Scores]) -> Scores:
@@ -266,8 +271,9 @@ def _averages(
         assert score is not None
         score = replace(score, cases=sum(len(part.positions) for part in parts))
         bounds = fmean(c.bounds[0] for c in row), fmean(c.bounds[1] for c in row)
-        cells.append(Cell(score, fmean(c.missing for c in row), bounds, noisy=row[0].noisy))
-    values = {i: cell.score.value for i, cell in enumerate(cells) if cell.score and not cell.noisy}
+        missing = fmean(cell.missing for cell in row)
+        cells.append(Cell(score, missing, bounds, noisy=row[0].noisy, scale=scale))
+    values = {i: scale.merit(c.score.value) for i, c in enumerate(cells) if c.score and not c.noisy}
     pairs = inference.judge([compare(a, b) for a, b in combinations(values, 2)])
     losers = [p.a if p.verdict == "better" else p.b for p in pairs if p.verdict != "undecided"]
     # Arms may have different cases, so paired results come before the raw score.

@@ -21,7 +21,17 @@ from kurabe.core.run import ArmInfo
 from kurabe.core.text import as_text, normalise, shorten
 from kurabe.core.usercode import describe
 from kurabe.scoring.base import FORMAT_RATE, Macro, Mean, Metric, Ratio, SubjectMean
-from kurabe.stats.scores import Counted, Floats, Ints, Labelled, Scores, Stratified, Sums
+from kurabe.scoring.measures import PASSES, Correlation, Loss, Passes, scale_of
+from kurabe.stats.scores import (
+    Correlated,
+    Counted,
+    Floats,
+    Ints,
+    Labelled,
+    Scores,
+    Stratified,
+    Sums,
+)
 from kurabe.tasks.base import Format, Task
 
 _MOST_VALUES = 200
@@ -34,7 +44,7 @@ class CountTally:
     """The counts that a user's metric takes from every arm's records."""
 
     def __init__(self, metric: Metric) -> None:
-        self._metric = metric
+        self._metric, self._scale = metric, scale_of(metric)
         self._columns: dict[str, int] = {}
         self._positions: dict[int, array[int]] = defaultdict(_positions)
         self._entries: dict[int, array[float]] = defaultdict(lambda: array("d"))
@@ -66,7 +76,7 @@ class CountTally:
     def _of(self, totals: Floats) -> Floats:
         with self._blamed("value"), np.errstate(all="ignore"):
             found = self._metric.value(dict(zip(self._columns, totals.T.copy(), strict=True)))
-            return np.asarray(found, dtype=float).reshape(len(totals))
+            return np.asarray(self._scale.fraction(np.asarray(found, float).reshape(len(totals))))
 
     @contextmanager
     def _blamed(self, method: str) -> Iterator[None]:
@@ -116,11 +126,12 @@ class Shared:
 
     def __init__(self, task: Task, metrics: Sequence[Metric]) -> None:
         self.task, self.metrics, self.tags = task, metrics, TagTally()
+        self.correlated = any(isinstance(each, Correlation) for each in metrics)
         self.groups, self.subjects = Partition(), Partition()
         self.counts = {
             each.name: CountTally(each)
             for each in metrics
-            if not isinstance(each, Mean | Ratio | Macro | SubjectMean)
+            if not isinstance(each, Mean | Ratio | Macro | SubjectMean | Correlation)
         }
         self.macro = next((each for each in metrics if isinstance(each, Macro)), None)
         self.labels: list[str] = []
@@ -144,8 +155,8 @@ class Shared:
 class ArmTally:
     """One arm's records, case by case. A value that a case lacks is NaN."""
 
-    def __init__(self, arm: int, given: ArmInfo, shared: Shared) -> None:
-        self.arm, self.shared = arm, shared
+    def __init__(self, arm: int, given: ArmInfo, shared: Shared, repeats: int = 1) -> None:
+        self.arm, self.shared, self._repeats = arm, shared, repeats
         self.statuses = dict.fromkeys(STATUSES, 0)
         self.causes: Counter[str] = Counter()
         self.spend, self.failed_spend, self.judge_spend = Spend(), Spend(), Spend()
@@ -163,6 +174,12 @@ class ArmTally:
             count: array("d") for metric in shared.metrics for count in _counts_read(metric)
         }
         self._scores, self._formatted, self._cells = array("d"), array("d"), array("i")
+        self._passes = array("d")
+        """The share of each case's repeats that had full marks, if all of them were scored."""
+        self._points = array("d")
+        """For a correlation, triples of a case's index, what it expected and what was answered."""
+        self._unscored: list[tuple[int, Any]] = []
+        """For a correlation, each error's case by index, and what it expected."""
 
     def add(self, attempts: list[Record]) -> None:
         """Count every repeat of one case."""
@@ -171,6 +188,8 @@ class ArmTally:
             self.missing[len(self.positions)] = 1 - len(scored) / len(attempts)
         for record in attempts:
             self._count(record, scored)
+            if self.shared.correlated:
+                self._add_point(record)
         if len(scored) == 1:  # The usual case, kept quick.
             first = scored[0]
             self._scores.append(first.score or 0.0)
@@ -179,6 +198,8 @@ class ArmTally:
                 column.append(first.counts.get(name, 0.0 if is_sum else nan))
         else:
             self._add_repeats(scored)
+        whole = len(scored) == self._repeats
+        self._passes.append(sum(r.score == 1 for r in scored) / len(scored) if whole else nan)
         for counts in self.shared.counts.values():
             counts.add(self.arm, scored)
         spend = scored[0].spend if scored else None
@@ -199,6 +220,8 @@ class ArmTally:
             kept, case = np.unique(case, return_inverse=True)
             labels = len(self.shared.labels)
             return Labelled(positions[kept], case, expected, answered, labels, metric.of)
+        if isinstance(metric, Correlation):
+            return self._correlated(metric, np.asarray(self._points).reshape(-1, 3))
         if isinstance(metric, SubjectMean):
             return self.by_subject(np.asarray(self._scores))
         if isinstance(metric, Ratio):
@@ -211,10 +234,15 @@ class ArmTally:
         return scores if present.all() else scores.take(np.flatnonzero(present))
 
     def column(self, metric: Mean) -> Floats:
-        """The metric for every case that the arm ran on."""
+        """The metric for every case that the arm ran on, as a fraction of its range."""
+        if isinstance(metric, Passes):
+            return np.asarray((np.floor if metric.every else np.ceil)(self._passes))
         if metric is not FORMAT_RATE:
             count = metric.count
-            return np.asarray(self._scores if count is None else self._columns[count, False])
+            own = np.asarray(self._scores if count is None else self._columns[count, False])
+            if isinstance(metric, Loss):
+                return np.asarray(1 - own)
+            return own if count is None else np.asarray(scale_of(metric).fraction(own))
         if self.statuses["answered"] and not self._format_known:
             # The task does not say whether an answer kept its format, so only failures would count.
             return np.full(len(self.positions), nan)
@@ -227,6 +255,16 @@ class ArmTally:
         known = ~np.isnan(values)
         positions = np.asarray(self.positions)[known]
         return Stratified.of(positions, values[known], subjects[positions])
+
+    def with_errors(self, metric: Correlation, *, right: bool) -> Correlated:
+        """A correlation if each error had been the right answer, or had been no answer."""
+        added = [(case, x, x if right else metric.worst(x)) for case, x in self._unscored]
+        return self._correlated(metric, np.append(self._points, added).reshape(-1, 3))
+
+    def _correlated(self, metric: Correlation, points: Floats) -> Correlated:
+        kept, case = np.unique(points[:, 0].astype(int), return_inverse=True)
+        positions = np.asarray(self.positions)[kept]
+        return Correlated(positions, case, points[:, 1], points[:, 2], metric.ranked)
 
     def _sum(self, weights: dict[str, float]) -> Floats:
         columns = (
@@ -264,6 +302,13 @@ class ArmTally:
             kept.values.append(min(record.confidence, 1.0))
             kept.scores.append(record.score)
             kept.positions.append(record.position if record is scored[0] else -1)
+
+    def _add_point(self, record: Record) -> None:
+        case, counts = len(self.positions), record.counts
+        if {"expected", "answered"} <= counts.keys():
+            self._points.extend((case, counts["expected"], counts["answered"]))
+        elif record.score is None:
+            self._unscored.append((case, record.expected))
 
     def _add_repeats(self, scored: list[Record]) -> None:
         scores = [record.score or 0.0 for record in scored]
@@ -323,9 +368,10 @@ def by_case(records: Iterable[Record]) -> Iterator[list[Record]]:
 
 def _require_fractions(metric: Metric, values: Floats) -> Floats:
     if len(outside := values[(values < -1e-9) | (values > 1 + 1e-9)]):
+        scale = scale_of(metric)
         raise KurabeError(
-            f"The metric {metric.name} came to {outside[0]:g}, and a metric must be from 0 to 1. "
-            "Rescale it: a percentage is divided by 100."
+            f"The metric {metric.name} came to {scale.value(outside[0]):g}, and must be from "
+            f"{scale.low:g} to {scale.high:g}. Rescale it, or give it its `bounds`."
         )
     return values
 
@@ -334,7 +380,11 @@ def _counts_read(metric: Metric) -> list[tuple[str, bool]]:
     """The counts that a built-in metric reads, and whether a record without one adds 0 to a sum."""
     if isinstance(metric, Ratio):
         return [(name, True) for name in (*metric.numerator, *metric.denominator)]
-    if isinstance(metric, Mean) and metric.count is not None and metric is not FORMAT_RATE:
+    if (
+        isinstance(metric, Mean)
+        and metric.count is not None
+        and metric not in (FORMAT_RATE, *PASSES)
+    ):
         return [(metric.count, False)]
     return []
 

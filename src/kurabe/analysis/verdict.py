@@ -5,14 +5,17 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from kurabe.analysis.inference import Inference, few_groups, reverse, too_few
 from kurabe.analysis.summary import ArmSummary, Comparison, FrontierPoint, Recommendation, Summary
 from kurabe.analysis.tally import ArmTally
-from kurabe.analysis.wording import listing, mentions, percent, points, signed
+from kurabe.analysis.wording import listing, mentions, percent
 from kurabe.core.run import RunInfo
+from kurabe.core.scale import FRACTION, Scale
 from kurabe.core.text import counted
 from kurabe.scoring.base import SUBJECT_MEAN
+from kurabe.scoring.measures import PASSES
 from kurabe.stats.anytime import group_means
 from kurabe.stats.exact import ALPHA, mcnemar, round_up
 from kurabe.stats.scores import Scores
@@ -21,6 +24,8 @@ from kurabe.stats.scores import Scores
 _COST_SHARE, _COST_SECONDS = 0.05, 0.002
 _CEILING = 0.9
 _MANY_UNANSWERED = 0.2
+_UNEVEN = {each.name for each in (SUBJECT_MEAN, *PASSES)}
+"""Metrics in which an error can weigh more than its share of the attempts."""
 
 
 class Ranking:
@@ -34,20 +39,22 @@ class Ranking:
         inference: Inference,
     ) -> None:
         self._summary, self._by_case, self._tallies = summary, scores, tallies
-        self._inference = inference
+        self._inference, self._scale = inference, summary.scale()
         self._names = mentions(summary.arms)
         self._scores = {
-            index: estimate.value
+            index: self._scale.merit(estimate.value)
             for index in scores
             if (estimate := summary.arms[index].metrics.get(summary.metric))
         }
+        """From 0 for the worst possible to 1 for the best."""
         spends = {index: summary.arms[index].spend_per_case for index in self._scores}
         self._calls = {index: spend.calls for index, spend in spends.items() if spend}
         self.priced = all(spend and spend.dollars is not None for spend in spends.values())
         """Whether every arm's cost is known in dollars."""
         self._unscored = [index for index in scores if index not in self._scores]
         self._pairs: dict[tuple[int, int], Comparison] = {}
-        for pair in summary.comparisons:
+        """Their differences are gains: positive where b did better."""
+        for pair in map(self._as_gain, summary.comparisons):
             self._pairs[pair.a, pair.b], self._pairs[pair.b, pair.a] = pair, reverse(pair)
         self._alive = [index for index in self._scores if not summary.arms[index].eliminated]
         self._ended = summary.race.ended if summary.race else None
@@ -79,7 +86,7 @@ class Ranking:
             ]
         if self._ended == "within margin" and len(self._alive) > 1:
             close = listing([self._names[index] for index in self._alive])
-            margin = points(self._summary.margin)
+            margin = self._gap(self._summary.margin)
             return [f"The race showed {close} to be within {margin} of each other."]
         if len(self._alive) == 1 and self._ended != "winner":
             return [f"{name} is the only arm left in the race that has a score."]
@@ -100,7 +107,7 @@ class Ranking:
             FrontierPoint(
                 index,
                 self._cost(index),
-                -loss,
+                self._summary.arms[index].metrics[self._summary.metric].value,
                 not any(
                     c <= cost and s <= loss and (c, s) != (cost, loss) for c, s in placed.values()
                 ),
@@ -113,9 +120,10 @@ class Ranking:
         if self.leader is None or len(self._scores) < 2:
             return None
         by_cost = [arm for arm in self._levels if arm in self._alive]
-        margin = points(self._summary.margin)
+        margin, scale = self._gap(self._summary.margin), self._scale
         if not any(self._scores.values()):
-            return Recommendation(self.leader, False, "Undecided: every arm scored 0%.")
+            worst = "0%" if scale.percent and scale.higher_is_better else "the worst possible"
+            return Recommendation(self.leader, False, f"Undecided: every arm scored {worst}.")
         near = filter(self._is_near_best, by_cost or [self.leader])
         if (arm := next(near, None)) is not None:
             close = f"shown to be within {margin} of the best"
@@ -146,21 +154,32 @@ class Ranking:
     def _is_near_best(self, arm: int) -> bool:
         """A non-inferiority test against each rival, which missing results could not overturn."""
         margin, scores = self._inference.margin, self._by_case
-        if self._could_overtake(arm, by=margin):
+        if self._could_overtake(arm, by=margin / self._scale.width):
             return False
         if self._ended == "within margin":
             return True
         # Bonferroni's correction, one-sided: any arm but the best could pass by luck.
         alpha = 2 * ALPHA / max(len(self._alive) - 1, 1)
+
+        def widened(rival: int) -> Comparison:
+            pair = self._inference.compare(rival, arm, scores[rival], scores[arm], alpha)
+            return self._as_gain(pair)
+
         return all(
             self._pairs[rival, arm].low > -margin
-            and (
-                alpha >= ALPHA
-                or self._inference.compare(rival, arm, scores[rival], scores[arm], alpha).low
-                > -margin
-            )
+            and (alpha >= ALPHA or widened(rival).low > -margin)
             for rival in self._rivals(arm, beaten=False)
         )
+
+    def _as_gain(self, pair: Comparison) -> Comparison:
+        if self._scale.higher_is_better:
+            return pair
+        gain = pair.difference and -pair.difference
+        return replace(pair, difference=gain, low=-pair.high, high=-pair.low)
+
+    def _gap(self, gap: float) -> str:
+        """The size of a gap. One that is not in points says what it is in."""
+        return self._scale.size(gap) + f" in {self._summary.metric}" * (not self._scale.percent)
 
     def _could_overtake(self, arm: int, by: float = 0.0) -> list[int]:
         """The rivals that would lead by `by` if every missing result went their way.
@@ -168,13 +187,13 @@ class Ranking:
         This is Manski's worst-case bound. Errors, and cases not yet run, are not missing at random:
         an application may crash on just the cases that it would get wrong.
         """
-        worst = self._scores[arm] * (1 - self._missing(arm))
+        worst = merit_bounds(self._summary, arm)[0]
         return [
             rival
-            for rival, score in self._scores.items()
+            for rival in self._scores
             if rival != arm
             and (self._missing(arm) or self._missing(rival))
-            and score + self._missing(rival) * (1 - score) >= worst + by
+            and merit_bounds(self._summary, rival)[1] >= worst + by
         ]
 
     def _missing(self, index: int) -> float:
@@ -249,24 +268,25 @@ class Ranking:
 
     def _alone(self, arm: int) -> str:
         score = self._summary.arms[arm].metrics[self._summary.metric]
-        sentence = f"{self._names[arm]} scored {percent(score.value)}"
+        amount, metric = self._scale.amount, self._summary.metric
+        sentence = f"{self._names[arm]} scored {amount(score.value)}"
+        if self._scale != FRACTION:
+            sentence = f"{self._names[arm]} has {metric} {amount(score.value)}"
         sentence += f" on {counted(score.cases, 'case')}"
         if self._summary.groups:
             sentence += (
                 f" in {counted(self._inference.units(self._by_case[arm]).max() + 1, 'group')}"
             )
         if score.low is not None and score.high is not None:
-            sentence += f" (95% interval {percent(score.low)} to {percent(score.high)})"
+            sentence += f" (95% interval {amount(score.low)} to {amount(score.high)})"
         return sentence + ("; no other arm has a score to compare." if self._unscored else ".")
 
     def _ahead(self, leader: int) -> list[str]:
         beaten = self._rivals(leader, beaten=True)
         pair = self._pairs[beaten[0], leader]
         name, nearest = self._names[leader], self._names[beaten[0]]
-        lead = (
-            f"by {points(pair.difference or 0)} "
-            f"(95% interval {signed(pair.low)} to {signed(pair.high)})"
-        )
+        low, high = map(self._scale.signed, (pair.low, pair.high))
+        lead = f"by {self._gap(pair.difference or 0)} (95% interval {low} to {high})"
         if len(beaten) == 1:
             return [f"{name} is really ahead of {nearest}, {lead}."]
         others = "every other arm with a score" if self._unscored else "every other arm"
@@ -289,9 +309,9 @@ class Ranking:
         rival = self._names[close[0]]
         seen = pair.gap == abs(pair.difference or 0)
         goal = (
-            f"decide its lead of {points(pair.gap)} over {rival}"
+            f"decide its lead of {self._gap(pair.gap)} over {rival}"
             if seen
-            else f"find a gap of {points(pair.gap)} between it and {rival}"
+            else f"find a gap of {self._gap(pair.gap)} between it and {rival}"
         )
         needed = f"about {pair.cases_needed:,} cases in all"
         if pair.groups:
@@ -305,9 +325,19 @@ def missing_share(summary: Summary, index: int) -> float:
     arm = summary.arms[index]
     ran = 1.0 if summary.race else arm.cases / max(summary.cases, arm.cases)
     errors = arm.counts["error"] / sum(arm.counts.values())
-    if summary.metric == SUBJECT_MEAN.name and arm.error_range:  # A small subject's weigh more.
+    if summary.metric in _UNEVEN and arm.error_range:
         errors = arm.error_range[1] - arm.error_range[0]
     return 1 - ran * (1 - errors)
+
+
+def merit_bounds(summary: Summary, index: int) -> tuple[float, float]:
+    """An arm's `Scale.merit` if all of its missing results were wrong, and if all were right."""
+    arm, scale = summary.arms[index], summary.scale()
+    missing = missing_share(summary, index)
+    worst = scale.merit(arm.metrics[summary.metric].value) * (1 - missing)
+    # One case can move a correlation by much more than its share.
+    ends = [worst, worst + missing, *map(scale.merit, arm.error_range or ())]
+    return (ends[0], ends[1]) if scale.percent else (min(ends), max(ends))
 
 
 def warnings(summary: Summary, info: RunInfo) -> Iterator[str]:
@@ -318,14 +348,14 @@ def warnings(summary: Summary, info: RunInfo) -> Iterator[str]:
     named = list(zip(mentions(summary.arms), summary.arms, strict=True))
     for name, arm in named:
         if arm.counts["error"]:
-            yield _errors(name, arm, summary.metric)
+            yield _errors(name, arm, summary.metric, summary.scale())
     if summary.groups and any(arm.votes or arm.parts for arm in summary.arms):
         yield "The parts of votes and fallbacks are not counted by group, so have no intervals."
     ranked = [(name, arm) for name, arm in named if summary.metric in arm.metrics and not arm.noise]
     for name, arm in ranked:
         yield from _unanswered(name, arm)
     lowest = min((arm.metrics[summary.metric].value for _, arm in ranked), default=0)
-    if len(ranked) > 1 and lowest >= _CEILING:
+    if len(ranked) > 1 and lowest >= _CEILING and summary.scale() == FRACTION:
         yield (
             f"Every arm is near the ceiling, at {percent(lowest)} or more, so few of these cases "
             "can tell arms apart. Harder cases would show more."
@@ -368,13 +398,13 @@ def _unfinished(summary: Summary, info: RunInfo) -> Iterator[str]:
         yield f"The run is not complete: these scores rest on {ran} of {info.cases:,} cases."
 
 
-def _errors(name: str, arm: ArmSummary, metric: str) -> str:
+def _errors(name: str, arm: ArmSummary, metric: str, scale: Scale) -> str:
     errors, attempts = arm.counts["error"], sum(arm.counts.values())
     sentence = f"{name} had {counted(errors, 'error')} in {counted(attempts, 'attempt')}"
     if errors == attempts:
         sentence += ", so it has no score."
     elif arm.error_range:
-        low, high = map(percent, arm.error_range)
+        low, high = map(scale.amount, arm.error_range)
         sentence += f". Errors are not scored; they could put its {metric} at {low} to {high}."
     else:
         sentence += ". Errors are not scored."

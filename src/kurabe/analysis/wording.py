@@ -6,7 +6,7 @@ from math import floor, log10
 
 from kurabe.analysis.summary import ArmSummary, Summary
 from kurabe.core.run import ArmInfo
-from kurabe.core.table import hundredths
+from kurabe.core.scale import FRACTION
 from kurabe.core.text import counted
 
 _LONGEST_MENTION = 44
@@ -14,19 +14,17 @@ _LONGEST_MENTION = 44
 
 def percent(fraction: float) -> str:
     """A fraction as "95.0%"."""
-    return f"{hundredths(fraction)}%"
+    return FRACTION.amount(fraction)
 
 
 def points(gap: float) -> str:
     """The size of a gap, as "2.5 points"."""
-    size = abs(gap) * 100
-    text = f"{size:.1g}" if 0.001 <= size < 0.1 else f"{size:.1f}".removesuffix(".0")
-    return f"{text} point" if text == "1" else f"{text} points"
+    return FRACTION.size(gap)
 
 
 def signed(gap: float) -> str:
     """A gap in points, as "+2.5"."""
-    return f"{gap * 100:+.1f}" if abs(gap) > 1e-12 else "0.0"
+    return FRACTION.signed(gap)
 
 
 def level(confidence: float) -> str:

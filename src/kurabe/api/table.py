@@ -3,7 +3,7 @@
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from math import isclose
+from math import isclose, nan
 from operator import attrgetter
 from os import PathLike
 from typing import Any
@@ -24,6 +24,7 @@ from kurabe.report.terminal import layout
 from kurabe.runner.plugins import load_plugins
 from kurabe.runner.summary import stored_task
 from kurabe.scoring.base import FORMAT_RATE, MEAN_SCORE, METRICS, SUBJECT_MEAN, Metric, Scorer
+from kurabe.scoring.measures import PASSES
 from kurabe.stats.scores import value
 from kurabe.store.store import Store
 from kurabe.tasks.base import Task
@@ -79,6 +80,7 @@ def _tabulated(results: Sequence[Result], metric: str | None) -> Table:
             cases,
             _scored_by(info),
             metric or result.summary.metric,
+            (metric or result.summary.metric) in {each.name for each in PASSES} and info.repeats,
             info.race and info.id,  # A race's tests allow for its own stopping, and no other.
         )
         for other, _, group in groups:
@@ -133,7 +135,8 @@ def _joined(runs: Sequence[Result], inputs: Fingerprints, metric: str) -> Column
     scores, inference = compared_scores(info, task, _records(runs, entries), [measure])
     for (run, entry), own in zip(kept.values(), scores, strict=True):
         stored = run.summary.arms[entry.arm].metrics.get(metric)
-        if stored and not (len(own.positions) and isclose(stored.value, value(own), abs_tol=1e-9)):
+        found = inference.scale.value(value(own)) if len(own.positions) else nan
+        if stored and not isclose(stored.value, found, abs_tol=1e-9):
             raise KurabeError(_NOT_AT_HAND)
     names = dict.fromkeys(run.info.name for run in runs if run.info.name)
     name = ", ".join(names) or data_name(first.info)
@@ -155,7 +158,7 @@ def _reply_hashes(run: Result) -> list[str]:
 def _scoring(info: RunInfo, metric: str) -> tuple[Task, Metric]:
     """A run's task and one of its metrics, without loading its checks."""
     task = stored_task(info)
-    known = (MEAN_SCORE, SUBJECT_MEAN, FORMAT_RATE, *build_scorer(task).metrics())
+    known = (MEAN_SCORE, SUBJECT_MEAN, FORMAT_RATE, *PASSES, *build_scorer(task).metrics())
     own = {each.name for each in known}
     if metric not in own and metric not in METRICS:
         with suppress(KurabeError):

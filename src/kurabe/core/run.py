@@ -78,3 +78,5 @@ class RunInfo(Struct, kw_only=True):
     served: dict[str, dict[str, float]] = {}
     """By model identity, each name that its server reported in this run's replies, with the time
     of the latest such reply; 0 if they all came from the store."""
+    metric: dict[str, Any] = {}
+    """A description of what gates and diffs compare, unless that is the mean of the scores."""

@@ -54,6 +54,8 @@ class ReportTable(Struct, frozen=True):
     """What stands between a row's names."""
     signed: bool = False
     """Its intervals are differences, to be plotted against zero."""
+    percent: bool = True
+    """Its intervals are plotted out of 100, and not in their own units."""
 
     def label(self, row: ReportRow) -> str:
         return f" {self.joiner} ".join(map(str, row.names))

@@ -28,6 +28,7 @@ class Gate(Struct, frozen=True):
     min_score: float | None = None
     junit: str | None = None
     markdown: str | None = None
+    max_score: float | None = None
 
     def __post_init__(self) -> None:
         if self.min_score is not None and not 0 <= self.min_score <= 1:
@@ -70,7 +71,7 @@ def check(
     gaps: Sequence[str] = (),
 ) -> GateResult:
     """Check some results against a gate, as `decide` does, and write the files that it names."""
-    result = decide(old, new, gate.gate, gate.min_score, arms, gaps)
+    result = decide(old, new, gate.gate, gate.min_score, arms, gaps, gate.max_score)
     if gate.junit or gate.markdown:
         from kurabe.report.ci import junit_xml, pull_request_markdown
 

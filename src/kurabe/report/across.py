@@ -35,14 +35,20 @@ def across_table(table: Table, *, terminal: bool = False) -> ReportTable:
         "Arms with noise are not ranked.": "noisy",
     }
     used = (text for text, mark in legend.items() if any(getattr(cell, mark) for cell in every))
-    notes = ["Out of 100, with 95% intervals.", *used, *table.notes]
+    units = fmt.units(cell.scale for cell in every)
+    lower = [
+        heading
+        for heading, column in table.columns.items()
+        if any(not cell.scale.higher_is_better for cell in column.values())
+    ]
+    notes = [f"{units}, with 95% intervals.", *fmt.lower_is_better(lower), *used, *table.notes]
     return ReportTable("Scores", "arm", list(table.columns), rows, " ".join(notes))
 
 
 def _text(cell: Cell | None) -> str:
     if cell is None or cell.score is None:
         return "no score" if cell else "-"
-    score, interval = fmt.estimate(cell.score)
+    score, interval = fmt.estimate(cell.score, cell.scale)
     marks = "†" * (cell.missing > 0) + "‡" * cell.dropped
     return f"{score}{marks} ({interval or 'no interval'})"
 

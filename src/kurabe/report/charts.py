@@ -24,6 +24,7 @@ from rich.text import Text
 from kurabe.analysis.summary import CurvePoint, Summary
 from kurabe.core.errors import KurabeError
 from kurabe.core.files import replacing
+from kurabe.core.scale import FRACTION, Scale
 from kurabe.core.table import ConfusionMatrix, ReportTable, RowName
 from kurabe.core.text import is_japanese, shorten
 from kurabe.report.formatting import dollars, metric_title, one_line
@@ -83,6 +84,7 @@ class Plot(Struct, frozen=True):
     series: list[Series]
     guide: list[Point] = []
     """A dashed line for reference."""
+    y_scale: Scale = FRACTION
 
     def is_dotted(self, index: int) -> bool:
         """Whether a series is an arm's second line, which has the same colour as its first."""
@@ -128,7 +130,9 @@ def plots_of(summary: Summary) -> dict[str, Plot]:
     every = {
         "cost": _cost(summary, metric),
         "race": Plot("The course of the race", "cases", "count", "mean score", [*_race(summary)]),
-        "learning": Plot("Learning curve", "examples", "count", metric, learning),
+        "learning": Plot(
+            "Learning curve", "examples", "count", metric, learning, [], summary.scale()
+        ),
         "votes": Plot("Score by number of votes", "samples", "count", "score", votes),
         "reliability": Plot("Reliability", "confidence", "percent", "score", bins, diagonal),
         "coverage": Plot("Score against coverage", "answers kept", "percent", "score", kept),
@@ -155,7 +159,7 @@ def _cost(summary: Summary, metric: str) -> Plot:
     x_title = "cost of a case" if unit == "dollars" else "time for a case"
     frontier = [Point(each.cost, each.score) for each in summary.frontier if each.efficient]
     compared = series if len(series) > 1 else []
-    return Plot("Cost against quality", x_title, unit, metric, compared, frontier)
+    return Plot("Cost against quality", x_title, unit, metric, compared, frontier, summary.scale())
 
 
 def _race(summary: Summary) -> Iterator[Series]:
@@ -257,10 +261,11 @@ def draw_plot(plot: Plot) -> Figure:
         _draw_series(axes, series, ":" if plot.is_dotted(index) else "-")
     axes.margins(0.06, 0.08)
     low, high = axes.get_ylim()
-    axes.set_ylim(max(low, -0.03), min(high, 1.03))
+    scale = plot.y_scale
+    axes.set_ylim(max(low, scale.value(-0.03)), min(high, scale.value(1.03)))
     axes.yaxis.set_major_locator(_round_ticks())
-    axes.yaxis.set_major_formatter(_percent)
-    axes.set_ylabel(_plain(plot.y_title))
+    axes.yaxis.set_major_formatter(_percent if scale.percent else _as_is)
+    axes.set_ylabel(_plain(plot.y_title) + " (lower is better)" * (not scale.higher_is_better))
     axes.grid(axis="y")
     _set_x_axis(axes, plot)
     _label_line_ends(axes, plot.series)
@@ -356,8 +361,9 @@ def _draw_intervals(table: ReportTable) -> Figure:
     axes.set_yticks(range(len(rows)), names, color=INK)
     axes.set_ylim(len(rows) - 0.5, -0.5)
     axes.xaxis.set_major_locator(_round_ticks())
-    axes.xaxis.set_major_formatter(_points if table.signed else _percent)
-    unit = " in points" if table.signed else ""
+    out_of_100 = _points if table.signed else _percent
+    axes.xaxis.set_major_formatter(out_of_100 if table.percent else _as_is)
+    unit = " in points" if table.signed and table.percent else ""
     axes.set_xlabel(_plain(f"{table.headers[0]}{unit}, with its {table.headers[1]}"))
     part = f" (the first {len(rows)} of {len(table.rows):,})" if rows != table.rows else ""
     axes.set_title(table.title + part)
@@ -386,6 +392,10 @@ def _draw_matrix(matrix: ConfusionMatrix) -> Figure:
 
 def _percent(value: float, _: object) -> str:
     return f"{round(value * 100, 6):g}%" if -1e-9 <= value <= 1 + 1e-9 else ""
+
+
+def _as_is(value: float, _: object) -> str:
+    return f"{round(value, 9):zg}"
 
 
 def _points(value: float, _: object) -> str:

@@ -1,9 +1,10 @@
 """The sentences and the table in which every report states a diff and a gate."""
 
-from kurabe.analysis.diff import ArmDiff, Diff, Group, Kind
+from kurabe.analysis.diff import KINDS, ArmDiff, Diff, Group, Kind
 from kurabe.analysis.gate import GateResult
 from kurabe.analysis.results import CaseResult
-from kurabe.analysis.wording import listing, percent, signed
+from kurabe.analysis.wording import listing
+from kurabe.core.scale import FRACTION
 from kurabe.core.table import Interval, ReportRow, ReportTable, RowName
 from kurabe.core.text import counted
 from kurabe.report.formatting import p_value
@@ -20,11 +21,6 @@ HEADINGS: dict[Kind, str] = {
 }
 _MOST_FALLS = 5
 _MOST_IDS = 12
-_VERDICTS = {
-    "better": "The rise is significant.",
-    "worse": "The fall is significant.",
-    "undecided": "A change of this size could be chance.",
-}
 
 
 def gate_sentence(result: GateResult) -> str:
@@ -56,14 +52,15 @@ def headline(diff: Diff) -> str:
 
 def falls(diff: Diff) -> list[str]:
     """A sentence for each tag that fell most surely, and one for new failures, with their ids."""
-    fallen = [group for group in diff.groups if group.difference < 0]
+    fallen = [group for group in diff.groups if diff.scale.gain(group.difference) < 0]
     sentences = [
-        f"{_group_name(diff, group)} fell from {' to '.join(_scores(group, group.cases))}: "
+        f"{_group_name(diff, group)} {diff.worsened} from "
+        f"{' to '.join(_scores(diff, group, group.cases))}: "
         + listing([*group.broken, *group.worse], _MOST_IDS)
         for group in fallen[:_MOST_FALLS]
     ]
     if len(fallen) > _MOST_FALLS:
-        sentences.append(f"{counted(len(fallen) - _MOST_FALLS, 'other tag')} fell too.")
+        sentences.append(f"{counted(len(fallen) - _MOST_FALLS, 'other tag')} {diff.worsened} too.")
     if not fallen and diff.broken:
         sentences.append(f"Broken: {listing(diff.broken, _MOST_IDS)}")
     if diff.failing:
@@ -86,7 +83,7 @@ def totals(diff: Diff) -> list[str]:
         "with errors": diff.errors,
     }
     shown = [f"{len(ids):,} {k}" for k, ids in lists.items() if ids or k in ("broken", "fixed")]
-    return [*(_total(arm, len(diff.arms) > 1) for arm in diff.arms), f"Cases: {', '.join(shown)}."]
+    return [*(_total(diff, arm) for arm in diff.arms), f"Cases: {', '.join(shown)}."]
 
 
 def arm_suffix(diff: Diff, arm: int) -> str:
@@ -97,12 +94,13 @@ def arm_suffix(diff: Diff, arm: int) -> str:
 def tag_table(diff: Diff, most: int | None = None) -> ReportTable:
     """The change in each tag, or in the first `most`. It has no rows if no case changed."""
     groups = diff.groups if diff.broken or diff.fixed or diff.worse or diff.better else []
+    signed = diff.scale.signed
     rows = [
         ReportRow(
             [RowName(_group_name(diff, group))],
             [
                 *(signed(group.difference), f"{signed(group.low)} to {signed(group.high)}"),
-                *(*_scores(group, group.cases), p_value(group.p_adjusted), group.verdict),
+                *(*_scores(diff, group, group.cases), p_value(group.p_adjusted), group.verdict),
             ],
             interval=Interval(group.difference, group.low, group.high),
             tone=group.verdict,
@@ -110,10 +108,13 @@ def tag_table(diff: Diff, most: int | None = None) -> ReportTable:
         for group in groups[:most]
     ]
     headers = ["change", "95% interval", "old", "new", "adjusted p", "verdict"]
-    note = "In points, new minus old. Tags that fell come first."
+    unit = "points" if diff.scale.percent else diff.metric
+    note = f"In {unit}, new minus old. Tags that {diff.worsened} come first."
     if len(rows) < len(groups):
         note += f" `kurabe diff --json` has all {len(groups):,}."
-    return ReportTable("By tag", "tag", headers, rows, note, signed=True)
+    return ReportTable(
+        "By tag", "tag", headers, rows, note, signed=True, percent=diff.scale.percent
+    )
 
 
 def result_text(result: CaseResult) -> str:
@@ -125,25 +126,33 @@ def result_text(result: CaseResult) -> str:
     return {0.0: "failed", 1.0: "passed"}.get(result.score, f"scored {result.score:.2f}")
 
 
-def _total(arm: ArmDiff, named: bool) -> str:
-    label, test = f"Total for {arm.new_name}" if named else "Total", arm.comparison
+def _total(diff: Diff, arm: ArmDiff) -> str:
+    label = f"Total {diff.metric}" if diff.metric else "Total"
+    label += f" for {arm.new_name}" * (len(diff.arms) > 1)
+    test, signed = arm.comparison, diff.scale.signed
     if test.difference is None:
         return f"{label}: no case could be compared."
-    old, new = _scores(arm, test.cases)
-    if not (test.a_wins or test.b_wins):
+    old, new = _scores(diff, arm, test.cases)
+    changed = any(c.kind in KINDS[:4] and diff.arms[c.arm] is arm for c in diff.changes)
+    if not (changed or test.difference):
         return f"{label}: {new}, with no compared case changed."
     span = f"95% interval {signed(test.low)} to {signed(test.high)}, p = {test.p_adjusted:.2g}"
-    return f"{label}: {old} to {new}, {signed(test.difference)} points ({span}). " + (
-        _VERDICTS[test.verdict] if test.difference else "Gains and losses cancel out."
-    )
+    verdict = "A change of this size could be chance."
+    if test.verdict != "undecided":
+        verdict = f"The {'rise' if test.difference > 0 else 'fall'} is significant"
+        verdict += "." if diff.scale.higher_is_better else ", and lower is better."
+    gap = signed(test.difference) + " points" * diff.scale.percent
+    verdict = verdict if test.difference else "Gains and losses cancel out."
+    return f"{label}: {old} to {new}, {gap} ({span}). {verdict}"
 
 
-def _scores(both: ArmDiff | Group, cases: int) -> tuple[str, str]:
-    """The old and new scores: as counts if each case scored 0 or 1, else as percentages."""
+def _scores(diff: Diff, both: ArmDiff | Group, cases: int) -> tuple[str, str]:
+    """The old and new scores: as counts if each case scored 0 or 1, else as they are written."""
     old, new = both.old or 0.0, both.new or 0.0
-    if max(abs(old * cases - both.old_passed), abs(new * cases - both.new_passed)) < 1e-6:
+    off = max(abs(old * cases - both.old_passed), abs(new * cases - both.new_passed))
+    if off < 1e-6 and diff.scale == FRACTION:
         return f"{both.old_passed}/{cases}", f"{both.new_passed}/{cases}"
-    return percent(old), percent(new)
+    return diff.scale.amount(old), diff.scale.amount(new)
 
 
 def _group_name(diff: Diff, group: Group) -> str:

@@ -1,11 +1,12 @@
 """Numbers and text as reports write them. "?" is unknown; a blank or "-" does not apply."""
 
+from collections.abc import Iterable, Sequence
 from math import floor, log10
 from typing import Any
 
 from kurabe.analysis.summary import Comparison, Cost, Estimate, Summary
-from kurabe.analysis.wording import drawn, signed
-from kurabe.core.table import hundredths
+from kurabe.analysis.wording import drawn, listing
+from kurabe.core.scale import FRACTION, Scale
 from kurabe.core.text import as_text, counted, encodable, inert, shorten
 
 VOTES_NOTE = "A plain majority of the first samples; a tie scores its average."
@@ -49,25 +50,43 @@ def about(summary: Summary) -> list[str]:
     return list(filter(None, facts))
 
 
-def score(found: Estimate | None) -> str:
-    """A score out of 100."""
-    return hundredths(found.value) if found else "-"
+def units(scales: Iterable[Scale]) -> str:
+    """The start of a note on the units of a table's scores."""
+    percent = {scale.percent for scale in scales}
+    if False not in percent:
+        return "Out of 100"
+    return (
+        "Rates are out of 100, and others in their own units"
+        if True in percent
+        else "In the metric's own units"
+    )
 
 
-def estimate(found: Estimate | None) -> list[str]:
-    """A score and its interval, out of 100."""
+def lower_is_better(names: Sequence[str]) -> list[str]:
+    """A sentence that says so of some metrics, if there are any."""
+    return [f"Lower is better for {listing(names)}."] if names else []
+
+
+def score(found: Estimate | None, scale: Scale = FRACTION) -> str:
+    """A score, out of 100 if it is a fraction."""
+    return scale.figure(found.value) if found else "-"
+
+
+def estimate(found: Estimate | None, scale: Scale = FRACTION) -> list[str]:
+    """A score and its interval."""
     if found is None or found.low is None or found.high is None:
-        return [score(found), ""]
-    high = hundredths(found.high).replace("100.0", "100")
-    return [score(found), f"{hundredths(found.low)}–{high}"]
+        return [score(found, scale), ""]
+    low, high = scale.figure(found.low), scale.figure(found.high)
+    high = high.replace("100.0", "100") if scale.percent else high
+    return [score(found, scale), f"{low} to {high}" if scale.low < 0 else f"{low}–{high}"]
 
 
-def change(pair: Comparison) -> list[str]:
-    """A difference in points, its interval, and its adjusted p-value."""
+def change(pair: Comparison, scale: Scale = FRACTION) -> list[str]:
+    """A difference, its interval, and its adjusted p-value."""
     if pair.difference is None:
         return ["-", "", ""]
-    span = f"{signed(pair.low)} to {signed(pair.high)}"
-    return [signed(pair.difference), span, p_value(pair.p_adjusted)]
+    span = f"{scale.signed(pair.low)} to {scale.signed(pair.high)}"
+    return [scale.signed(pair.difference), span, p_value(pair.p_adjusted)]
 
 
 def p_value(p: float) -> str:

@@ -3,10 +3,10 @@
 import base64
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
-from math import ceil, floor
+from math import ceil, floor, log10
 from statistics import fmean
 from typing import Any
 
@@ -15,7 +15,7 @@ import msgspec
 from markupsafe import Markup
 
 from kurabe.analysis import wording
-from kurabe.core.table import Interval
+from kurabe.core.table import ReportTable
 from kurabe.core.text import as_text, counted, is_japanese, shorten
 from kurabe.core.version import VERSION
 from kurabe.report import formatting
@@ -35,16 +35,20 @@ _LATEX = str.maketrans(
 )
 
 
-def scale_for(intervals: Iterable[Interval | None], signed: bool = False) -> range | None:
-    """The ticks, out of 100, of the tightest round axis for the intervals, and zero if signed."""
-    ends = [x * 100 for i in intervals if i for x in (i.value, i.low, i.high) if x is not None]
+def scale_for(table: ReportTable) -> dict[float, str]:
+    """The labelled ticks of the tightest round axis for a table's intervals, and 0 if signed."""
+    unit, spans = 100 if table.percent else 1, [row.interval for row in table.rows]
+    ends = [x * unit for i in spans if i for x in (i.value, i.low, i.high) if x is not None]
     if not ends:
-        return None
-    low, high = (round(end([*ends, 0] if signed else ends), 6) for end in (min, max))
+        return {}
+    low, high = (round(end([*ends, 0] if table.signed else ends), 6) for end in (min, max))
     if low == high:
         low, high = (low - 1, high) if high > 0 else (low, high + 1)
-    step = next((s for s in _STEPS if ceil(high / s) - floor(low / s) <= _MOST_STEPS), _STEPS[-1])
-    return range(floor(low / step) * step, ceil(high / step) * step + 1, step)
+    size = 1 if table.percent else 10 ** (floor(log10(high - low)) - 1)
+    steps = [step * size for step in _STEPS]
+    step = next((s for s in steps if ceil(high / s) - floor(low / s) <= _MOST_STEPS), steps[-1])
+    ticks = (index * step for index in range(floor(low / step), ceil(high / step) + 1))
+    return {tick / unit: f"{tick:+g}" if table.signed and tick else f"{tick:g}" for tick in ticks}
 
 
 def json_text(value: Any) -> Markup:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from kurabe.analysis.summary import ArmSummary, Comparison, Estimate, Summary
 from kurabe.analysis.wording import percent
 from kurabe.core.outcome import STATUSES
+from kurabe.core.scale import Scale
 from kurabe.core.table import ConfusionMatrix, Interval, ReportRow, ReportTable, RowName, hundredths
 from kurabe.core.text import counted
 from kurabe.report import formatting as fmt
@@ -67,10 +68,11 @@ def pivot(table: ReportTable, *keys: str) -> dict[tuple[str, ...], dict[int, Rep
 def scores_table(summary: Summary, *, terminal: bool = False) -> ReportTable:
     """Each arm's metrics and spending. The terminal's also counts the records with no answer."""
     others = [name for name in summary.metric_names if name != summary.metric]
+    scale = summary.scale()
 
     def scores(metrics: dict[str, Estimate]) -> list[str]:
-        rest = [fmt.score(metrics[name]) if name in metrics else "" for name in others]
-        return [*fmt.estimate(metrics.get(summary.metric)), *rest]
+        rest = [fmt.score(metrics[m], summary.scale(m)) if m in metrics else "" for m in others]
+        return [*fmt.estimate(metrics.get(summary.metric), scale), *rest]
 
     priced = any(arm.spend and arm.spend.dollars is not None for arm in summary.arms)
     rows = []
@@ -87,7 +89,7 @@ def scores_table(summary: Summary, *, terminal: bool = False) -> ReportTable:
                 [*scores(arm.metrics), unanswered, *spent],
                 values | arm.counts | ({"spend": spend} if spend else {}),
                 _interval(arm.metrics.get(summary.metric)),
-                _status_note(arm, summary.cases),
+                _status_note(arm, summary.cases, scale),
                 "winner" if name.arm == summary.winner else "faint" if arm.eliminated else "",
             )
         )
@@ -99,14 +101,16 @@ def scores_table(summary: Summary, *, terminal: bool = False) -> ReportTable:
         rows.append(ReportRow([RowName(title)], cells, values, interval, note, "faint"))
     headers = [*_score_headers(summary), *map(fmt.metric_title, others)]
     headers += ["no answer", "tokens", "time", "cost"]
+    lower = fmt.lower_is_better([] if scale.higher_is_better else [headers[0]])
     if terminal:
-        return ReportTable("", "  arm", headers, rows)
-    note = f"Out of 100. The run drew {counted(summary.cases, 'case')}."
+        return ReportTable("", "  arm", headers, rows, "".join(lower))
+    units = fmt.units(map(summary.scale, summary.metric_names))
+    note = " ".join([f"{units}.", *lower, f"The run drew {counted(summary.cases, 'case')}."])
     if any(arm.spend for arm in summary.arms):
         note += " Each arm is counted as if run alone, with its calls' times summed."
     if any("?" in row.cells for row in rows):
         note += " A question mark is unknown, not zero."
-    return ReportTable("Scores", "arm", headers, rows, note)
+    return ReportTable("Scores", "arm", headers, rows, note, percent=scale.percent)
 
 
 def _metric_values(metrics: dict[str, Estimate]) -> dict[str, Estimate]:
@@ -115,12 +119,12 @@ def _metric_values(metrics: dict[str, Estimate]) -> dict[str, Estimate]:
     return {f"metric_{name}" if name in taken else name: x for name, x in metrics.items()}
 
 
-def _status_note(arm: ArmSummary, drawn: int) -> str:
+def _status_note(arm: ArmSummary, drawn: int, scale: Scale) -> str:
     notes = [f"{n:,} {s}" for s, n in arm.counts.items() if n and s not in ("answered", "error")]
     if errors := arm.counts["error"]:
         notes.append(counted(errors, "error"))
         if arm.error_range:
-            notes[-1] += f" (could make it {' to '.join(map(hundredths, arm.error_range))})"
+            notes[-1] += f" (could make it {' to '.join(map(scale.figure, arm.error_range))})"
     if arm.eliminated or arm.cases != drawn:
         how = "dropped after" if arm.eliminated else "ran on"
         notes.insert(0, f"{how} {counted(arm.cases, 'case')}")
@@ -131,16 +135,18 @@ def _differences(summary: Summary) -> ReportTable:
     names = {name.arm: name for name, _, _ in _arms(summary)} | {-1: RowName("baseline")}
     pairs = sorted(summary.comparisons, key=lambda pair: summary.leader not in (pair.a, pair.b))
     pairs += [arm.against_baseline for arm in summary.arms if arm.against_baseline]
-    rows = []
+    rows, scale = [], summary.scale()
     for pair in pairs:
         b, a = names[pair.b], names[pair.a]
         needed = f"{pair.cases_needed:,}" if pair.cases_needed else ""
-        cells = [*fmt.change(pair), pair.verdict, f"{pair.cases:,}", needed]
+        cells = [*fmt.change(pair, scale), pair.verdict, f"{pair.cases:,}", needed]
         values = {"b_name": b.text, "a_name": a.text, "": pair}
         rows.append(ReportRow([b, a], cells, values, _change(pair), tone=pair.verdict))
     metric, interval = _score_headers(summary)
+    lower = "" if scale.higher_is_better else ", so a negative one is better"
     note = (
-        f"Points of {metric}, the first arm minus the second. The verdict follows the"
+        f"{'Points of' if scale.percent else 'Differences in'} {metric}, the first arm minus the"
+        f" second{lower}. The verdict follows the"
         " Holm-adjusted p; each interval is for its pair alone. Undecided does not mean equal."
     )
     if methods := "; ".join(dict.fromkeys(pair.method for pair in pairs if pair.method)):
@@ -148,33 +154,47 @@ def _differences(summary: Summary) -> ReportTable:
     if summary.race and summary.race.drops:
         note += " A race guards only its best arm, so a dropped arm can still read undecided."
     headers = ["difference", interval, "adjusted p", "verdict", "cases", "cases to decide"]
-    return ReportTable("Paired differences", "arms", headers, rows, note, "vs", signed=True)
+    return ReportTable("Paired differences", "arms", headers, rows, note, "vs", True, scale.percent)
 
 
 def _metrics(summary: Summary) -> ReportTable:
     rows = [
-        _score_row(fmt.metric_title(key), name, values | {"metric": key, "score": arm.metrics[key]})
+        _score_row(
+            fmt.metric_title(key),
+            name,
+            values | {"metric": key, "score": arm.metrics[key]},
+            summary.scale(key),
+        )
         for key in summary.metric_names
         for name, arm, values in _arms(summary)
         if key in arm.metrics and key != summary.metric
     ]
     headers = ["score", _interval_title(summary), "cases"]
-    return ReportTable("Other metrics", "metric", headers, rows)
+    percent = all(summary.scale(row.values["metric"]).percent for row in rows)
+    # Rates cannot share an axis with other units.
+    rows = [
+        row
+        if summary.scale(row.values["metric"]).percent == percent
+        else replace(row, interval=None)
+        for row in rows
+    ]
+    return ReportTable("Other metrics", "metric", headers, rows, percent=percent)
 
 
 def _tags(summary: Summary) -> ReportTable:
     rows = [
-        _score_row(f"{tag.axis}: {tag.value}", name, values | asdict(tag))
+        _score_row(f"{tag.axis}: {tag.value}", name, values | asdict(tag), summary.scale())
         for name, arm, values in _arms(summary)
         for tag in arm.tags
     ]
     rows.sort(key=lambda row: row.names[0].text)
-    return ReportTable("Scores by tag", "tag", [*_score_headers(summary), "cases"], rows)
+    headers = [*_score_headers(summary), "cases"]
+    return ReportTable("Scores by tag", "tag", headers, rows, percent=summary.scale().percent)
 
 
-def _score_row(subject: str, arm: RowName, values: dict[str, Any]) -> ReportRow:
+def _score_row(subject: str, arm: RowName, values: dict[str, Any], scale: Scale) -> ReportRow:
     score: Estimate = values["score"]
-    cells = [*fmt.estimate(score), f"{score.cases:,}"]
+    cells = [*fmt.estimate(score, scale), f"{score.cases:,}"]
     return ReportRow([RowName(subject), arm], cells, values, _interval(score))
 
 
@@ -209,18 +229,19 @@ def _confidence(summary: Summary) -> ReportTable:
 
 
 def _noise(summary: Summary) -> ReportTable:
-    rows = []
+    rows, scale = [], summary.scale()
     for effect in summary.noise:
         name = RowName(summary.arms[effect.arm].name, effect.arm)
         score, kept = effect.score, effect.format_rate
-        cells = [*fmt.change(score), score.verdict]
+        cells = [*fmt.change(score, scale), score.verdict]
         cells += [*fmt.change(kept)[:2], kept.verdict] if kept else ["", "", ""]
         values = {"name": name.text, "": effect}
         rows.append(ReportRow([name], cells, values, _change(score), tone=score.verdict))
     metric, interval = _score_headers(summary)
     headers = [metric, interval, "adjusted p", "verdict", "format rate", interval, "verdict"]
-    note = "The change from the clean input, in points, so a loss is negative."
-    return ReportTable("Loss under noise", "arm", headers, rows, note, signed=True)
+    loss = "negative" if scale.higher_is_better else f"a rise in {metric}"
+    note = f"The change from the clean input{', in points' * scale.percent}, so a loss is {loss}."
+    return ReportTable("Loss under noise", "arm", headers, rows, note, "/", True, scale.percent)
 
 
 def _fallbacks(summary: Summary) -> ReportTable:

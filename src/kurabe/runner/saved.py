@@ -146,7 +146,9 @@ def describe_saved(saved: SavedArm, summary: Summary, index: int) -> str:
     arm, advice = summary.arms[index], summary.recommendation
     name = " ".join(filter(None, (arm.model, arm.prompt, arm.strategy)))
     score = arm.metrics.get(summary.metric)
-    scored = f"{summary.metric} {score.value:.1%} on {score.cases:,} cases" if score else "no score"
+    scored = "no score"
+    if score:
+        scored = f"{summary.metric} {summary.scale().amount(score.value)} on {score.cases:,} cases"
     said = [f"Saved arm {index}, {name}: {scored}."]
     if arm.eliminated:
         said.append("The race dropped it.")

@@ -10,9 +10,13 @@ import numpy as np
 from msgspec import Struct, structs
 from numpy.typing import NDArray
 
+from kurabe.stats.moments import moments
+
 Floats = NDArray[np.floating[Any]]
 Ints = NDArray[np.integer[Any]]
 Flags = NDArray[np.bool_]
+_CORNER = 1.2
+"""How many standard deviations out a correlation's pseudo-cases lie. Chosen by simulation."""
 
 
 class Sums(Struct, frozen=True):
@@ -203,7 +207,61 @@ class Counted(Struct, frozen=True):
         return np.vstack([bound, single[moved.argmax() if best else moved.argmin()]]), 0.5
 
 
-Scores = Sums | Labelled | Counted
+class Correlated(Struct, frozen=True):
+    """The correlation of answers with expected values, rescaled to run from 0 to 1.
+
+    Every attempt is a point of its own: averaging a case's repeats first would score an ensemble.
+    """
+
+    positions: Ints
+    case: Ints
+    """For each attempt, its case's index in `positions`. A case's attempts share a weight of 1."""
+    expected: Floats
+    answered: Floats
+    ranked: bool = False
+
+    def take(self, cases: Ints) -> Self:
+        kept = np.isin(self.case, cases)
+        return structs.replace(
+            self,
+            positions=self.positions[cases],
+            case=np.searchsorted(cases, self.case[kept]),
+            expected=self.expected[kept],
+            answered=self.answered[kept],
+        )
+
+    def keys(self) -> Floats:
+        """A number for each case, equal only for cases with the same points."""
+        points = np.unique(self.expected + 1j * self.answered, return_inverse=True)[1]
+        salt = np.random.default_rng(0).random(len(points))[points]
+        return np.bincount(self.case, salt * self._share).astype(float)
+
+    def totals(self, groups: Ints, size: int) -> Floats:
+        """For each group: its weight, then the sums of x, y, x², y² and xy, in standard units."""
+        share = self._share
+        columns = moments(self.expected, self.answered, share, ranked=self.ranked)
+        sums = [np.bincount(groups[self.case], share * column, size) for column in columns]
+        return np.stack(sums, axis=1).astype(float)
+
+    def score(self, totals: Floats) -> Floats:
+        """Answers that never vary have a correlation of 0."""
+        n, x, y, xx, yy, xy = np.moveaxis(totals, -1, 0)
+        spread = np.sqrt((n * xx - x * x).clip(0) * (n * yy - y * y).clip(0))
+        correlation = (n * xy - x * y) / np.where(spread > 0, spread, np.inf)
+        return np.asarray((correlation.clip(-1, 1) + 1) / 2)
+
+    def extremes(self, *, best: bool) -> tuple[Floats, float]:
+        """A pseudo-case at each end of the diagonal, or of the opposite one."""
+        x = np.array([-_CORNER, _CORNER])
+        y = x if best else -x
+        return np.stack([np.ones(2), x, y, x * x, y * y, x * y], axis=1), 0.25
+
+    @property
+    def _share(self) -> Floats:
+        return 1 / np.bincount(self.case)[self.case]
+
+
+Scores = Sums | Labelled | Counted | Correlated
 
 
 def value(scores: Scores) -> float:

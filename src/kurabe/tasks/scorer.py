@@ -29,6 +29,8 @@ from kurabe.scoring.base import (
     is_mean_score,
 )
 from kurabe.scoring.checks import CaseChecks, CheckFunction, SetChecks
+from kurabe.scoring.described import describe_metric
+from kurabe.scoring.measures import PASSES, Passes, scale_of
 from kurabe.scoring.rules import checked_all, require_workable
 from kurabe.tasks.base import Task
 
@@ -78,11 +80,8 @@ class RunScorer(Scorer):
         self._chosen = None if metric is None else self._choose(metric)
         if self._chosen:
             self._metrics = [self._chosen, *(m for m in self._metrics if m is not self._chosen)]
-        if not self._metrics[0].higher_is_better:
-            raise KurabeError(
-                f"Lower is better for {self._metrics[0].name}, and a verdict can only compare a "
-                "metric for which higher is. It is still reported when --metric names another."
-            )
+        self._deciding = self._metrics[0] if self._chosen else None
+        """What a gate or a race must go by. With None, the mean score will do."""
 
     @property
     def identity(self) -> Any:
@@ -96,13 +95,25 @@ class RunScorer(Scorer):
             scorer.validate(case)
 
     def require_mean_score(self, option: str) -> None:
-        """Refuse an option that works on each case's score, if another metric was chosen."""
-        if self._chosen and not is_mean_score(self._chosen):
+        """Refuse an option that works on each case's score, if another metric is compared."""
+        if self._deciding and not is_mean_score(self._deciding):
             mean = next(filter(is_mean_score, self._metrics), MEAN_SCORE)
             raise KurabeError(
                 f"{option} goes by each case's own score, whose mean is {mean.name}, so it cannot "
-                f"go by {self._chosen.name}. Leave out {option} or --metric."
+                f"go by {self._deciding.name}. Leave out {option}, or give --metric {mean.name}."
             )
+
+    def gated_metric(self) -> Metric | None:
+        """What gates and diffs compare, if rows can give it and it is not the plain mean score."""
+        metric = self._deciding
+        if metric is None or (is_mean_score(metric) and metric.higher_is_better):
+            return None
+        return metric if metric is not FORMAT_RATE and describe_metric(metric) else None
+
+    def require_repeats(self, repeats: int) -> None:
+        """Refuse a metric of repeats where there are none."""
+        if isinstance(self._chosen, Passes) and repeats < 2:
+            raise KurabeError(f"--metric {self._chosen.name} needs --repeats K, of 2 or more.")
 
     def metrics(self) -> Sequence[Metric]:
         return self._metrics
@@ -153,12 +164,13 @@ class RunScorer(Scorer):
 
     def _choose(self, metric: Any) -> Metric:
         known = {
-            each.name: each for each in (MEAN_SCORE, SUBJECT_MEAN, *self._metrics, FORMAT_RATE)
+            each.name: each
+            for each in (MEAN_SCORE, SUBJECT_MEAN, *PASSES, *self._metrics, FORMAT_RATE)
         }
         if isinstance(metric, str) and metric in known:
             return known[metric]
         if isinstance(metric, str) and metric not in METRICS:
-            names = [each.name for each in (*self._metrics, SUBJECT_MEAN)]
+            names = [each.name for each in (*self._metrics, SUBJECT_MEAN, *PASSES)]
             choices = suggest(metric, [*names, *METRICS.names()])
             raise KurabeError(f"--metric: this run has no metric {metric!r}. {choices}")
         found: Metric = _instance(METRICS[metric] if isinstance(metric, str) else metric, Metric)
@@ -173,6 +185,7 @@ class _ScorerMetric(Metric):
 
     def __init__(self, inner: Metric, scorer: str, prefix: str) -> None:
         self.name, self.higher_is_better = inner.name, inner.higher_is_better
+        self.bounds = scale_of(inner).low, scale_of(inner).high
         self.inner, self._score, self._prefix = inner, _SCORE_OF + scorer, prefix
 
     def counts(self, record: Record) -> Mapping[str, float] | None:
@@ -189,7 +202,8 @@ def _of_one(metric: Metric, scorer: str, prefix: str) -> Metric:
     if isinstance(metric, Mean):
         count = _SCORE_OF + scorer if metric.count is None else prefix + metric.count
         return dataclasses.replace(metric, count=count)
-    return metric if isinstance(metric, Macro | Ratio) else _ScorerMetric(metric, scorer, prefix)
+    as_is = isinstance(metric, Macro | Ratio) or (not prefix and describe_metric(metric))
+    return metric if as_is else _ScorerMetric(metric, scorer, prefix)
 
 
 def _check(check: Any, task: Task, taken: Sequence[str], *, has_judge: bool) -> Scorer:
@@ -251,4 +265,6 @@ def _instance(value: Any, base: type) -> Any:
         raise KurabeError(f"{value!r:.60} is not a {kind}.")
     if not isinstance(getattr(value, "name", None), str):
         raise KurabeError(f"{type(value).__name__} is a {kind}, so it needs a `name`.")
+    if isinstance(value, Metric):
+        scale_of(value)  # Bad bounds are refused before any call.
     return value

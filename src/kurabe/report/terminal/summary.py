@@ -10,8 +10,9 @@ from rich.cells import cell_len
 from rich.console import Console
 
 from kurabe.analysis.summary import ArmSummary, CurvePoint, Summary
-from kurabe.analysis.wording import level, listing, percent
+from kurabe.analysis.wording import level, listing
 from kurabe.core.run import RunInfo
+from kurabe.core.scale import FRACTION, Scale
 from kurabe.core.table import ConfusionMatrix, ReportRow, ReportTable, RowName, hundredths
 from kurabe.core.text import counted, shorten
 from kurabe.report import formatting as fmt
@@ -95,7 +96,8 @@ def _by_tag(summary: Summary, table: ReportTable, *, every: bool) -> ReportTable
     tags = pivot(replace(table, rows=rows), "axis", "value")
 
     def urgency(key: tuple[str, ...]) -> tuple[bool, float]:
-        return key[0] != "source", min(row.values["score"].value for row in tags[key].values())
+        scores = (row.values["score"].value for row in tags[key].values())
+        return key[0] != "source", min(map(summary.scale().merit, scores))
 
     shown = sorted(sorted(tags, key=urgency)[: None if every else _MOST_TAGS])
     title = f"By tag: {table.headers[0]}, its 95% interval, and cases"
@@ -111,7 +113,8 @@ def _by_arm(
 
     def figures(row: ReportRow) -> list[str]:
         score, passed = row.values["score"], row.values.get("passed")
-        is_pass_rate = passed is not None and abs(passed - score.value * score.cases) < 1e-6
+        rate = passed is not None and summary.scale() == FRACTION
+        is_pass_rate = rate and abs(passed - score.value * score.cases) < 1e-6
         count = f"{passed}/{score.cases}" if is_pass_rate else f"n={score.cases}"
         return [row.cells[0], row.cells[1] and f"({row.cells[1]})", count]
 
@@ -182,9 +185,12 @@ def _print_coverage(summary: Summary, console: Console) -> None:
 
 
 def _print_curves(summary: Summary, console: Console) -> None:
-    def print_curve(title: str, unit: str, points: Sequence[CurvePoint], note: str = "") -> None:
+    def print_curve(
+        title: str, unit: str, points: Sequence[CurvePoint], note: str = "", scale: Scale = FRACTION
+    ) -> None:
         rows = [
-            ReportRow([RowName(f"{p.size:{len(unit)}}")], fmt.estimate(p.score)) for p in points
+            ReportRow([RowName(f"{p.size:{len(unit)}}")], fmt.estimate(p.score, scale))
+            for p in points
         ]
         print_table(console, ReportTable(title, unit, ["score", "95% interval"], rows, note))
 
@@ -198,7 +204,9 @@ def _print_curves(summary: Summary, console: Console) -> None:
                 note += f" The vote stopped after {vote.mean_samples:.1f} samples on average."
             print_curve(title, unit, _sampled(vote.points), note)
     for curve in summary.learning_curves:
-        print_curve(f"Learning curve: {curve.name}", "examples", curve.points)
+        print_curve(
+            f"Learning curve: {curve.name}", "examples", curve.points, scale=summary.scale()
+        )
 
 
 def _frontier(summary: Summary) -> ReportTable:
@@ -207,7 +215,11 @@ def _frontier(summary: Summary) -> ReportTable:
     rows = [
         ReportRow(
             [RowName(summary.arms[point.arm].name, point.arm)],
-            [written(point.cost), percent(point.score), "yes" if point.efficient else "no"],
+            [
+                written(point.cost),
+                summary.scale().amount(point.score),
+                "yes" if point.efficient else "no",
+            ],
         )
         for point in summary.frontier
     ]
