@@ -2,6 +2,7 @@ from collections import Counter
 
 import pytest
 
+import kurabe
 from kurabe.core.case import Case
 from kurabe.strategies.base import Pool, Problem
 from kurabe.tasks.classify import Classify
@@ -59,3 +60,20 @@ def test_nearest_needs_no_spaces_and_puts_the_closest_last():
     ]
     cases = [Case(str(n), {"text": text}, "a") for n, text in enumerate(texts)]
     assert [c.id for c in draw(2, "nearest", "当期の売上高は増加した", cases=cases)] == ["3", "1"]
+
+
+def test_rows_name_the_examples_and_their_order(here):
+    train = [{"text": f"example {n}", "label": "ab"[n % 2]} for n in range(1, 7)]
+    cases = [{"text": "new", "label": "a"}, train[1] | {"text": "EXAMPLE 2"}]
+    shown = {}
+
+    def model(messages, text):
+        shown[text] = [m["content"].split()[2] for m in messages[1:-1] if m["role"] == "user"]
+        return "a"
+
+    options = {"task": "classify", "train": train, "model": model}
+    kurabe.run(cases, strategy='few(3, rows="5,2,4")', **options)
+    assert shown == {"new": ["5", "2", "4"], "EXAMPLE 2": ["5", "4"]}
+    for rows, cause in (('"5,2"', "must name 3"), ('"1,2,7"', "no row 7"), ('"0,1,2"', "rows=")):
+        with pytest.raises(kurabe.KurabeError, match=cause):
+            kurabe.run(cases, strategy=f"few(3, rows={rows})", **options)

@@ -1,6 +1,7 @@
 """The strategies that ask once: zero-shot, few-shot and chain of thought."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Annotated, ClassVar
 
 from msgspec import Meta
@@ -25,6 +26,8 @@ class WithExamples(Strategy, frozen=True, kw_only=True):
     pick: Pick = "balanced"
     draw: int = 0
     """Another number gives another seeded draw of examples."""
+    rows: Annotated[str, Meta(pattern=r"^([1-9][0-9]{0,8}(,[1-9][0-9]{0,8})*)?$")] = ""
+    """In place of a draw, the rows of the pool to show, in order and from 1: "12,7,40"."""
 
     def count(self) -> int:
         """How many examples it shows."""
@@ -38,20 +41,39 @@ class WithExamples(Strategy, frozen=True, kw_only=True):
                 f"it draws examples, and {prompt.name} never shows them. Loop over `examples` in"
                 " the prompt, or use a strategy without examples"
             )
-        if self.count() and not size:
+        if self.rows:
+            self._check_rows(setting.problem.pool)
+        elif self.count() and not size:
             raise KurabeError("it needs examples: name a file of them with --train")
-        if self.count() > size:
+        elif self.count() > size:
             raise KurabeError(f"it needs {self.count()} examples, and --train has only {size}")
         if self.count() and self.pick == "subject":
             setting.problem.pool.of_subject(setting.problem.subject, self.count())
 
+    def _check_rows(self, pool: Pool) -> None:
+        if len(self._rows) != self.count() or self.pick != "balanced" or self.draw:
+            raise KurabeError(
+                f"rows takes the place of pick and draw, and must name {self.count()}"
+            )
+        for row in (row for row in self._rows if row not in pool.rows):
+            raise KurabeError(f"the examples have no row {row}: name their file with --train")
+
+    @cached_property
+    def _rows(self) -> list[int]:
+        return [int(row) for row in self.rows.split(",")]
+
     def examples(self, pool: Pool) -> Sequence[Case]:
+        if self.rows:
+            return [pool.rows[row] for row in self._rows]
         return pool.reachable(self.count(), self.pick, self.draw)
 
     def request(self, problem: Problem, context: Context, style: Style) -> Request:
         """A request that holds only the problem's messages, examples included."""
         wanted = self.count()
-        examples = problem.pool.draw(wanted, self.pick, self.draw, problem)
+        if self.rows:
+            examples = problem.pool.at_rows(self._rows, problem)
+        else:
+            examples = problem.pool.draw(wanted, self.pick, self.draw, problem)
         if len(examples) < wanted:
             context.note(
                 f"{self} showed some cases fewer than {wanted} examples: the pool has no more once"

@@ -61,10 +61,12 @@ class Pool:
     """
 
     def __init__(self, task: Task, cases: Sequence[Case] = (), seed: int = 0) -> None:
-        self.cases = cases
+        self.cases = [case for case in cases if not case.by_row_only]
+        self._every = cases
         self._task = task
         self._seed = seed
         self._groups: dict[tuple[Pick, int], list[list[int]]] = {}
+        self._keys_of_rows: dict[int, list[Hashable]] = {}
         self._drawn: dict[tuple[int, Pick, int], tuple[set[int], list[Case]]] = {}
 
     def draw(self, k: int, pick: Pick, draw: int, problem: Problem) -> Sequence[Case]:
@@ -75,7 +77,7 @@ class Pool:
             return pool.draw(k, "balanced", draw, problem)
         if pick == "subject":  # Just enough, so they keep their order, as MMLU's do.
             return pool.draw(k, "rotate", draw, replace(problem, position=0))
-        keys = _duplicate_keys(problem.original or problem.fields)
+        keys = duplicate_keys(problem.original or problem.fields)
         own = {index for key in keys for index in self._by_key.get(key, ())}
         if pick == "rotate":
             size = len(self.cases)
@@ -86,6 +88,19 @@ class Pool:
             return self._seeded(k, pick, draw, own)
         chosen = [self.cases[i] for i in islice((i for i in order if i not in own), k)]
         return chosen[::-1] if pick == "nearest" else chosen  # The nearest goes next to the input.
+
+    @cached_property
+    def rows(self) -> dict[int, Case]:
+        """Every example, by its row, from 1."""
+        return {case.position + 1: case for case in self._every}
+
+    def at_rows(self, rows: Sequence[int], problem: Problem) -> Sequence[Case]:
+        """The examples at some rows, but for any that is the problem itself."""
+        own = set(duplicate_keys(problem.original or problem.fields))
+        for row in rows:
+            if row not in self._keys_of_rows:
+                self._keys_of_rows[row] = duplicate_keys(self.rows[row].fields)
+        return [self.rows[row] for row in rows if own.isdisjoint(self._keys_of_rows[row])]
 
     def reachable(self, k: int, pick: Pick, draw: int) -> Sequence[Case]:
         """Every example that `draw` could give for any input."""
@@ -153,7 +168,7 @@ class Pool:
     def _by_key(self) -> dict[Hashable, list[int]]:
         indices: dict[Hashable, list[int]] = {}
         for index, case in enumerate(self.cases):
-            for key in _duplicate_keys(case.fields):
+            for key in duplicate_keys(case.fields):
                 indices.setdefault(key, []).append(index)
         return indices
 
@@ -164,7 +179,7 @@ class Pool:
         return SimilarityIndex(self._texts)
 
 
-def _duplicate_keys(fields: Fields) -> list[Hashable]:
+def duplicate_keys(fields: Fields) -> list[Hashable]:
     """Two inputs are the same if they share a key: their columns and options may be reordered."""
     if len(fields) < 2:
         return [input_text(fields)]
