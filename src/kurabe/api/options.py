@@ -35,22 +35,25 @@ class StoreOptions(TypedDict, total=False):
     store: File | None
 
 
-class CallOptions(StoreOptions, total=False):
+class ServiceOptions(StoreOptions, total=False):
     base_url: Some[str]
     engine: str
     context_size: int
-    raw: bool
-    shorten: bool
-    model_option: Mapping[str, Any] | Some[str]
     timeout: float
     concurrency: int
-    cluster: str
     rpm: float
     retries: int
     max_calls: int
     max_cost: float
     price: Mapping[str, Any] | Some[str | float]
     fresh: bool
+
+
+class CallOptions(ServiceOptions, total=False):
+    raw: bool
+    shorten: bool
+    model_option: Mapping[str, Any] | Some[str]
+    cluster: str
 
 
 class FileOptions(TypedDict, total=False):
@@ -97,6 +100,7 @@ class ScoringOptions(TaskOptions, FileOptions, StoreOptions, total=False):
     subject: str
     checks: Some[str | Function | Scorer | Mapping[str, Any]]
     judge: str | Function | Model
+    judge_option: Mapping[str, Any] | Some[str]
     metric: str | Metric
     margin: float
 
@@ -120,7 +124,7 @@ class RunOptions(AskOptions, VerdictOptions, total=False):
     langfuse: bool
 
 
-class ScoreOptions(VerdictOptions, total=False):
+class ScoreOptions(VerdictOptions, ServiceOptions, total=False):
     pred: Some[Result | Data]
     pred_id: str
 

@@ -73,6 +73,7 @@ def _option(
 _data = partial(_option, "Data", "run score optimize")
 _arms = partial(_option, "Arms", "run ask optimize")
 _calls = partial(_option, "Calls", "run ask predict optimize")
+_any_calls = partial(_calls, also="score")  # There they are the judge's.
 _search = partial(_option, "Search", "optimize")
 _verdict = partial(_option, "Verdict", "run score")
 _output = partial(_option, "Output", "run score")
@@ -260,11 +261,11 @@ class Experiment:
         only="run optimize",
         first=True,
     )
-    base_url: tuple[str, ...] = _calls(
+    base_url: tuple[str, ...] = _any_calls(
         "URL", "The model's server; several share the load.", default=(), kept=True
     )
-    engine: str | None = _calls("NAME", "openvino or transformers, for hf: models.", kept=True)
-    context_size: _Count | None = _calls(
+    engine: str | None = _any_calls("NAME", "openvino or transformers, for hf: models.", kept=True)
+    context_size: _Count | None = _any_calls(
         "N", "The window in tokens, for ollama: and local models.", kept=True
     )
     raw: bool = _calls("", "Plain completion, for a base model.", default=False, kept=True)
@@ -278,33 +279,40 @@ class Experiment:
         shape=shapes.model_options,
         kept=True,
     )
-    timeout: _Positive | None = _calls("SECONDS", "For one call.", kept=True)
-    concurrency: _Concurrency | None = _calls("N", "Calls in flight at once.")
+    timeout: _Positive | None = _any_calls("SECONDS", "For one call.", kept=True)
+    concurrency: _Concurrency | None = _any_calls("N", "Calls in flight at once.")
     cluster: str | None = _calls("ADDRESS", "Run the models on the workers of this Dask scheduler.")
-    rpm: _Positive | None = _calls("N", "Requests a minute, at most.")
-    retries: _Retries = _calls("N", "Further tries of a failed call (6).", default=6)
-    max_calls: _Size | None = _calls("N", "Send no more calls than this.")
-    max_cost: _Dollars | None = _calls("DOLLARS", "Spend no more than this.")
-    price: dict[str, Price] = _calls(
+    rpm: _Positive | None = _any_calls("N", "Requests a minute, at most.")
+    retries: _Retries = _any_calls("N", "Further tries of a failed call (6).", default=6)
+    max_calls: _Size | None = _any_calls("N", "Send no more calls than this.")
+    max_cost: _Dollars | None = _any_calls("DOLLARS", "Spend no more than this.")
+    price: dict[str, Price] = _any_calls(
         "[MODEL=]IN,OUT",
         "Dollars per million input and output tokens.",
         default={},
         shape=shapes.prices,
         kept=True,
     )
-    fresh: bool = _calls(
+    fresh: bool = _any_calls(
         "", "Call again instead of using earlier runs' stored replies.", default=False
     )
 
     checks: tuple[Any, ...] = _verdict(
         "FILE.py:NAME",
-        "A function, or a plugin's scorer by name, that every reply must pass too.",
+        "A function, or a ready rubric or a plugin's scorer by name, that every reply must pass too.",
         default=(),
         flags="--check",
         also="optimize",
         path="maybe",
     )
     judge: Any = _verdict("MODEL", "The model that judges rubrics.", path="maybe", also="optimize")
+    judge_option: dict[str, Any] = _verdict(
+        "KEY=VALUE",
+        "A setting of the judge's source, which --model-option does not reach.",
+        default={},
+        shape=shapes.model_options,
+        also="optimize",
+    )
     metric: Any = _verdict(
         "NAME", "What the verdict compares; else the run's first metric.", also="optimize"
     )
@@ -377,5 +385,6 @@ ALIASES = {
     "check": "checks",
     "base_urls": "base_url",
     "model_options": "model_option",
+    "judge_options": "judge_option",
     "prices": "price",
 }

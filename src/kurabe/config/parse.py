@@ -258,7 +258,8 @@ def _build(options: Options, where: str) -> Experiment:
         ) from None
     models = [replace(entry, object=None) for entry in e.models]
     names = [each for each in (*e.tools, e.judge, e.proposer, e.otlp) if isinstance(each, str)]
-    find_keys(as_text([models, e.base_url, e.model_option, [*map(str, e.strategies)], names]))
+    settings = e.model_option, e.judge_option
+    find_keys(as_text([models, e.base_url, settings, [*map(str, e.strategies)], names]))
     return e
 
 

@@ -1,8 +1,10 @@
 """From an experiment to a plan. All that can be found wrong before a call is raised from here."""
 
+import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 from kurabe.config import resolve, stored
 from kurabe.config.dataset import TaskData, load_data, refuse_unread_options
@@ -26,6 +28,7 @@ from kurabe.runner.plugins import load_plugins
 from kurabe.runner.progress import Progress
 from kurabe.runner.replies import FileReplies, Replies, StoredReplies
 from kurabe.runner.summary import stored_task, with_descriptions
+from kurabe.scoring.rubrics import READY
 from kurabe.store.store import Store
 from kurabe.strategies.asking import WithExamples, Zero, subject_examples
 from kurabe.strategies.base import Strategy
@@ -119,6 +122,7 @@ def plan_scoring(experiment: Experiment, store: Store, progress: Progress, comma
         data = load_data(experiment, shows_examples=False, asks=False)
     elif experiment.data and experiment.data[0].table is None and _is_run(experiment.data[0].path):
         references = [experiment.data[0].path]
+        experiment = _judged_as_before(experiment, store.run(references[0]))
         data = _stored_data(store, store.run(references[0]), experiment)
     else:
         raise KurabeError("Name the replies to score with --pred FILE[:COLUMN].")
@@ -201,6 +205,24 @@ def _warnings(setup: Setup, arms: Sequence[Arm]) -> Iterator[str]:
 
 def _is_run(reference: str | Table) -> bool:
     return isinstance(reference, str) and reference.isalnum() and not Path(reference).exists()
+
+
+def _judged_as_before(experiment: Experiment, info: RunInfo) -> Experiment:
+    """Give a stored run's new scoring its old judge, and those checks that need no code."""
+    before = info.experiment
+    kept: dict[str, Any] = {}
+    checks = before.get("checks", ())
+    if all("function" not in c if isinstance(c, dict) else c in READY for c in checks):
+        kept["checks"] = tuple(checks)
+    if ":" in before.get("judge", ""):  # An object has only a name of its own.
+        kept |= {key: before.get(key) for key in ("judge", "engine", "context_size")}
+        kept["base_url"] = tuple(before.get("base_url", ()))
+        if experiment.judge is None:
+            kept["judge_option"] = before.get("judge_option")
+    return dataclasses.replace(
+        experiment,
+        **{key: old for key, old in kept.items() if old and not getattr(experiment, key)},
+    )
 
 
 def _stored_data(store: Store, info: RunInfo, experiment: Experiment) -> TaskData:

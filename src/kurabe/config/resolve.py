@@ -77,9 +77,11 @@ def build_setup(
         entries.setdefault(name, ModelEntry(name))
     models = {name: _shared_model(entry, experiment, built) for name, entry in entries.items()}
     judge = None
+    if experiment.judge_option and experiment.judge is None:
+        raise KurabeError("--judge-option needs a --judge.")
     if experiment.judge is not None:
-        name, judge = helper_model("judge", experiment.judge, experiment, built)
-        models[name] = judge
+        name, judge = helper_model("judge", experiment.judge, _for_judge(experiment), built)
+        models[name if models.get(name, judge) is judge else f"judge {name}"] = judge
     instances = [model.identity for model in models.values() if isinstance(model, InstanceModel)]
     if twice := next((each for each in instances if instances.count(each) > 1), None):
         raise KurabeError(f"Two models have the identity {twice!r}, so they would share replies.")
@@ -108,6 +110,17 @@ def helper_model(
     else:
         entry = ModelEntry(f"{role} {object_name(given)}", object=given)
     return entry.name, _shared_model(entry, experiment, built)
+
+
+def _for_judge(experiment: Experiment) -> Experiment:
+    """The judge is reached as the models are, but takes none of the settings under test."""
+    tested = {arm.model for arm in experiment.arms} or range(len(experiment.models))
+    models = tuple(
+        replace(entry, model_option={}, raw=None) if index in tested else entry
+        for index, entry in enumerate(experiment.models)
+    )
+    own = {"model_option": experiment.judge_option, "raw": False, "shorten": False}
+    return Experiment(**vars(experiment) | own | {"models": models})
 
 
 def models_used(strategies: Iterable[Strategy]) -> list[str]:

@@ -12,13 +12,13 @@ from kurabe.calls.session import CallSettings, Session, SharedLimits, Watcher
 from kurabe.core.case import Case
 from kurabe.core.outcome import Outcome
 from kurabe.core.record import Part, Record, Spend, Step
-from kurabe.core.request import Completion, Request
 from kurabe.core.secrets import scrub
 from kurabe.data.columns import find
 from kurabe.models.base import CallError, Model, PromptTooLong
 from kurabe.runner.activity import steps_of, with_activity
 from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.concurrency import all_of
+from kurabe.runner.judge import Judge
 from kurabe.scoring.base import ScoringContext, ScoringError
 from kurabe.store.store import Store
 from kurabe.strategies.base import Problem
@@ -102,7 +102,9 @@ class Evaluator:
         """The record of an answer. One that cannot be scored is an error."""
         outcome, score = answer.outcome, None
         model = self.setup.judge
-        judge = _Judge(self, model, case, repeat, answer.trace) if model else None
+        judge = (
+            Judge(self.session, self.sender(model), case, repeat, answer.trace) if model else None
+        )
         if outcome.status != "error":
             try:
                 context = _scoring_context(answer, case, judge)
@@ -196,7 +198,7 @@ def answer_of(outcome: Outcome) -> Any:
     return outcome.answer if outcome.status == "answered" else None
 
 
-def _scoring_context(answer: Answer, case: Case, judge: "_Judge | None") -> ScoringContext:
+def _scoring_context(answer: Answer, case: Case, judge: Judge | None) -> ScoringContext:
     outcome = answer.outcome
     context, calls = outcome.context, outcome.tool_calls
     columns = (*case.fields, *case.extra, *case.withheld) if calls is not None else ()
@@ -205,19 +207,3 @@ def _scoring_context(answer: Answer, case: Case, judge: "_Judge | None") -> Scor
     return ScoringContext(
         judge, True, outcome.output, context, calls, answer.steps, outcome.conversation
     )
-
-
-class _Judge:
-    """Calls the judging model, with its spending kept apart from the arm's."""
-
-    def __init__(
-        self, evaluator: Evaluator, model: Model, case: Case, repeat: int, trace: Step | None
-    ) -> None:
-        attempt = Attempt(evaluator.session, case.id, case.fields, case.extra, {})
-        step = trace or Step("strategy", "")
-        self.spend = attempt.spend
-        self._context = Context(attempt, evaluator.sender(model), step, (repeat,))
-
-    async def __call__(self, request: Request) -> Completion:
-        with self._context.within("judge", "judge") as context:
-            return await context.ask(request)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Mapping, Sequence
 from difflib import get_close_matches
 from functools import cache, lru_cache
 from importlib.resources import files
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from kurabe.core.case import Case
@@ -31,7 +30,6 @@ READY = {
     "agrees_with_reference": {"expected"},
 }
 """The ready rubrics, and what the judge needs for each besides the input and the reply."""
-_NOTHING_REPORTED = SimpleNamespace(context=None, tool_calls=None, conversation=())
 _OF_THE_RUN = ("input", "expected", "context", "tool_calls")
 _CONTEXT_COLUMNS = (
     *("context", "contexts", "retrieved_contexts", "retrieval_context", "passage", "passages"),
@@ -141,21 +139,20 @@ class Rubric:
     ) -> tuple[str, dict[str, Any]]:
         """Its text for a case, and what the judge is shown besides the input and the reply."""
         more: dict[str, Any] = {}
-        given: Any = context if hasattr(context, "context") else _NOTHING_REPORTED
-        passages = None if given.context is None else list(given.context)
+        passages = None if context.context is None else list(context.context)
         if "context" in self._names and (passages := _context(case, passages, reply)) is None:
             raise ScoringError(_NO_CONTEXT)
         if case.expected is not None and self.uses_expected and (self._plain or self._ready):
             more["reference"] = case.expected
-        if "context" in self._names if self._ready else self._plain and _is_reported(given):
+        if "context" in self._names if self._ready else self._plain and _is_reported(context):
             more["context"] = passages
-        if given.conversation:
-            more["conversation"] = given.conversation
+        if context.conversation:
+            more["conversation"] = context.conversation
         if (template := self._template(case)) is None:
             return self._text, more
-        if "tool_calls" in self._names and given.tool_calls is None:
+        if "tool_calls" in self._names and context.tool_calls is None:
             raise ScoringError("the rubric uses tool_calls, and this arm's are not known")
-        fields, calls = case.fields, list(given.tool_calls or ())
+        fields, calls = case.fields, list(context.tool_calls or ())
         values = {"input": next(iter(fields.values())) if len(fields) == 1 else fields}
         values |= _columns(case) | {"expected": case.expected}
         try:
@@ -231,7 +228,7 @@ def _context_column(case: Case) -> str | None:
     return next((c for c in find(columns, _CONTEXT_COLUMNS) if columns[c] is not None), None)
 
 
-def _is_reported(context: Any) -> bool:
+def _is_reported(context: ScoringContext) -> bool:
     """Whether the application gave a context of its own, as against what its tools returned."""
     results = [call.get("result") for call in context.tool_calls or ()]
     return any(passage not in results for passage in context.context or ())
