@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 from support.questions import replies_of
 
 from kurabe.reading.labels import LabelReader, LabelReading
@@ -307,13 +308,15 @@ def test_confidence(written, expected):
     ],
 )
 def test_the_whole_reading(reply, expected):
-    assert LabelReader(THREE).read(reply) == expected
+    assert replace(LabelReader(THREE).read(reply), rule="", span=None) == expected
 
 
 def test_reasoning_may_precede_the_json_only_when_asked_for():
     read = LabelReader(THREE).read
     reply = 'It is flat.\n{"label": "neutral"}'
-    assert read(reply, reasoned=True) == LabelReading(NEU, None, "It is flat.", "json")
+    assert read(reply, reasoned=True) == LabelReading(
+        NEU, None, "It is flat.", "json", "JSON field", (23, 30)
+    )
     assert read(reply).form == "prose"
     assert read(reply + " Done.", reasoned=True).form == "prose"
 

@@ -44,7 +44,8 @@ _FILLER = (
 )
 _BE = r"(?:\b(?:is|are|was|be|as|remains|seems|appears|sounds|feels)|['’]s)"
 _KEYED = re.compile(
-    rf"(?:(?:{KEYS})(?: \w{{1,12}})??{_MARKS}(?::|=|->|→| - |】)|<(?:label|answer)>|"
+    rf"(?:(?:{KEYS}|\A\W*score|\n\W*score|stars|点数|答案)"
+    rf"(?: \w{{1,12}})??{_MARKS}(?::|=|->|→| - |】)|<(?:label|answer)>|"
     rf"\\boxed\{{(?:\\text\w*+\{{)?|^####|\bfinish\[){_MARKS}\s{{0,4}}+(?:- )?{_MARKS}\Z",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -59,8 +60,11 @@ _JUDGED = re.compile(
     rf"(?:\b(?:{KEYS}|tone)\b[^.!?;\n]*?{_BE}:?"
     r"|\b(?:classif|categori[sz]|label|rate|mark|tag|count|consider|regard)\w*+[^.!?;\n]*? as"
     r"|\b(?:i(?:['’]d|['’]ll| would| will)? (?:say|choose|pick|select|go with|(?:give|rate) it)"
+    r"|(?:give|rate|score|award)s? (?:it|(?:this|the)(?: \w{1,12})?)(?: a (?:rating|score) of)?"
+    r"|(?:deserves|gets|earns|merits)|(?:rating|score) of"
     r"|leans?(?: towards?)?|considered|falls? (?:under|into)|belongs? (?:to|in))"
-    rf"|(?:{KEYS})(?:としては|は)、?)\s{{0,4}}+{_FILLER}{_MARKS}\Z",
+    rf"|(?:{KEYS})(?:としては|は)、?|[星★☆]|点(?:満点)?[中で]、?|段階(?:評価)?[中で]、?)"
+    rf"\s{{0,4}}+{_FILLER}{_MARKS}\Z",
     re.IGNORECASE,
 )
 _JUDGED_AFTER = re.compile(
@@ -75,7 +79,7 @@ _SAID = re.compile(
     re.IGNORECASE,
 )
 _SAID_AFTER = re.compile(
-    rf"{_MARKS}(?:(?:sentiment|review|tone|overall|one|stars?|category|class|label)\b"
+    rf"{_MARKS}(?:(?:-star|sentiment|review|tone|overall|one|stars?|category|class|label)\b"
     r"|的?(?:な[^、。\n]{1,8}?)?(?:です|だ|である|でしょう|になります|となります))",
     re.IGNORECASE,
 )
@@ -90,12 +94,19 @@ _STARTS_SENTENCE = re.compile(rf"(?:[.!?。]\s|。){_MARKS}\Z")
 _ENDS_LINE = re.compile(rf"{_MARKS}(?:です)?[.!。]?{_MARKS}(?:\r?\n|\Z)")
 _ENDS_CLAUSE = re.compile(
     rf"{_MARKS}(?:[.,;!。、\r\n—–]|- |です|\Z"
-    r"|(?:because|since|as|with|out of|stars?)\b|/\d|(?<=\())"
+    r"|(?:because|since|as|with|out of|stars?|points?|on a)\b|/ ?\d|(?<=\()|</"
+    r"|点(?![はがのを])|つ(?=です|\W|\Z)"
+    r"|-star\b)"
 )
 _SENTENCE_END = re.compile(r"[.!?]\s|[。\n]")
 _JOINED = re.compile(
     rf"{_MARKS}(?:,? ?(?:or|and|nor|vs\.?)|(?<=\d )to|[,/|、・か]|または|もしくは|と){_MARKS}",
     re.IGNORECASE,
+)
+# The ends of a rating's scale, which are labels too.
+_SCALE = re.compile(
+    r"(?:\bout of |(?<=\d)/ ?|(?<=\d) / )\d+|\b\d+(?: ?[-–~〜] ?| to |から)\d+"
+    r"|\d+(?=点満点|段階|点中|-point)"
 )
 _NEXT_ITEM = re.compile(r" *+\r?\n(?:[-*・] ?|\d[.)] )?")
 _NUMBERED = re.compile(r"\d[.)] [^\n]{1,300}+\n\s{0,4}\d[.)] ")
@@ -252,7 +263,7 @@ class Mention(Struct, frozen=True):
 
 def find_mentions(text: str, labels: LabelSet, *, cut: bool) -> list[Mention]:
     """Every label that the text asserts or negates. Its width must be folded."""
-    mentions = labels.mentions(text)
+    mentions = (each for each in labels.mentions(text) if not _is_in_scale(text, *each[1:]))
     kept = [*islice(mentions, _ENDS_KEPT), *deque(mentions, _ENDS_KEPT)]
     found = []
     for (label, start, end), listed in zip(kept, _listed(text, kept), strict=True):
@@ -267,6 +278,13 @@ def find_mentions(text: str, labels: LabelSet, *, cut: bool) -> list[Mention]:
         if named and not any(start <= place < end for place in given):
             found.append(Mention(named, start, end, Strength.GIVEN))
     return found
+
+
+def _is_in_scale(text: str, start: int, end: int) -> bool:
+    if not text[start:end].isdigit():
+        return False
+    near = _SCALE.finditer(text, max(0, start - 10), end + 8)
+    return any(scale.start() <= start and end <= scale.end() for scale in near)
 
 
 def choose_mention(

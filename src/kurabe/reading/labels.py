@@ -2,13 +2,17 @@
 
 import math
 import re
+from collections import deque
 from collections.abc import Iterator, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kurabe.core.text import fold, fold_width
 from kurabe.reading.cues import before_next_example
+from kurabe.reading.endings import without_sign_off
+from kurabe.reading.found import place_of
 from kurabe.reading.jsontext import JsonSpan, json_spans, strict_json
 from kurabe.reading.label_mentions import (
     KEYS,
@@ -18,7 +22,8 @@ from kurabe.reading.label_mentions import (
     choose_mention,
     find_mentions,
 )
-from kurabe.reading.reasoning import visible_text
+from kurabe.reading.reasoning import Span, Visible, visible
+from kurabe.reading.statements import without_latex_text
 
 Form = Literal["json", "bare", "prose"]
 
@@ -36,6 +41,17 @@ _CONFIDENCE_SAID = re.compile(
     re.IGNORECASE,
 )
 _REASON_SAID = re.compile(rf"(?:{_REASON_KEYS})[*\"]{{0,2}}[:：][* ]{{0,3}}(.+)", re.IGNORECASE)
+_ENCLOSED = re.compile(
+    r"<(?P<tag>[\w-]{1,30})>\s{0,8}+(?P<tagged>[^<>]{1,200}?)\s{0,8}+</(?P=tag)>"
+    r"|\\(?:boxed|fbox) ?\{(?P<boxed>(?:[^{}]|\{[^{}]{0,200}+\}){1,200}+)\}",
+    re.IGNORECASE,
+)
+_UNDERSCORED = re.compile(r"(?<![\w\"])(__?)([^\W_][^\n]{0,80}?)\1(?![\w\"])")
+_RULES = {
+    Strength.GIVEN: "stated answer",
+    Strength.CONCLUDED: "conclusion",
+    Strength.JUDGED: "verdict on the whole",
+}
 _LONGEST_LABEL = 200
 _OBJECTS_KEPT = 50
 
@@ -48,6 +64,9 @@ class LabelReading(Struct, frozen=True):
     reason: str = ""
     form: Form = "prose"
     """`json` for a valid object with a valid label, `bare` for the label alone."""
+    rule: str = ""
+    span: Span | None = None
+    """The place in the reply of the words that it was read from."""
 
 
 class LabelReader:
@@ -62,30 +81,49 @@ class LabelReader:
         With `reasoned` the model was to reason first, so its last explicit answer counts.
         With `cut` it hit the token limit, so only an answer that it clearly gave counts.
         """
-        if reading := self._well_formed(reply.strip()):
+        if reading := self._well_formed(reply):
             return reading
-        text = visible_text(reply).replace("\\_", "_")  # Markdown escapes underscores.
+        shown = visible(reply)
+        text = shown.text.replace("\\_", "_")  # Markdown escapes underscores.
+        if "_" in text:
+            text = _UNDERSCORED.sub(lambda words: words[2].center(len(words[0]), "*"), text)
+        reading = self._read(text, shown, cut=cut and not shown.ended, reasoned=reasoned)
+        if reading is None or reading.span is None:
+            return reading
+        escaped = len(text) < len(shown.text)
+        start, end = (at + escaped * text.count("_", 0, at) for at in reading.span)
+        return replace(reading, span=shown.in_reply(start, min(end, len(shown.text))))
+
+    def _read(self, text: str, shown: Visible, *, cut: bool, reasoned: bool) -> LabelReading | None:
         if reading := self._well_formed(text) or self._bare(text, cut):
             return reading
+        if shown.boxes and (label := self._labels.named(shown.text[slice(*shown.boxes[-1])])):
+            return LabelReading(label, rule="box", span=shown.boxes[-1])
 
         def answered(part: str) -> bool:
             return self._loose(part, cut=reasoned, reasoned=reasoned, whole=True) is not None
 
-        own = before_next_example(text, answered)
+        own = without_sign_off(before_next_example(text, answered))
         whole = len(own) == len(text)
+        if not whole and (reading := self._bare(own, cut=False)):
+            return replace(reading, form="prose")
         return self._loose(own, cut=cut and whole, reasoned=reasoned, whole=whole)
 
     def _well_formed(self, text: str) -> LabelReading | None:
-        value = strict_json(text)
+        value = strict_json(text.strip())
         if type(value) is dict and (label := self._labels.exactly(value.get("label"))):
-            return LabelReading(label, *_details(value), "json")
+            place = _value_place(text, 0, len(text), label)
+            return LabelReading(label, *_details(value), "json", "JSON field", place)
         return None
 
     def _bare(self, text: str, cut: bool) -> LabelReading | None:
-        if len(text) > _LONGEST_LABEL or not (label := self._labels.named(text, whole=not cut)):
+        if len(text) > _LONGEST_LABEL:
+            return None
+        if not (label := self._labels.named(text.removeprefix("- "), whole=not cut)):
             return None
         as_asked = self._labels.exactly(text) or self._labels.exactly(text.rstrip(".。"))
-        return LabelReading(label, form="bare" if as_asked else "prose")
+        form: Form = "bare" if as_asked else "prose"
+        return LabelReading(label, form=form, rule="the reply is the answer", span=(0, len(text)))
 
     def _loose(self, text: str, *, cut: bool, reasoned: bool, whole: bool) -> LabelReading | None:
         spans = [span for span in json_spans(text) if _object(span.value)]
@@ -101,19 +139,50 @@ class LabelReader:
             if label := self._in_object(_object(span.value), cut and span.half_written):
                 objects[Mention(label, len(prose) - 1, len(prose), Strength.GIVEN)] = span
         prose += fold_width(text[at:])
-        found = list(objects) or find_mentions(prose, self._labels, cut=cut)
-        if objects and (tail := prose[found[-1].end :]).strip():
+        enclosed = {} if objects else self._enclosed(prose)
+        if enclosed is None:
+            return None
+        found = [*objects, *enclosed] or find_mentions(prose, self._labels, cut=cut)
+        if (objects or enclosed) and (tail := prose[found[-1].end :]).strip():
             found += self._corrections(tail, found[-1].end, cut)
         mention = choose_mention(prose, found, self._labels, cut=cut, reasoned=reasoned)
         if mention is None:
             return None
         if (source := objects.get(mention)) is None:
-            return LabelReading(mention.label, *_details_in_prose(text, prose, mention))
+            rule = enclosed.get(mention) or _RULES.get(mention.strength, "the only label favoured")
+            words = prose[mention.start : mention.end]
+            before = prose[: mention.start] if not spans else text[: max(0, text.rfind(words))]
+            place = place_of(text, 0, len(text), before, words)
+            details = _details_in_prose(text, prose, mention)
+            return LabelReading(mention.label, *details, "prose", rule, place)
         confidence, reason = _details(_object(source.value))
         kept = whole and source.end == len(text) and (reasoned or source.start == 0)
         kept = kept and self._well_formed(text[source.start :]) is not None
         reason = reason or (text[: source.start].strip() if reasoned else "")
-        return LabelReading(mention.label, confidence, reason, "json" if kept else "prose")
+        place = _value_place(text, source.start, source.end, mention.label)
+        form: Form = "json" if kept else "prose"
+        return LabelReading(mention.label, confidence, reason, form, "JSON field", place)
+
+    def _enclosed(self, text: str) -> dict[Mention, str] | None:
+        """The last label in a box or in tags, with its rule. None if <answer> holds no label."""
+        if "</" not in text and "box" not in text:
+            return {}
+        keyed: list[tuple[Mention | None, str]] = []
+        others: list[Mention] = []
+        for each in deque(_ENCLOSED.finditer(text), _OBJECTS_KEPT):
+            group, tag = each.lastgroup or "", fold(each["tag"] or "")
+            if _is_detail(tag) or (_OTHER_KEY.search(tag) and tag != "score"):
+                continue
+            label = self._in_value(without_latex_text(each[group]), False)
+            mention = Mention(label, *each.span(group), Strength.GIVEN) if label else None
+            if _LABEL_KEY.search(tag) or (mention and not tag):
+                keyed.append((mention, "answer tag" if tag else "box"))
+            elif mention and len(tag) > 2 and self._labels.named(each[group]):  # Not <b> or <em>.
+                others.append(mention)
+        if keyed:
+            named = [(mention, rule) for mention, rule in keyed if mention]
+            return dict(named[-1:]) or None
+        return {others[-1]: "answer tag"} if len({each.label for each in others}) == 1 else {}
 
     def _corrections(self, tail: str, offset: int, cut: bool) -> Iterator[Mention]:
         """The lines after an object that overrule it, such as "Final answer: ..."."""
@@ -162,6 +231,12 @@ class LabelReader:
         most = max(members.values())
         winners = [key for key, value in members.items() if value == most]
         return self._labels.exactly(winners[0]) if most > 0 and len(winners) == 1 else None
+
+
+def _value_place(text: str, start: int, end: int, label: str) -> Span:
+    """Where the object at `start:end` has the label as a value; else all of the object."""
+    at = text.find(f'"{label}"', start, end)
+    return (start, end) if at < 0 else (at + 1, at + 1 + len(label))
 
 
 def _object(value: Any) -> dict[str, Any]:

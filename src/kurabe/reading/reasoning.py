@@ -47,8 +47,7 @@ def visible(reply: str) -> Visible:
     text. Fields such as `[[ ## name ## ]]` become `name: value`, or the value if there is one.
     """
     if not may_have_tokens(reply) or not (marks := list(tokens(reply))):
-        text = reply.lstrip()
-        return Visible(text.rstrip(), ((0, len(reply) - len(text)),))
+        return Visible(reply.strip(), ((0, len(reply) - len(reply.lstrip())),))
     shown = _shown(reply, marks)
     named = len({mark.name for mark, _ in shown if mark.kind == "field"}) > 1
     text = _Joined()

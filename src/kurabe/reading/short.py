@@ -3,9 +3,10 @@
 import re
 
 from kurabe.reading.cues import CONCLUSION, declines
+from kurabe.reading.found import Found
 from kurabe.reading.statements import LONGEST, Scanned, sentences, without_latex_text
 
-_PAIRS = ("****", "____", "**", "``", '""', "''", "“”", "‘’", "「」", "『』", "$$", r"\(\)")
+_PAIRS = ("****", "____", "**", "__", "``", '""', "''", "“”", "‘’", "「」", "『』", "$$", r"\(\)")
 _SET_OFF = re.compile(
     r"\*\*(.+?)\*\*|[\"“]([^\"“”]+)[\"”](?=,[^\"“]*+\Z)|「([^「」]+)」(?=です|。|（)"
 )
@@ -14,6 +15,7 @@ _EXPLANATION = re.compile(
     r",? because (?:it|he|she|they|the|of the|both)\b"
     r"|, (?:(?:since|as) (?:it|he|she|they|the|both)|which (?:is|was|has))\b"
 )
+_LINE_MARK = re.compile(r"\A(?:[-*•]|#{1,6}|>(?= \D)) +")
 _COPULA = re.compile(r"(?:です|でした|でしょう|になります|となります|だと思います|(?<=」)だ)\Z")
 _TURN = re.compile(r"\A(?:A|Output|Assistant|Response)[:：]\s*")
 _REFUSAL = re.compile(r"(?:i|i['’]m|sorry|unfortunately|there is|it is)\b|[^\x00-\x7f]", re.I)
@@ -33,43 +35,58 @@ _WORDS_IN_A_PHRASE = 12
 
 
 def read_short_answer(reply: Scanned, *, reasoned: bool = False) -> str | None:
+    """The answer's text, or None."""
+    found = find_short_answer(reply, reasoned=reasoned)
+    return found.answer if found else None
+
+
+def find_short_answer(reply: Scanned, *, reasoned: bool = False) -> Found | None:
     """The last stated answer; else the reply's first phrase or, if `reasoned`, its last."""
     for statement in reply.statements:
         if statement.enclosed:
-            return _unwrapped(without_latex_text(statement.text)) or None
+            inside = _unwrapped(without_latex_text(statement.text))
+            return statement.found(reply.text, inside, inside) if inside else None
         sentence = _first_sentence(statement.text)
         unfinished = statement.open and sentence == statement.text
         rules_out = sentence.startswith("not ") and statement is not reply.statements[-1]
         if unfinished or rules_out or sentence.endswith((":", "：", "step by step.")):
             continue
         if answer := _phrase(sentence):
-            return answer
-    return _unmarked(reply, reasoned)
-
-
-def _unmarked(reply: Scanned, reasoned: bool) -> str | None:
-    text = _TURN.sub("", reply.text)
-    if _is_refusal(text[:200]) or text.startswith(('{"', "{'")):
+            return statement.found(reply.text, answer, answer)
+    rule, answer = _unmarked(reply, reasoned)
+    if answer is None:
         return None
+    start = reply.text.find(answer) if rule == "opening" else reply.text.rfind(answer)
+    return Found(
+        answer, rule, *((0, len(reply.text)) if start < 0 else (start, start + len(answer)))
+    )
+
+
+def _unmarked(reply: Scanned, reasoned: bool) -> tuple[str, str | None]:
+    """The rule that applies, and the answer by it."""
+    text = _TURN.sub("", reply.text.removeprefix("> ")).replace("***", "**")
+    if _is_refusal(text[:200]) or text.startswith(('{"', "{'")):
+        return "", None
     lines = [line for line in map(str.strip, text.split("\n")) if line and line[:3] != "```"]
     if not lines or _NOTHING_FILLED_IN.fullmatch(text):
-        return None
+        return "", None
     opening = _first_sentence(lines[0][:LONGEST])
     if len(lines) == 1 and opening == lines[0]:
         bold = _BOLD.findall(opening)
-        return None if reply.cut else _phrase(bold[0] if len(bold) == 1 else opening)
+        rule, words = ("bold", bold[0]) if len(bold) == 1 else ("the reply is the answer", opening)
+        return rule, None if reply.cut else _phrase(words)
     if not reasoned and _is_phrase(opening) and not _has_conclusion(lines[-1]):
-        return _phrase(opening)
+        return "opening", _phrase(opening)
     if reply.cut:
-        return None
+        return "", None
     closing = [*sentences(_TURN.sub("", lines[-1][-LONGEST:]))] or [""]
     if len(bold := _BOLD.findall(closing[-1]) or _BOLD.findall(text)) == 1:
-        return _phrase(bold[0])
+        return "bold", _phrase(bold[0])
     if len(lines) > 1 and len(closing) == 1 and _is_phrase(closing[0]):
-        return _phrase(_without_so(closing[0]))
+        return "closing sentence", _phrase(_without_so(closing[0]))
     if _has_conclusion(lines[-1]):
-        return _phrase(_without_so(closing[-1]))
-    return _phrase(opening) if not reasoned and len(lines) == 1 else None
+        return "closing sentence", _phrase(_without_so(closing[-1]))
+    return "opening", _phrase(opening) if not reasoned and len(lines) == 1 else None
 
 
 def _is_refusal(opening: str) -> bool:
@@ -111,7 +128,8 @@ def _first_sentence(line: str) -> str:
 
 def _phrase(sentence: str) -> str | None:
     """Strip the emphasis, quotes, full stop and explanation from around an answer."""
-    text = without_latex_text(sentence).strip().removeprefix("- ")
+    text = without_latex_text(sentence).strip()
+    text = _LINE_MARK.sub("", text).replace("***", "**")
     if set_off := _SET_OFF.match(text):
         text = set_off[1] or set_off[2] or set_off[3]
     elif explanation := _EXPLANATION.search(text):

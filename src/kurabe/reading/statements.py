@@ -9,25 +9,37 @@ from msgspec import Struct
 
 from kurabe.core.text import as_text, fold
 from kurabe.reading.cues import before_next_example, corrects, is_hypothetical
+from kurabe.reading.endings import without_sign_off
+from kurabe.reading.found import Found, place_of
 from kurabe.reading.jsontext import JsonSpan, json_spans
-from kurabe.reading.reasoning import visible
+from kurabe.reading.reasoning import Visible, visible
 
 LONGEST = 2000
 """How many characters of one statement are read."""
 _KEPT = 32  # A reply stuck in a loop can answer without end; only the last few can stand.
 
+BULLET = re.compile(r"[-*•+] ++(?=\S)|・")
+
+_IN_OTHER_LANGUAGES = (
+    r"答案|정답|답변|r[ée]ponse(?: finale| correcte)?|respuesta(?: final| correcta)?"
+    r"|antwoord|antwort|resposta(?: final| correta)?|risposta(?: finale| corretta)?|ответ|jawaban"
+    r"|jibu|cevap|odpowiedź|đáp án|คำตอบ|उत्तर|উত্তর|الإجابة|الجواب"
+)
 _MARKER = re.compile(
-    r"(?=[afoc<\\#答回解正ａＡｆＦ])(?:"
+    r"(?=[afocrjv<\\#答回解正ａＡｆＦ정답оđคउউا])(?:"
     r"(?P<box>\\(?:boxed|fbox) ?\{)|(?P<tag><(?:final_)?answer>)|(?P<finish>\bfinish\[)"
     r"|(?P<hashes>(?<!#)####(?= ?[-$¥]{0,2}\d)(?! ?\d{1,2}[.):] +\S))"
-    r"|(?P<key>(?:(?<![a-z])answer|ａｎｓｗｅｒ|答え?|[回解]答|正[解答])(?<![応問]答)"
+    rf"|(?P<key>(?:(?<![a-z])(?:answer|{_IN_OTHER_LANGUAGES}|final (?:choice|option|value|result)"
+    r"|(?:(?<=correct )|(?<=best )|(?<=right ))(?:option|choice))"
+    r"|ａｎｓｗｅｒ|答え?|[回解]答|正[解答])(?<![応問]答)"
     r"(?: ?\([^()\n]{1,30}\))?[*_\" ]{0,3}+"
     r"(?:[:：=＝】]|(?<= )[-–—](?= )|(?<=answer)(?=\r?\n)|(?<=\*)(?=\r?\n)))"
     r"|(?:\banswer(?: to [^.:\n]{1,120}?| here| then)?"
-    r"|(?:(?<=correct )|(?<=best )|(?<=right ))(?:option|choice))"
+    r"|(?:(?<=correct )|(?<=best )|(?<=right )|(?<=final ))(?:option|choice))"
     r"[*_]{0,2} (?:is|would be|will be|should be|must be)\b[*_]{0,2}(?: ?:)?"
     r"(?! (?:based|derived|found|given|obtained|stated|supported|(?:in)?correct|helpful)\b)"
-    r"|(?:答え|[回解]答|正[解答])は[、,:：]?)",
+    rf"|(?<![a-z])(?:{_IN_OTHER_LANGUAGES})(?:[是为為은]| (?:es|est|ist|lautet|é|è|adalah|là)\b)"
+    r" ?[:：]?|(?:答え|[回解]答|正[解答])は[、,:：]?)",
     re.IGNORECASE,
 )
 _ABOUT_ANOTHER = re.compile(
@@ -45,6 +57,11 @@ _ABBREVIATION = re.compile(
     r"(?:\b(?:[A-Za-z]|Mrs?|Ms|Dr|St|Mt|Ft|Jr|Sr|Prof|Gen|Lt|Col|Sgt|Capt|Rev|Sen|Gov|Inc|Ltd|Co"
     r"|Corp|Bros|Vol|Ave|Rs|vs|approx|etc|No(?=\. \d)))\.",
 )
+_BETWEEN_BOXES = re.compile(r"(?:[$, ]|\\[(), ]|\\q?quad|\\text\{|\}|and|or|[a-z]\w{0,2} ?=){1,12}")
+_EMPHASIS = re.compile(r"(?<![^\s])([*_`]{1,3})(?:\w+ ){0,2}\Z")
+_ITEM = re.compile(rf"{BULLET.pattern}|\d[.)] |[^:：\n]{{1,30}}[:：] ?\W{{0,4}}\d")
+_REMARK = re.compile(r"\W*+(?:explanation|reason|confidence|note|because|理由|解説)", re.IGNORECASE)
+_RULES = {"box": "box", "tag": "answer tag", "finish": "Finish[]"}
 _FULL_STOP = re.compile(r"[。\n]|[.!?][*\"'”)]{0,2}+\s")
 
 
@@ -59,6 +76,21 @@ class Statement(Struct, frozen=True):
     """Brackets or quotes show exactly where it ends."""
     open: bool = False
     """The token limit fell inside it."""
+    listed: bool = False
+    """It is the first of several items, each on a line."""
+    rule: str = "stated answer"
+
+    def opens(self, text: str) -> bool:
+        """Whether the reply starts with its marker, as one that only then begins to work may."""
+        return self.start < 8 and not any(map(str.isalpha, text[: self.start]))
+
+    def found(self, text: str, answer: str, words: str = "", before: str = "") -> Found:
+        """An answer read from this statement of `text`: from all of it, or from some words."""
+        start = text.rfind(self.text, self.start, self.end) if self.text else -1
+        place = (self.start, self.end) if start < 0 else (start, start + len(self.text))
+        return Found(
+            answer, self.rule, *(place_of(text, *place, before, words) if words else place)
+        )
 
 
 class Scanned(Struct, frozen=True):
@@ -68,16 +100,22 @@ class Scanned(Struct, frozen=True):
     cut: bool
     statements: list[Statement]
     """The last one first."""
+    source: Visible = Visible("")
+    """The cleaned reply, which starts with `text`."""
 
 
 def scan(reply: str, *, cut: bool = False) -> Scanned:
-    """Drop reasoning blocks and any made-up next question, and find the stated answers."""
+    """Drop reasoning, any made-up next question and a sign-off; find the stated answers."""
     shown = visible(reply)
     text = before_next_example(shown.text, lambda part: bool(_statements(part, False)))
+    text = without_sign_off(text)
     cut = cut and len(text) == len(shown.text) and not shown.ended
     found = _statements(text, cut and not reply.rstrip(" ").endswith("\n"))
     if boxes := [box for box in shown.boxes[-_KEPT:] if box[0] < box[1] <= len(text)]:
-        found += [Statement(text[a:b].strip()[:LONGEST], a, b, enclosed=True) for a, b in boxes]
+        for start, end in boxes:
+            words = text[start:end].strip()[:LONGEST]
+            if not any(start <= each.start < end for each in found):
+                found.append(Statement(words, start, end, enclosed=True, rule="box"))
         found.sort(key=lambda statement: -statement.start)
     if cut:  # An answer that the model had begun to take back does not stand.
         found = [
@@ -85,7 +123,7 @@ def scan(reply: str, *, cut: bool = False) -> Scanned:
             for each in found
             if not corrects(text, each.end if each.enclosed else each.start, len(text))
         ]
-    return Scanned(text.rstrip(), cut, found)
+    return Scanned(text, cut, found, shown)
 
 
 def sentences(text: str) -> Iterator[str]:
@@ -118,8 +156,21 @@ def _statements(text: str, cut: bool) -> list[Statement]:
     for marker in markers:
         inside_object = any(span.start <= marker.start() < span.end for span, _ in objects)
         if not inside_object and (statement := _after(marker, text, cut)):
-            found.append(statement)
+            if found and (joined := _with_box_before(found[-1], statement, text)):
+                found[-1] = joined
+            else:
+                found.append(statement)
     return sorted(found, key=lambda statement: -statement.start)
+
+
+def _with_box_before(first: Statement, second: Statement, text: str) -> Statement | None:
+    """Two different boxes side by side, as one answer that lists both."""
+    if not (first.rule == second.rule == "box" and first.text != second.text):
+        return None
+    if not _BETWEEN_BOXES.fullmatch(text, first.end, min(second.start, first.end + 40)):
+        return None
+    both = f"{first.text}, {second.text}"[:LONGEST]
+    return Statement(both, first.start, second.end, enclosed=True, rule="box")
 
 
 def _in_object(span: JsonSpan, cut: bool) -> Statement | None:
@@ -133,11 +184,13 @@ def _in_object(span: JsonSpan, cut: bool) -> Statement | None:
     value = members[key]
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
+    elif isinstance(value, list) and value and all(type(each) is not str for each in value):
+        value = f"[{', '.join(map(as_text, value))}]"  # Or [2,3] would be a decimal comma.
     text = "" if value is None else as_text(value).strip()[:LONGEST]
     if _PLACEHOLDER.match(text):
         return None
     is_open = cut and span.half_written and key == next(reversed(members))
-    return Statement(text, span.start, span.end, enclosed=not is_open, open=is_open)
+    return Statement(text, span.start, span.end, not is_open, is_open, rule="JSON field")
 
 
 def _after(marker: re.Match[str], text: str, cut: bool) -> Statement | None:
@@ -145,19 +198,25 @@ def _after(marker: re.Match[str], text: str, cut: bool) -> Statement | None:
     if marker.lastgroup in ("box", "finish", "tag"):
         close = _closing(marker.lastgroup, text, at)
         if close is not None:
-            return Statement(text[at:close].strip(), start, close + 1, enclosed=True)
+            rule = _RULES[marker.lastgroup]
+            return Statement(text[at:close].strip(), start, close + 1, enclosed=True, rule=rule)
     elif _ABOUT_ANOTHER.search(text, max(0, start - 24), start) or (
         marker.lastgroup is None and is_hypothetical(text, start, start)
     ):
         return None
     gap = _GAP.match(text, at, at + LONGEST)
     assert gap is not None
-    line, newline, _ = text[gap.end() : gap.end() + LONGEST].partition("\n")
+    line, newline, rest = text[gap.end() : gap.end() + LONGEST].partition("\n")
     end = gap.end() + len(line)
     line = line.strip()
+    if (opened := _EMPHASIS.search(text, max(0, start - 16), start)) and opened[1] not in marker[0]:
+        line = line.removesuffix(opened[1]) if line.count(opened[1]) % 2 else line
     if not line or _PLACEHOLDER.match(line):
         return None
-    return Statement(line, start, end, open=cut and not newline and end == len(text))
+    below = "\n" in text[at : gap.end()] and not _REMARK.match(rest)
+    listed = below and bool(_ITEM.match(line) and _ITEM.match(rest))
+    is_open = cut and not newline and end == len(text)
+    return Statement(line, start, end, open=is_open, listed=listed)
 
 
 def _closing(kind: str, text: str, at: int) -> int | None:

@@ -36,6 +36,14 @@ _CLOSERS = dict(zip("[［(（「", "]］)）」", strict=True))
 _FINISH = {"finish", "finalanswer", "answer", "終了", "完了", "回答", "最終回答"}
 _NO_ACTION = {"", "none", "n/a", "なし"}
 _MOST_ACTIONS = 50
+_NAME_IN_A_PHRASE = re.compile(
+    r"(?:(?:I(?: will| should| need to|['’]ll)|let['’]s|let me) )?"
+    r"(?:(?:use|using|call|calling|run|invoke|try) )?(?:the )?(?:tool |function )?"
+    r"[`*\"'「]{0,2}(?P<name>[\w.-]{1,64}?)[`*\"'」]{0,2}"
+    r"(?: tool| function)?(?:(?<=tool)(?: to .*)"
+    r"|(?:ツール)?を(?:使う|使用する|使います|使用します))?[.。]?",
+    re.IGNORECASE,
+)
 
 
 class Action(Struct, frozen=True):
@@ -98,6 +106,8 @@ def read_step(reply: str, *, cut: bool = False) -> AgentStep | None:
     """The first complete step, or None. In a `cut` reply, the step must visibly end."""
     text = visible_text(reply).replace("\r\n", "\n")
     cut = cut and not reply.endswith("\n")
+    if (whole := _without_stop_fragment(text)) != text:
+        text, cut = whole, False
     parts = list(sections(text))
     # An observation is the environment's to write: all from there on is made up.
     made_up = (p for p in parts if p.kind == "observation" and text[: p.label].strip())
@@ -110,6 +120,20 @@ def read_step(reply: str, *, cut: bool = False) -> AgentStep | None:
     action, start, end = found
     before = (text[p.start : min(p.end, start)] for p in parts if p.kind in ("", "thought"))
     return AgentStep(action, text[:end].strip(), " ".join(before).strip(" \n`"))
+
+
+def _without_stop_fragment(text: str) -> str:
+    """Less the start of "Observation:", which a server may send before it sees the stop word."""
+    before, _, last = text.rpartition("\n")
+    word = last.strip("* 　").rstrip("0123456789 ")
+    is_start = word and any(
+        stop.startswith(word) for stop in ("Observation", "観察結果", "観測結果")
+    )
+    return (
+        before.rstrip()
+        if is_start and not before.rstrip().endswith((":", "：")) and before
+        else text
+    )
 
 
 _Found = tuple[Action, int, int] | None
@@ -158,6 +182,8 @@ def _action(
     call = _call(text, start, limit)
     if given and not (call and call[0].input):
         value, end = _input(text, given)
+        if phrase := _NAME_IN_A_PHRASE.fullmatch(line.strip()):
+            name = phrase["name"]
         return Action.of(call[0].name if call else name.strip("[]"), value), end, False
     if call:
         return *call, True

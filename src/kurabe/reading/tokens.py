@@ -23,7 +23,7 @@ _PATTERNS: dict[Kind, str] = {
     r"(?: ?<\|constrain\|>\w{1,20})?(?:<\|message\|>)?",
     "box": r"<\|(?:begin_of_box|box_start)\|>",
     "unbox": r"<\|(?:end_of_box|box_end)\|>",
-    "field": r"\[\[ ?## ?(?P<field_name>\w{1,60}) ?## ?\]\]",
+    "field": r"\[\[ ?## ?(?P<field_name>\w{1,60}) ?## ?(?:\]\]|\]?\s{0,4}\Z)",
     "prompt": rf"{_ROLE}(?:user|system|developer){_AFTER_ROLE}|(?<!\w)(?-i:\[INST\])"
     r"|(?:<[|｜]|\[\|)(?:user|system|human|observation)(?:_token)?(?:[|｜]>|\|\])",
     "reply": rf"{_ROLE}(?:assistant|model){_AFTER_ROLE}|\[/INST\]"

@@ -49,6 +49,10 @@ class Reading(Struct, frozen=True):
     formatted: bool | None = None
     confidence: float | None = None
     reason: str = ""
+    rule: str = ""
+    """The name of the rule that found it, such as "stated answer"."""
+    span: tuple[int, int] | None = None
+    """Where in the reply the words that it was read from start and end."""
 
 
 class Constraint(Struct, frozen=True):

@@ -11,13 +11,15 @@ from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, fold, normalise
 from kurabe.data.source import Columns
-from kurabe.reading.choices import option_named, read_choice
+from kurabe.reading.choices import find_choice, option_named
+from kurabe.reading.found import Found
 from kurabe.reading.statements import Scanned
 from kurabe.tasks.base import Baseline, Reply, Style, TaskOptions
 from kurabe.tasks.display import Display
 from kurabe.tasks.options import (
     MAX_OPTIONS,
     listed,
+    numbered,
     option_texts,
     options_of,
     separate_options,
@@ -91,8 +93,9 @@ class Choice(Question, frozen=True, kw_only=True):
     def answer_schema(self, fields: Fields) -> dict[str, Any]:
         return {"type": "string", "enum": list(self._options(fields))}
 
-    def find_answer(self, scanned: Scanned, reply: Reply) -> str | None:
-        return read_choice(scanned, self._options(reply.fields))
+    def find_answer(self, scanned: Scanned, reply: Reply) -> Found | None:
+        options = self._options(reply.fields)
+        return find_choice(scanned, options, numbered(reply.fields, options))
 
     def is_only(self, written: str, answer: str) -> bool:
         return letter_in(written.removesuffix(".")) == answer

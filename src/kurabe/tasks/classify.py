@@ -178,7 +178,9 @@ class Classify(Task, frozen=True, kw_only=True):
         if found is None:
             return None
         formatted = found.form == ("bare" if reply.style.bare else "json")
-        return Reading(found.label, formatted, found.confidence, found.reason)
+        return Reading(
+            found.label, formatted, found.confidence, found.reason, found.rule, found.span
+        )
 
     def key(self, answer: Any) -> Hashable:
         return str(answer)

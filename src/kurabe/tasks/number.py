@@ -10,7 +10,8 @@ from msgspec import UNSET, UnsetType
 
 from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.text import as_text
-from kurabe.reading.numbers import exact_number, read_number
+from kurabe.reading.found import Found
+from kurabe.reading.numbers import exact_number, find_number, read_number
 from kurabe.reading.statements import Scanned, scan
 from kurabe.scoring.base import Score
 from kurabe.tasks.base import Reply, TaskOptions
@@ -56,8 +57,8 @@ class Number(Question, frozen=True, kw_only=True):
                 return msgspec.structs.replace(case, expected=number, solution=solution)
         raise bad_expected(case, "is not a number; for answers in words use --task qa")
 
-    def find_answer(self, scanned: Scanned, reply: Reply) -> str | None:
-        return read_number(scanned)
+    def find_answer(self, scanned: Scanned, reply: Reply) -> Found | None:
+        return find_number(scanned, reply.fields.values())
 
     def is_only(self, written: str, answer: str) -> bool:
         return exact_number(written) == answer

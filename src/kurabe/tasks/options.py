@@ -18,6 +18,7 @@ _LETTERED = re.compile(
     re.MULTILINE,
 )
 _BULLETED = re.compile(r"^(?:options|choices|選択肢):[ \t]*+((?:\r?\n[-*・] ?.++)++)", re.I | re.M)
+_NUMBERED = re.compile(r"(?:^[ \t]{0,8}+|(?<=\s)(?=\())\(?(\d{1,2})[.):] ?(?=\S)", re.MULTILINE)
 _OWN_LETTER = re.compile(r"\(?([A-Za-z])[.):] ?(?=\S)")
 
 
@@ -40,8 +41,8 @@ def options_of(fields: Fields) -> dict[str, str]:
 
 def listed(fields: Fields) -> Listed | None:
     """The options in `choices`, as a list, a mapping or one text, or in numbered columns."""
-    numbered = _numbered_columns(tuple(fields))
-    value = fields.get("choices") or [fields[name] for name in numbered]
+    columns = _numbered_columns(tuple(fields))
+    value = fields.get("choices") or [fields[name] for name in columns]
     if isinstance(value, str):
         value = _lettered(value) or re.split(r"\r?\n|\|", value.strip())
     marks: Any = ()
@@ -56,7 +57,7 @@ def listed(fields: Fields) -> Listed | None:
         value = [item["text"] for item in value]
     if not isinstance(marks, list) or len(marks) != len(value):
         marks = ()
-    names = ["choices"] if "choices" in fields else numbered
+    names = ["choices"] if "choices" in fields else columns
     return Listed(_without_own_letters(value), names, tuple(as_text(m).lower() for m in marks))
 
 
@@ -79,6 +80,23 @@ def option_texts(fields: Fields) -> dict[str, str]:
     """Each option's text by its letter, wherever the case has them. Blank ones are left out."""
     texts = separate_options(fields) or _in_question(fields)
     return {letter: text for letter, text in zip(ascii_uppercase, texts, strict=False) if text}
+
+
+def numbered(fields: Fields, options: dict[str, str]) -> dict[str, str]:
+    """Each number's letter, where the question itself shows the options as 1, 2, 3."""
+    for value in reversed(fields.values()):
+        if isinstance(value, str) and "1" in value:
+            text = fold_width(value)
+            marks = list(_NUMBERED.finditer(text))[-len(options) :]
+            while marks and marks[0][1] != "1":
+                del marks[0]
+            pairs = list(zip(marks, options, strict=False))
+            if len(pairs) > 1 and all(
+                int(mark[1]) == number and text.startswith(fold_width(options[letter]), mark.end())
+                for number, (mark, letter) in enumerate(pairs, 1)
+            ):
+                return {mark[1]: letter for mark, letter in pairs}
+    return {}
 
 
 def with_letters(text: str) -> str:

@@ -12,9 +12,10 @@ from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, fold, is_japanese, shorten
 from kurabe.data.columns import own_check_advice
+from kurabe.reading.found import Found
 from kurabe.reading.jsontext import json_values
 from kurabe.reading.numbers import exact_number
-from kurabe.reading.short import read_short_answer
+from kurabe.reading.short import find_short_answer
 from kurabe.reading.statements import Scanned
 from kurabe.scoring.base import Mean, Metric, Rate, Score
 from kurabe.tasks.base import Reply, TaskOptions
@@ -92,8 +93,8 @@ class QA(Question, frozen=True, kw_only=True):
     def answer_json(self, expected: Any) -> Any:
         return expected[0] if isinstance(expected, list) else expected
 
-    def find_answer(self, scanned: Scanned, reply: Reply) -> str | None:
-        return read_short_answer(scanned, reasoned=reply.style.thinking == "visible")
+    def find_answer(self, scanned: Scanned, reply: Reply) -> Found | None:
+        return find_short_answer(scanned, reasoned=reply.style.thinking == "visible")
 
     def is_only(self, written: str, answer: str) -> bool:
         return "\n" not in written and normalise_answer(written) == normalise_answer(answer)

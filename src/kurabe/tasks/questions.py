@@ -11,6 +11,7 @@ from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, fold_width, shorten
 from kurabe.data.columns import QUESTIONS, find
+from kurabe.reading.found import Found
 from kurabe.reading.jsontext import strict_json
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.statements import Scanned, scan
@@ -34,8 +35,8 @@ class Question(Task, frozen=True, kw_only=True):
         """The wording of the prompts, in the task's language."""
         return wording("questions", self.language)
 
-    def find_answer(self, scanned: Scanned, reply: Reply) -> str | None:
-        """The answer in canonical form, or None."""
+    def find_answer(self, scanned: Scanned, reply: Reply) -> Found | str | None:
+        """The answer in canonical form, with its place in `scanned.text` if known; or None."""
         raise NotImplementedError
 
     def is_only(self, written: str, answer: str) -> bool:
@@ -93,7 +94,7 @@ class Question(Task, frozen=True, kw_only=True):
 
     def read(self, reply: Reply) -> Reading | None:
         scanned = scan(reply.text, cut=reply.cut)
-        if (answer := self.find_answer(scanned, reply)) is None:
+        if (found := self.find_answer(scanned, reply)) is None:
             return None
         members = strict_json(scanned.text)
         if isinstance(members, dict):
@@ -104,7 +105,11 @@ class Question(Task, frozen=True, kw_only=True):
         else:
             reason = scanned.text.rpartition("\n")[0]
         reason = reason.strip() if isinstance(reason, str) else ""
-        return Reading(answer, self._kept_format(reply, answer), reason=reason)
+        if isinstance(found, str):
+            return Reading(found, self._kept_format(reply, found), reason=reason)
+        span = scanned.source.in_reply(found.start, found.end)
+        kept = self._kept_format(reply, found.answer)
+        return Reading(found.answer, kept, reason=reason, rule=found.rule, span=span)
 
     def baseline(self, profile: Profile, pool: Sequence[Case]) -> Baseline | None:
         """Always the commonest answer, unless answers seldom repeat."""
