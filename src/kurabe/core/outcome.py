@@ -9,6 +9,14 @@ STATUSES: tuple[Status, ...] = get_args(Status)
 ConfidenceSource = Literal["self-reported", "vote", "logprob"]
 
 
+class Excerpt(Struct, frozen=True):
+    """The words of a reply, at `start:end`, that its answer was read from, and by which rule."""
+
+    rule: str
+    start: int
+    end: int
+
+
 class Outcome(Struct, frozen=True, omit_defaults=True):
     """One attempt's result. A failure has no answer; a failed call raises instead."""
 
@@ -36,3 +44,5 @@ class Outcome(Struct, frozen=True, omit_defaults=True):
     """Each call's `name`, `args` and any `result`, in order. None if they are not known."""
     conversation: tuple[dict[str, str], ...] = ()
     """For a case with `turns`, each `role` and `content` before the last reply."""
+    read_from: Excerpt | None = None
+    """The part of `output` that gave the answer, where the task's reader says."""

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from kurabe.core.outcome import ConfidenceSource, Status
+from kurabe.core.outcome import ConfidenceSource, Excerpt, Status
 
 
 class Spend(Struct, omit_defaults=True):
@@ -106,3 +106,4 @@ class Record(Struct, frozen=True, omit_defaults=True):
     """This and the next two are as in `Outcome`."""
     tool_calls: tuple[dict[str, Any], ...] | None = None
     conversation: tuple[dict[str, str], ...] = ()
+    read_from: Excerpt | None = None

@@ -132,6 +132,7 @@ class Evaluator:
             output=outcome.output,
             reason=outcome.reason,
             cause=outcome.cause,
+            read_from=outcome.read_from,
             formatted=outcome.formatted,
             parts=await self._parts(outcome, case) if outcome.children else (),
             spend=answer.spend,

@@ -161,6 +161,7 @@ def count_votes(
         whole,
         answer=answer,
         output=winner.output,
+        read_from=winner.read_from,
         reason=winner.reason,
         confidence=votes / len(samples),
         confidence_source="vote",
