@@ -68,6 +68,7 @@ class TaskOptions(TypedDict, total=False):
     labels: Some[str] | Mapping[str, str]
     describe: Mapping[str, str]
     schema: File | Mapping[str, Any] | type
+    scale: str | Sequence[float]
     language: Literal["en", "ja"]
     example_chars: int
     seed: int
@@ -110,6 +111,7 @@ class VerdictOptions(ScoringOptions, total=False):
     baseline: Result | Data | None
     gate: Literal["broken", "significant", "none"]
     min_score: float | None
+    max_score: float | None
     out: File
     junit: File
     markdown: File

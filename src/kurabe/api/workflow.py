@@ -56,7 +56,8 @@ class Workflow:
     ) -> None:
         e = self._experiment = experiment
         self._progress, self._command, self._scoring = progress, command, scoring
-        asked = e.baseline or e.min_score is not None or e.junit or e.markdown or e.gate != "broken"
+        limited = e.min_score is not None or e.max_score is not None
+        asked = e.baseline or limited or e.junit or e.markdown or e.gate != "broken"
         self._has_gate, self._gated = bool(asked), bool(asked or gated)
         self._held, self._started = ExitStack(), time.time()
         self._baseline_id: str | None = None
@@ -88,7 +89,7 @@ class Workflow:
         if self._has_gate:
             from kurabe.evalsets.gate import Gate, load_baseline
 
-            self._gate = Gate(e.baseline, e.gate, e.min_score, e.junit, e.markdown)
+            self._gate = Gate(e.baseline, e.gate, e.min_score, e.junit, e.markdown, e.max_score)
             self._baseline = load_baseline(store, self._gate)
             self._baseline_id = self._baseline.name.removeprefix("run ") if self._baseline else None
         store.save_cases(self._plan.dataset.hash, self._plan.dataset)

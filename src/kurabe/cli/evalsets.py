@@ -34,6 +34,7 @@ _cases_file = click.argument("file", type=Path)
     help="Exit 1 on any broken case (the default), only on a significant drop, or never.",
 )
 @click.option("--min-score", metavar="X", type=float, help="Also exit 1 if NEW scores below this.")
+@click.option("--max-score", metavar="X", type=float, help="The same, where lower is better.")
 @click.option("--junit", metavar="FILE", help="Write JUnit XML.")
 @click.option("--markdown", metavar="FILE", help="Write Markdown for a pull request.")
 @click.option("-o", "--out", "html", metavar="FILE", type=Path, help="Write a page of the changes.")

@@ -18,6 +18,7 @@ from kurabe.data.source import Source
 _Count = Annotated[int, Meta(ge=1)]
 _Size = Annotated[int, Meta(ge=0)]
 _Share = Annotated[float, Meta(ge=0, le=1)]
+_Amount = Annotated[float, Meta(ge=0, le=1e12)]
 _Rate = Annotated[float, Meta(gt=0, lt=1)]
 _Positive = Annotated[float, Meta(gt=0)]
 _Dollars = Annotated[float, Meta(ge=0)]
@@ -114,8 +115,8 @@ class Experiment:
 
     task: Any = _data(
         "NAME",
-        "classify, multilabel, extract, choice, number, math, qa, tag, entities, checks or play;"
-        " else inferred.",
+        "classify, multilabel, extract, rating, choice, number, math, qa, generate, tag, entities,"
+        " checks or play; else inferred.",
         also="ask",
     )
     input: tuple[str, ...] = _data(
@@ -157,6 +158,9 @@ class Experiment:
     )
     tolerance: _Share | None = _data(
         "X", "A number is right within this share of the expected one, such as 0.01."
+    )
+    scale: tuple[float, float] | None = _data(
+        "LOW,HIGH", "The ends of a rating's scale; else the data's.", shape=shapes.scale, also="ask"
     )
     tags: tuple[str, ...] = _data(
         "COL", "Break scores down by this column.", default=(), shape=shapes.names
@@ -323,7 +327,7 @@ class Experiment:
         flags="--race/--no-race",
         only="run",
     )
-    margin: _Share = _verdict(
+    margin: _Amount = _verdict(
         "X", "A difference too small to matter (0.02).", default=0.02, also="optimize"
     )
     target_error: _Rate | None = _verdict(
@@ -338,6 +342,7 @@ class Experiment:
         default="broken",
     )
     min_score: _Share | None = _verdict("X", "Fail below this score.")
+    max_score: _Amount | None = _verdict("X", "Fail above this score, where lower is better.")
 
     proposer: Any = _search(
         "MODEL", "The model that rewrites the instruction; else it stays.", path="maybe", first=True

@@ -28,6 +28,8 @@ from kurabe.runner.plugins import load_plugins
 from kurabe.runner.progress import Progress
 from kurabe.runner.replies import FileReplies, Replies, StoredReplies
 from kurabe.runner.summary import stored_task, with_descriptions
+from kurabe.scoring.described import describe_metric
+from kurabe.scoring.measures import require_direction, scale_of
 from kurabe.scoring.rubrics import READY
 from kurabe.store.store import Store
 from kurabe.strategies.asking import WithExamples, Zero, subject_examples
@@ -92,6 +94,7 @@ def plan_run(
         progress.warn(f"Only `kurabe optimize` uses these options: {', '.join(unused)}.")
     described = [stored.describe_arm(experiment, options, setup, arm) for arm in arms]
     info = stored.describe_run(experiment, data, dataset, described, command)
+    _note_metric(info, setup)
     info.templates = {p.name or "": p.template for p in prompts if p.template is not None}
     if not (strategies or searching):
         chosen = "; ".join(dict.fromkeys(str(arm.strategy) for arm in arms))
@@ -154,6 +157,7 @@ def plan_scoring(experiment: Experiment, store: Store, progress: Progress, comma
     arms = [arm for source in sources for arm in source.arms]
     info = stored.describe_run(experiment, data, dataset, arms, command)
     info.repeats = max(source.repeats for source in sources)
+    _note_metric(info, setup)
     if not experiment.pred:
         info.data = runs[0].info.data
     for text in (*data.remarks, *data.warnings):
@@ -162,10 +166,25 @@ def plan_scoring(experiment: Experiment, store: Store, progress: Progress, comma
 
 
 def _check_metric(experiment: Experiment, setup: Setup) -> None:
-    e = experiment
-    wanted = {"--race": e.race, "--baseline": e.baseline, "--min-score": e.min_score is not None}
-    for flag in (flag for flag, given in wanted.items() if given):
-        setup.scorer.require_mean_score(flag)
+    """Refuse the options that cannot go by the metric that is compared."""
+    e, scorer = experiment, setup.scorer
+    gated, width = scorer.gated_metric(), scale_of(scorer.metrics()[0]).width
+    if e.race:
+        scorer.require_mean_score("--race")
+    limits = {"--baseline": e.baseline, "--min-score": e.min_score, "--max-score": e.max_score}
+    for flag in (flag for flag, given in limits.items() if given is not None and not gated):
+        scorer.require_mean_score(flag)
+    require_direction(gated, e.min_score, e.max_score)
+    if e.margin > max(width, 1):
+        name = scorer.metrics()[0].name
+        hint = "It is a fraction: 90% is 0.9" if width == 1 else f"All of {name} spans {width:g}"
+        raise KurabeError(f"margin cannot be {e.margin:g}. {hint}.")
+
+
+def _note_metric(info: RunInfo, setup: Setup) -> None:
+    setup.scorer.require_repeats(info.repeats)
+    if metric := setup.scorer.gated_metric():
+        info.metric = describe_metric(metric)
 
 
 def _shows_examples(strategy: Strategy) -> bool:

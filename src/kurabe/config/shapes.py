@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from os import PathLike, fspath
 from typing import Any
 
@@ -49,6 +50,18 @@ def names(value: Any) -> list[str]:
         return [as_text(item).strip() for item in value]
     pieces = (piece for item in items(value) for piece in re.split("[,，、]", str(item)))
     return [piece.strip() for piece in pieces if piece.strip()]
+
+
+def scale(value: Any) -> list[float]:
+    """Two numbers, the lower first, as a list or as "1,5"."""
+    given = value if isinstance(value, list | tuple) else names(value)
+    with suppress(ValueError, TypeError, OverflowError):
+        low, high = map(float, given)
+        if -1e9 < low < high < 1e9:
+            return [low, high]
+    raise KurabeError(
+        f"--scale cannot be {value!r:.60}. Give the lowest and the highest rating, as in 1,5."
+    )
 
 
 def labels(value: Any) -> dict[str, str]:

@@ -11,6 +11,7 @@ from kurabe.core.request import UNSEEN, Completion, Message, Request
 from kurabe.core.run import RunInfo
 from kurabe.core.text import as_text, shorten
 from kurabe.report.formatting import dollars, duration, shown
+from kurabe.report.word_diff import Pieces, word_diff
 from kurabe.store.store import Store
 from kurabe.tasks.display import Alignment, Display, FieldRow
 from kurabe.tasks.registry import display_of
@@ -71,6 +72,8 @@ class AttemptSheet(Struct, frozen=True):
     words: Alignment
     trace: StepSheet | None
     fields: list[FieldRow] = []
+    diff: tuple[Pieces, ...] = ()
+    """The nearest reference and the answer, where their words can be compared."""
 
 
 class CaseSheet(Struct, frozen=True):
@@ -139,6 +142,7 @@ def _attempt(attempt: AttemptView, steps: "_Steps", display: Display) -> Attempt
     if record.spend and record.spend.calls and record.spend.cost is not None:
         facts.append(dollars(record.spend.cost))
     aligned = display.alignment(record) if answered else []
+    reference = display.reference(record) if answered else None
     return AttemptSheet(
         record.arm,
         record.repeat,
@@ -151,6 +155,7 @@ def _attempt(attempt: AttemptView, steps: "_Steps", display: Display) -> Attempt
         [(result, _shown_words(gold), _shown_words(given)) for result, gold, given in aligned],
         steps.sheet(attempt.trace, None, record.parts) if attempt.trace else None,
         list(map(_shown_field, display.fields(record))) if answered else [],
+        word_diff(shown(reference), shown(record.answer), 0) if reference else (),
     )
 
 

@@ -1,9 +1,7 @@
 """The HTML pages of a run and of a diff, as files or as the viewer serves them."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from difflib import SequenceMatcher
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +20,7 @@ from kurabe.report.formatting import shown
 from kurabe.report.grid import cell_mark, pack_cases, tag_mark
 from kurabe.report.rendering import render, render_page
 from kurabe.report.tables import matrices_of, pivot, tables_of
+from kurabe.report.word_diff import word_diff
 from kurabe.store import browse
 from kurabe.store.store import Store
 
@@ -30,12 +29,6 @@ _MOST_DRAWN_LABELS = 24
 _MOST_LISTED_CONFUSIONS = 30
 _MOST_CHANGES = 1000
 _MOST_CHARS = 4000
-_MOST_COMPARED_TOKENS = 400
-_LEAST_LIKENESS = 0.4
-_TOKEN = re.compile(r"[A-Za-z0-9À-ɏ]+ ?|.", re.DOTALL)
-
-Pieces = list[tuple[str, bool]]
-"""A reply in pieces, each with whether the other reply lacks it."""
 
 
 def notebook_html(summary: Summary, gate: GateResult | None = None) -> str:
@@ -130,7 +123,7 @@ def diff_page(
         words=words,
         state_of=state_of,
         cut=_cut,
-        highlighted=_highlighted,
+        highlighted=word_diff,
     )
 
 
@@ -151,18 +144,3 @@ def _cut(text: str) -> str:
         return text
     half = _MOST_CHARS // 2
     return f"{text[:half]}\n[{counted(more, 'character')} left out]\n{text[-half:]}"
-
-
-def _highlighted(old: str, new: str) -> tuple[Pieces, Pieces]:
-    """Two replies with their differences marked, unless they are too unlike for that to help."""
-    before, after = _TOKEN.findall(old), _TOKEN.findall(new)
-    matcher = SequenceMatcher(None, before, after, autojunk=False)
-    if max(len(before), len(after)) > _MOST_COMPARED_TOKENS or matcher.ratio() < _LEAST_LIKENESS:
-        return [(old, False)] if old else [], [(new, False)] if new else []
-
-    def pieces(tokens: list[str], side: int) -> Iterator[tuple[str, bool]]:
-        for kind, *bounds in matcher.get_opcodes():
-            if text := "".join(tokens[bounds[side] : bounds[side + 1]]):
-                yield text, kind != "equal"
-
-    return list(pieces(before, 0)), list(pieces(after, 2))

@@ -17,6 +17,7 @@ from kurabe.runner.concurrency import TaskGroup
 from kurabe.runner.evaluator import Evaluator
 from kurabe.runner.plan import shuffled
 from kurabe.runner.progress import Progress
+from kurabe.scoring.measures import scale_of
 from kurabe.stats.race import Race
 from kurabe.store.store import Store
 
@@ -43,7 +44,9 @@ async def run_race(
     """
     store = evaluator.session.store
     cases, largest_group = _in_order(store, info)
-    race = Race(len(arms), margin=info.margin, largest_group=largest_group)
+    # The margin is in the metric's own units, and the race is on scores from 0 to 1.
+    width = scale_of(evaluator.setup.scorer.metrics()[0]).width
+    race = Race(len(arms), margin=min(info.margin / width, 1), largest_group=largest_group)
     info.race, kept_at = race.log(), time.monotonic()
     keep()
     store.clear_records(info.id)  # They are made again from the stored calls, in the same order.

@@ -56,6 +56,9 @@ class FileReplies:
         seed: int,
     ) -> None:
         self._task, self._seed, self._replies = task, seed, replies
+        # An eval set's checks see the raw reply too. Any other free text is taken as it stands.
+        as_is = task.whole_reply and not task.column_kinds.checks
+        self._style = Style() if as_is else _UNKNOWN_STYLE
         self._label_map = {normalise(value): label for value, label in label_map.items()}
         texts = [reply for reply in replies.values() if reply is not None]
         self._coded = all(isinstance(text, str) and text.strip().isdecimal() for text in texts)
@@ -79,7 +82,7 @@ class FileReplies:
         if not isinstance(reply, str):
             return Outcome("error", cause="the file has no reply for this case")
         text = self._decoded(case, reply)
-        outcome = read_completion(self._task, case.fields, Completion(text), _UNKNOWN_STYLE)
+        outcome = read_completion(self._task, case.fields, Completion(text), self._style)
         kept = outcome.formatted if self._has_format else None
         return replace(outcome, output=reply, formatted=kept, strategy="recorded")
 

@@ -26,7 +26,7 @@ _ROUNDING = 1e-6
 
 
 class Metric:
-    """A figure from 0 to 1 that is a function of counts added up over cases.
+    """A figure within its `bounds` that is a function of counts added up over cases.
 
     That form lets whole cases be resampled, which gives it an interval and a paired test.
 
@@ -40,6 +40,8 @@ class Metric:
 
     name: str
     higher_is_better: bool = True
+    bounds: tuple[float, float] = (0.0, 1.0)
+    """The least and the most that it can be. With other bounds it is shown in its own units."""
 
     def counts(self, record: Record) -> Mapping[str, float] | None:
         """What one record adds to the totals, or None to leave it out. By default, its counts."""
@@ -95,7 +97,7 @@ FORMAT_RATE = Rate("format_rate", "formatted")
 
 
 def is_mean_score(metric: Metric) -> bool:
-    """Whether a metric is the mean of each case's score, which is what gates and races use."""
+    """Whether a metric is the mean of each case's score, which is what races use."""
     return isinstance(metric, Mean) and metric.count is None
 
 

@@ -47,15 +47,14 @@ PASSES = (Passes("pass_at_k"), Passes("pass_all_k", every=True))
 
 def scale_of(metric: Metric) -> Scale:
     """A metric's range and direction."""
-    bounds = getattr(metric, "bounds", (0, 1))
     try:
-        low, high = msgspec.convert(bounds, tuple[float, float])
+        low, high = msgspec.convert(metric.bounds, tuple[float, float])
     except msgspec.ValidationError:
         low = high = 0
     if not 0 < high - low < inf:
         raise KurabeError(
-            f"The `bounds` of the metric {metric.name} are {bounds!r:.60}. They must be two "
-            "finite numbers, the lower first."
+            f"The `bounds` of the metric {metric.name} are {metric.bounds!r:.60}. They must be "
+            "two finite numbers, the lower first."
         )
     percent = (low, high) == (0, 1) and not isinstance(metric, Loss)
     return Scale(low, high, bool(metric.higher_is_better), percent)

@@ -179,6 +179,7 @@ class TaskOptions(Struct, frozen=True):
     """False when replies that were made elsewhere are scored."""
     schema: Any = None
     tolerance: float | None = None
+    scale: tuple[float, float] | None = None
 
 
 class Task(Format, frozen=True, kw_only=True):
@@ -195,6 +196,8 @@ class Task(Format, frozen=True, kw_only=True):
     column_kinds: ClassVar[Columns] = Columns()
     input_name: ClassVar[str] = "question"
     """The field that holds the text given to `ask`."""
+    gates_on_metric: ClassVar[bool] = False
+    """Gates and diffs go by its first metric, even if that is not the mean of its scores."""
     takes_noise: ClassVar[bool] = True
     """False when noise in the input would change the right answer."""
     default_strategies: ClassVar[tuple[str, ...]] = (

@@ -1,6 +1,5 @@
 """The `checks` task: a free reply, held to what each case says it must and must not contain."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, ClassVar, Self
@@ -12,7 +11,7 @@ from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text
 from kurabe.data.source import Columns
-from kurabe.reading.reasoning import visible_text
+from kurabe.reading.whole import read_whole
 from kurabe.scoring.base import Score, Scorer
 from kurabe.scoring.checks import CaseChecks, given_to, place_of, with_functions_found
 from kurabe.scoring.rules import checked_all, meant_check
@@ -27,13 +26,6 @@ _USES_OF_EXPECTED = {
     "function": "it is given to the case's function",
     "rubric": "the judge holds the reply to it as the reference",
 }
-_MARKER = re.compile(
-    r"(?:^[ \t>#*]{0,8}+|(?<=[.!?。]) ?\*{0,2})"
-    r"(?:final |最終)?(?:reply|answer|response|回答|答え|返答)"
-    r"\*{0,2} ?[:：]\*{0,2}",
-    re.IGNORECASE | re.MULTILINE,
-)
-_NEXT_SENTENCE = re.compile(r"\n|[.!?]\s|[。！？].")
 
 
 class Checks(Task, frozen=True, kw_only=True):
@@ -114,17 +106,8 @@ class Checks(Task, frozen=True, kw_only=True):
 
     def read(self, reply: Reply) -> Reading | None:
         """The reply less any reasoning. None if cut off: its end might have broken a check."""
-        text = visible_text(reply.text)
-        if reply.cut or not text:
-            return None
-        if reply.style.thinking != "visible":
-            return Reading(text, formatted=True)
-        if markers := list(_MARKER.finditer(text)):
-            reason, answer = text[: markers[-1].start()], text[markers[-1].end() :].strip()
-            return Reading(answer, formatted=True, reason=reason.strip()) if answer else None
-        # With no marker, accept it only if reasoning had its own block, or it is one sentence.
-        apart = text != reply.text.strip() or not _NEXT_SENTENCE.search(text)
-        return Reading(text, formatted=False) if apart else None
+        found = None if reply.cut else read_whole(reply.text, reply.style.thinking == "visible")
+        return Reading(found.answer, found.marked, reason=found.reason) if found else None
 
     def score(self, answer: Any, case: Case) -> Score:
         """Score on the text checks alone; the scorer adds functions and rubrics."""

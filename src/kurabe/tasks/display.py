@@ -67,6 +67,10 @@ class Display(Struct, frozen=True):
         """An answered record's parts beside the expected ones, for the page of a case."""
         return []
 
+    def reference(self, record: Record) -> str | None:
+        """The text against which the page of a case marks an answered record's words."""
+        return None
+
     def writer(self, path: Path) -> Writer | None:
         """What exports one arm's answers to `path`, if its suffix names a format of the task's."""
         if path.suffix.lower() == ".conllu":

@@ -80,7 +80,7 @@ class RunScorer(Scorer):
         self._chosen = None if metric is None else self._choose(metric)
         if self._chosen:
             self._metrics = [self._chosen, *(m for m in self._metrics if m is not self._chosen)]
-        self._deciding = self._metrics[0] if self._chosen else None
+        self._deciding = self._metrics[0] if self._chosen or task.gates_on_metric else None
         """What a gate or a race must go by. With None, the mean score will do."""
 
     @property
@@ -185,7 +185,7 @@ class _ScorerMetric(Metric):
 
     def __init__(self, inner: Metric, scorer: str, prefix: str) -> None:
         self.name, self.higher_is_better = inner.name, inner.higher_is_better
-        self.bounds = scale_of(inner).low, scale_of(inner).high
+        self.bounds = inner.bounds
         self.inner, self._score, self._prefix = inner, _SCORE_OF + scorer, prefix
 
     def counts(self, record: Record) -> Mapping[str, float] | None:

@@ -76,12 +76,14 @@ function attemptNode(attempt, messages, open) {
         attempt.failures.map((why) => make("li", why)),
       ),
     attempt.fields.length && fieldsNode(attempt.fields),
+    attempt.diff.length && diffNode(...attempt.diff),
     attempt.words.length && wordsNodes(attempt.words),
     trace ? stepNodes(trace, messages, true) : block(["reply", attempt.output]),
     attempt.reason && block(["reason given", attempt.reason], "prose"),
     answered &&
       !attempt.words.length &&
       !attempt.fields.length &&
+      !attempt.diff.length &&
       attempt.answer !== attempt.output &&
       block(["read as", attempt.answer], "prose"),
   ];
@@ -96,6 +98,18 @@ function fieldsNode(fields) {
     return make(`tr.${state}`, make("th", name), sides, make("td", standing(state, result)));
   });
   return make("table.fields", make("thead", make("tr", headings)), make("tbody", rows));
+}
+
+function diffNode(reference, answer) {
+  const side = (label, pieces, tag) => {
+    const nodes = pieces.map(([text, differs]) => (differs ? make(tag, text) : text));
+    return make("div", make("p.label", label), make("div.text.prose", ...nodes));
+  };
+  return make(
+    "div.sides",
+    side("nearest reference; words that the answer lacks are marked", reference, "del"),
+    side("answer; words that the reference lacks are marked", answer, "ins"),
+  );
 }
 
 function wordsNodes(segments) {

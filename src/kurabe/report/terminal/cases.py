@@ -13,12 +13,14 @@ from kurabe.core.text import as_text, counted, inert, shorten
 from kurabe.report.case import Block, CaseSheet, StepSheet, record_facts
 from kurabe.report.formatting import brief
 from kurabe.report.terminal.layout import heading, say
+from kurabe.report.word_diff import Pieces
 from kurabe.store.store import Store
 from kurabe.tasks.display import FieldRow
 from kurabe.tasks.registry import display_of
 
 _LIVE_CHARS = 1500
 _MISTAKE_CHARS = 150
+_DIFF_SIDES = {"nearest reference": "[-…-]", "answer": "{+…+}"}
 _MISTAKE_FIELDS = 5
 
 
@@ -32,10 +34,22 @@ def print_case(sheet: CaseSheet, arm_names: Mapping[int, str], console: Console)
         heading(console, f"{arm_names[attempt.arm]}{repeat}: {result}")
         for failure in [*attempt.failures, *_wrong_fields(attempt.fields)]:
             say(console, f"- {failure}", indent=2, hang=2)
+        if attempt.diff:
+            _print_diff(attempt.diff, console)
         if attempt.trace:
             _print_step(attempt.trace, sheet.messages, set(), console, 2)
         else:
             _print_blocks(console, [("reply", attempt.output)], 2)
+
+
+def _print_diff(sides: Sequence[Pieces], console: Console) -> None:
+    """Print the nearest reference and the answer, marked as `git diff --word-diff` marks them."""
+    for (label, marked), pieces in zip(_DIFF_SIDES.items(), sides, strict=True):
+        texts = (
+            marked.replace("…", words := text.rstrip()) + text[len(words) :] if differs else text
+            for text, differs in pieces
+        )
+        _print_blocks(console, [(label, "".join(texts))], 2)
 
 
 def _wrong_fields(rows: Sequence[FieldRow]) -> list[str]:
