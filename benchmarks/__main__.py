@@ -11,6 +11,7 @@ from kurabe.core.version import VERSION
 # Those that load torch come last: a child's peak memory is never reported below its parent's.
 NAMES = (
     *("startup", "latency", "scale", "overhead", "replay", "report"),
+    *("search", "examples"),
     *("local", "harness", "options", "verdict"),
 )
 
@@ -29,14 +30,18 @@ def read_options() -> argparse.Namespace:
     add("--repeats", type=count, default=3, help="of startup, latency and overhead (3)")
     add("--cases", type=count, help="instead of each benchmark's own number")
     add("--sizes", type=count, nargs="+", default=[100_000, 1_000_000], help="scale's cases")
-    add("--seeds", type=count, help="how many seeds: 20 for replay and 2 for verdict")
+    add(
+        "--seeds", type=count, help="how many seeds: 30 for search, 20 for replay and 2 for verdict"
+    )
+    add("--only", nargs="+", metavar="NAME", help="some of search's worlds or examples' data sets")
     add("--sample", type=count, help="how many calls of each arm to time through pipeline")
-    add("--model", help="another Hugging Face model for local, harness, options and verdict")
+    add("--model", help="another Hugging Face model for those that run one")
     options = parser.parse_args()
     for name in options.names:
         if name not in NAMES:
             parser.error(f"there is no benchmark {name!r}; choose from {', '.join(NAMES)}")
     needs = {"replay": ("imdb", "gsm8k", "recorded"), "options": ("hotpotqa",)}
+    needs |= {"search": (), "examples": ("product_reviews", "tweeteval_sentiment")}
     for folder in (each for name in options.names or NAMES for each in needs.get(name, ("imdb",))):
         if not (options.data / folder).is_dir():
             parser.error(f"{options.data} has no folder {folder}; see docs/benchmarks.md")

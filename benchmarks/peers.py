@@ -11,6 +11,8 @@ FOLDER = Path(__file__).resolve().parent.parent / ".peers"
 CLIENTS = Path(__file__).resolve().parent / "clients"
 LM_EVAL = "0.4.13"
 INSPECT = "0.3.298"
+GEPA = "0.1.4"
+DSPY = "3.5.1"
 OFFLINE = {
     "DO_NOT_TRACK": "1",
     "HF_HUB_DISABLE_TELEMETRY": "1",
@@ -30,6 +32,11 @@ def lm_eval() -> Path:
 def inspect() -> Path:
     """Inspect's Python."""
     return _environment("inspect", [f"inspect-ai=={INSPECT}", "openai"])
+
+
+def optimisers() -> Path:
+    """The Python of gepa and DSPy."""
+    return _environment("optimisers", [f"gepa=={GEPA}", f"dspy=={DSPY}"])
 
 
 def _as_installed(package: str) -> str:

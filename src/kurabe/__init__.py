@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from kurabe.core.version import VERSION
 
 if TYPE_CHECKING:
-    from kurabe.api.functions import arun, ask, diff, load, predict, run, run_suite, score
+    from kurabe.api.functions import arun, ask, diff, load, optimize, predict, run, run_suite, score
     from kurabe.api.predictor import Predictor
     from kurabe.api.result import Result
     from kurabe.api.table import table
@@ -62,6 +62,7 @@ __all__ = [
     "diff",
     "load",
     "log_feedback",
+    "optimize",
     "predict",
     "run",
     "run_suite",
@@ -71,7 +72,17 @@ __all__ = [
 
 # Imported on first use, so that `kurabe --help` and an application's logging call start at once.
 _HOMES = {
-    "api.functions": ("arun", "ask", "diff", "load", "predict", "run", "run_suite", "score"),
+    "api.functions": (
+        "arun",
+        "ask",
+        "diff",
+        "load",
+        "optimize",
+        "predict",
+        "run",
+        "run_suite",
+        "score",
+    ),
     "api.predictor": ("Predictor",),
     "api.result": ("Result",),
     "api.table": ("table",),

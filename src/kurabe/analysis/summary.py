@@ -12,6 +12,7 @@ from msgspec import Struct
 from kurabe.core.outcome import ConfidenceSource
 from kurabe.core.race import RaceLog
 from kurabe.core.scale import FRACTION, Scale
+from kurabe.core.search import SearchLog
 
 Verdict = Literal["better", "worse", "undecided"]
 
@@ -344,6 +345,8 @@ class Summary(Struct, kw_only=True):
     """A task's own analyses, by name."""
     scales: dict[str, Scale] = {}
     """The range and direction of each metric that is not a fraction of which more is better."""
+    search: SearchLog | None = None
+    """The search that chose the second arm, if `optimize` made the run."""
 
     def scale(self, metric: str | None = None) -> Scale:
         """That of a metric; by default, of the one compared."""

@@ -12,6 +12,7 @@ from kurabe.api.options import (
     AskOptions,
     Data,
     File,
+    OptimizeOptions,
     PredictOptions,
     RunOptions,
     ScoreOptions,
@@ -97,6 +98,34 @@ def run_suite(
     if not experiments[0].name:
         raise KurabeError(f"{suite} has no `suite`. Use kurabe.run for a single run.")
     return run_together(experiments, _progress(progress))
+
+
+@documented(OptimizeOptions)
+def optimize(
+    data: Data,
+    /,
+    *,
+    out: File | None = None,
+    progress: bool = False,
+    **options: Unpack[OptimizeOptions],
+) -> Result:
+    """Search for a better instruction, examples and strategy, and check them on held-out cases.
+
+    The result has two arms, `start` and `best`, and `summary.search` says which to use. After an
+    interrupt it has the best so far, unchecked. `max_calls` is 1,000 unless it is given.
+
+    Args:
+        data: The cases, or an experiment file.
+        out: Save the recommended arm here, as `Result.save` would.
+        progress: Show each better candidate, and a progress bar, on standard error.
+
+    Example:
+        result = kurabe.optimize(rows, model="ollama:qwen3", proposer="openai:gpt-5", max_calls=800)
+        print(result.summary.search.kept, result.summary.search.instruction)
+    """
+    from kurabe.api.optimize import run_search
+
+    return run_search(api_experiment(data, options), _progress(progress), out)
 
 
 @documented(ScoreOptions)

@@ -16,6 +16,10 @@ from kurabe.core.version import VERSION
 
 COMMANDS = {
     "run": ("evaluate", "Run arms over cases, and say which is best."),
+    "optimize": (
+        "search",
+        "Search for a better prompt, and check it on cases that the search never saw.",
+    ),
     "score": ("evaluate", "Analyse replies that were produced elsewhere, with no model."),
     "ask": ("evaluate", "Answer one question, showing the steps as they happen."),
     "save": ("evaluate", "Keep an arm for use with `predict`."),

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from kurabe.core.prompt import PromptForm
 from kurabe.core.race import RaceLog
 from kurabe.core.record import Spend
+from kurabe.core.search import SearchLog
 
 
 class ArmInfo(Struct, frozen=True):
@@ -80,3 +81,4 @@ class RunInfo(Struct, kw_only=True):
     of the latest such reply; 0 if they all came from the store."""
     metric: dict[str, Any] = {}
     """A description of what gates and diffs compare, unless that is the mean of the scores."""
+    search: SearchLog | None = None

@@ -20,6 +20,7 @@ from kurabe.core.text import as_text, counted, is_japanese, shorten
 from kurabe.core.version import VERSION
 from kurabe.report import formatting
 from kurabe.report.formatting import one_line, shown
+from kurabe.report.search import search_sentences
 
 _STYLES = ("base.css", "figures.css", "cases.css")
 _STEPS = (1, 2, 5, 10, 20, 25, 50, 100)
@@ -87,6 +88,7 @@ _ENVIRONMENT = jinja2.Environment(
     finalize=lambda value: shown(value) if type(value) is str else value,
 )
 _ENVIRONMENT.globals |= {"version": VERSION, "scale_for": scale_for, "fmt": formatting}
+_ENVIRONMENT.globals["search_sentences"] = search_sentences
 _ENVIRONMENT.filters |= {
     "as_text": as_text,
     "cell": _code_cell,

@@ -12,6 +12,7 @@ from kurabe.core.scale import Scale
 from kurabe.core.table import ConfusionMatrix, Interval, ReportRow, ReportTable, RowName, hundredths
 from kurabe.core.text import counted
 from kurabe.report import formatting as fmt
+from kurabe.report.search import candidates_table
 from kurabe.tasks.registry import display_of
 
 _ARM_COLUMNS = ("model", "prompt", "strategy", "noise", "cases", "eliminated")
@@ -29,6 +30,7 @@ def tables_of(summary: Summary) -> dict[str, ReportTable]:
         "fallbacks": _fallbacks(summary),
         **task_tables(summary),
         "confidence": _confidence(summary),
+        "candidates": candidates_table(summary.search),
     }
     # The first two columns always stay, because charts plot them.
     return {

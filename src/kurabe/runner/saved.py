@@ -19,6 +19,7 @@ from kurabe.data.encoding import read_text
 from kurabe.runner.plugins import load_plugins
 from kurabe.runner.summary import with_descriptions
 from kurabe.store.store import Store
+from kurabe.strategies.asking import WithExamples
 from kurabe.strategies.base import PROVISIONAL, Pool
 from kurabe.strategies.expression import parse_strategies
 from kurabe.tasks.registry import restore_task
@@ -91,19 +92,22 @@ def saved_arm(
     if str(strategy := parse_strategies(chosen.strategy)[0]) != chosen.strategy:
         raise KurabeError(f"{result.name} cannot be saved: no expression gives that strategy.")
     pool = Pool(task, list(store.cases(info.pool_hash)) if info.pool_hash else [], info.seed)
-    examples = {case.position: case for case in (strategy.examples(pool) if pool.cases else ())}
+    examples = {case.position: case for case in (strategy.examples(pool) if pool.rows else ())}
     options = msgspec.json.decode(without_keys(as_text(chosen.options)))
     review = None if threshold is None else Review(threshold)
     if not review and (found := result.threshold):
         # With no threshold that can be guaranteed, no answer may pass as safe.
         review = Review(1.01 if found.value is None else found.value, found.source, found.sentence)
+    measured: dict[str, Any] = {"run": info.id, "data": info.data, "metrics": result.metrics}
+    if summary.search:
+        measured["checked"] = summary.search.kept is not None
+    names_rows = any(isinstance(part, WithExamples) and part.rows for part in strategy.walk())
+    own_words = chosen.instruction is not None or chosen.prompt_form or "stop" in options
     return SavedArm(
-        version=1
-        if chosen.instruction is None and not (chosen.prompt_form or "stop" in options)
-        else 2,
+        version=2 if own_words or names_rows else 1,
         model=options["models"][0]["name"],
         strategy=chosen.strategy,
-        measured={"run": info.id, "data": info.data, "metrics": result.metrics},
+        measured=measured,
         review=review,
         task=info.task,
         task_settings=info.task_settings,
@@ -152,6 +156,8 @@ def describe_saved(saved: SavedArm, summary: Summary, index: int) -> str:
     said = [f"Saved arm {index}, {name}: {scored}."]
     if arm.eliminated:
         said.append("The race dropped it.")
+    elif summary.search:
+        said += ["It is unchecked."] if summary.search.kept is None else []
     elif advice and not advice.decided:
         said.append("The run left it undecided which arm is best.")
     if review := saved.review:

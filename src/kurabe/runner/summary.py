@@ -6,6 +6,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from kurabe.analysis.search import conclude_search
 from kurabe.analysis.summary import Summary
 from kurabe.core.blocking import wait_for
 from kurabe.core.case import Case, Profile
@@ -40,7 +41,9 @@ def stored_summary(store: Store, info: RunInfo) -> Summary:
             task = stored_task(info)
             return summarise_run(store, with_descriptions(info), task, build_scorer(task))
     # Its scorers exist only in the process that ran it, so only each case's score is known.
-    return summarise(info, Task(), store.records(info.id), metrics=[Mean("score")])
+    return _concluded(
+        summarise(info, Task(), store.records(info.id), metrics=[Mean("score")]), info
+    )
 
 
 def stored_task(info: RunInfo) -> Task:
@@ -60,6 +63,13 @@ def summarise_run(store: Store, info: RunInfo, task: Task, scorer: Scorer) -> Su
             baseline = found.name, _baseline_records(store.cases(info.data_hash), found, scorer)
     summary = summarise(info, task, store.records(info.id), baseline, scorer.metrics())
     summary.sections.update(display_of(info.task).sections(info, store.records(info.id)))
+    return _concluded(summary, info)
+
+
+def _concluded(summary: Summary, info: RunInfo) -> Summary:
+    if info.search:
+        ended = info.state in ("complete", "incomplete") and not info.stopped
+        conclude_search(summary, info.search, checked=ended)
     return summary
 
 

@@ -18,6 +18,7 @@ from kurabe.core.text import counted, shorten
 from kurabe.report import formatting as fmt
 from kurabe.report.tables import matrices_of, pivot, scores_table, tables_of, task_tables
 from kurabe.report.terminal.layout import heading, print_table, say, section
+from kurabe.report.terminal.search import print_search
 
 _MOST_TAGS = 12
 _MOST_FLAKY = 6
@@ -37,6 +38,7 @@ def print_summary(summary: Summary, console: Console, *, details: bool = False) 
     for warning in summary.warnings:
         say(console, f"! {warning}", "yellow", hang=2)
     section(console, "Race", summary.race_notes)
+    print_search(summary, console, details=details)
     if noise := tables.get("noise"):
         # To leave room for the names. The paired differences have each p.
         dropped = [index for index, name in enumerate(noise.headers) if name == "adjusted p"]

@@ -1,0 +1,95 @@
+"""Splitting cases, once and by seed, into those to search on and those held out."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from math import sqrt
+from typing import NamedTuple
+
+from kurabe.core.case import Case
+from kurabe.core.errors import KurabeError
+from kurabe.core.text import counted, digest
+from kurabe.stats.exact import FEWEST_GROUPS
+from kurabe.strategies.base import duplicate_keys
+
+FEWEST_CASES = 20
+"""On each side of the split."""
+_FEWEST_SEARCH_GROUPS = 5
+
+
+class Split(NamedTuple):
+    """The cases to search on, in seeded order, and the held-out ones, in the data's."""
+
+    search: list[Case]
+    held_out: list[Case]
+
+
+def held_out_size(cases: int, attempts: int) -> int:
+    """How many cases to hold out, if the budget pays for this many attempts.
+
+    The check's precision grows as a square root, so its share falls as the budget grows.
+    """
+    return max(FEWEST_CASES, min(cases // 2, round(3.5 * sqrt(attempts)), attempts // 4))
+
+
+def split_cases(cases: Sequence[Case], wanted: int, seed: int) -> Split:
+    """Hold out about `wanted` cases. Equal inputs, and the cases of a group, stay together."""
+    units = sorted(_units(cases), key=lambda unit: min(digest(seed, c.id) for c in unit))
+    grouped = any(case.group for case in cases)
+    least_held, least_left = (
+        (FEWEST_GROUPS, _FEWEST_SEARCH_GROUPS) if grouped else (FEWEST_CASES, FEWEST_CASES)
+    )
+    if len(cases) < 2 * FEWEST_CASES or len(units) < least_held + least_left:
+        groups = f", in {least_held + least_left} groups," if grouped else ","
+        has = counted(len(cases), "case")
+        if len(units) < len(cases):
+            has += f" in {counted(len(units), 'group' if grouped else 'distinct input')}"
+        raise KurabeError(
+            f"A search needs at least {2 * FEWEST_CASES} distinct cases{groups} half to search on"
+            f" and half to check the result on, and this data has {has}. With 200 or more it"
+            " could show a gain of about 15 points."
+        )
+    held: list[Case] = []
+    left: list[list[Case]] = []
+    taken = 0
+    for unit in units:
+        fits = len(held) + len(unit) <= wanted and len(units) - taken > least_left
+        if taken < least_held or fits:
+            held += unit
+            taken += 1
+        else:
+            left.append(unit)
+    search = [case for unit in left for case in unit]
+    search.sort(key=lambda case: digest(seed, "search", case.id))
+    return Split(search, sorted(held, key=lambda case: case.position))
+
+
+def apart_from(cases: Iterable[Case], others: Iterable[Case]) -> list[Case]:
+    """The cases that share neither their input nor their group with any of the others."""
+    taken = {key for case in others for key in relation_keys(case)}
+    return [case for case in cases if taken.isdisjoint(relation_keys(case))]
+
+
+def relation_keys(case: Case) -> list[Hashable]:
+    """Two cases are not independent if they share one of these."""
+    # An episode may have no input but its world.
+    inputs = duplicate_keys(case.fields) if case.fields else [("id", case.id)]
+    return [*inputs, *([("group", case.group)] if case.group else [])]
+
+
+def _units(cases: Sequence[Case]) -> list[list[Case]]:
+    """The connected components of cases that share a key, by union-find."""
+    parents = list(range(len(cases)))
+
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = index = parents[parents[index]]
+        return index
+
+    first: dict[Hashable, int] = {}
+    for index, case in enumerate(cases):
+        for key in relation_keys(case):
+            other = root(first.setdefault(key, index))
+            parents[root(index)] = other
+    units: dict[int, list[Case]] = {}
+    for index, case in enumerate(cases):
+        units.setdefault(root(index), []).append(case)
+    return list(units.values())
