@@ -21,6 +21,8 @@ _CHECKS: Schema = {
     "function": {"type": "string", "pattern": r"\.py:\w+$"},
     "expect": {"enum": ["answer", "abstain", "clarify"]},
     "equals": {},
+    "must_call": _ANY_SHAPE,
+    "must_not_call": _ANY_SHAPE,
 }
 
 

@@ -58,6 +58,9 @@ CHECK_KEYS = (
     "function",
     "rubric",
     "expect",
+    "must_call",
+    "must_not_call",
+    "calls_in_order",
     "equals",
 )
 USUAL = frozenset().union(

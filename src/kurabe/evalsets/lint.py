@@ -96,9 +96,15 @@ def _check_findings(case: Case) -> Iterator[Finding]:
         yield _finding(case, "problem", "cannot-pass", f"cannot pass: {reasons}")
     elif not failable:
         yield _finding(case, "problem", "cannot-fail", "cannot fail: any reply meets its checks")
-    elif failable <= {"must_not_include", "must_not_match", "max_chars", "min_chars"}:
+    elif failable <= {
+        "must_not_include",
+        "must_not_match",
+        "must_not_call",
+        "max_chars",
+        "min_chars",
+    }:
         yield _finding(case, "advice", "weak", "requires nothing, so a useless reply passes")
-    elif failable & set(REQUIRING) and failable.isdisjoint({"function", "rubric"}):
+    elif failable & set(REQUIRING) and failable.isdisjoint({"function", "rubric", "must_call"}):
         question = _question(case)
         if len(case.fields) > 1 and TASK.score(question, case).value:
             yield _finding(case, "advice", "weak", "is passed by repeating its question")

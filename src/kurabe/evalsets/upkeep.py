@@ -32,6 +32,7 @@ from kurabe.evalsets.casefile import (
 from kurabe.evalsets.history import task_of
 from kurabe.reading.matching import comparable, contains, search
 from kurabe.scoring.base import ScoringError
+from kurabe.scoring.checks import BEYOND_TEXT
 from kurabe.scoring.text import expectation
 from kurabe.store.store import Store
 from kurabe.tasks.base import Task
@@ -298,9 +299,9 @@ def flaw_in(
 ) -> str:
     """How some checks pass a wrong reply or fail a right one, to follow "The checks"; else "".
 
-    Functions and rubrics are not run, so a case that has one is trusted to fail a wrong reply.
+    Only checks on text are run, so a case that has another is trusted to fail a wrong reply.
     """
-    text_checks = {k: v for k, v in checks.items() if k not in ("function", "rubric", "expected")}
+    text_checks = {k: v for k, v in checks.items() if k not in (*BEYOND_TEXT, "expected")}
     if not text_checks and "expected" not in checks:
         return ""
     case = TASK.prepare(Case("new", fields, checks.get("expected"), {}, text_checks, place=place))
@@ -308,7 +309,7 @@ def flaw_in(
         for reply in right:
             if not TASK.score(reply, case).value:
                 return f"would fail the expected reply {excerpt(reply)!r}"
-        for reply in wrong if checks.keys().isdisjoint({"function", "rubric"}) else ():
+        for reply in wrong if checks.keys().isdisjoint(BEYOND_TEXT) else ():
             if TASK.score(reply, case).value:
                 return f"would pass the wrong reply {excerpt(reply)!r}"
     except ScoringError as error:

@@ -30,9 +30,12 @@ from kurabe.scoring.base import (
 from kurabe.scoring.rubrics import rubrics_of
 from kurabe.scoring.rules import require_workable
 from kurabe.scoring.text import NO_REPLY, is_model_answer, score_text
+from kurabe.scoring.tool_calls import CALL_CHECKS, call_failures, unreported
 
 FUNCTION_SECONDS = 60
 _FOLDER = "_cases_folder"
+_OF_THE_ATTEMPT = ("context", "tool_calls", "steps", "conversation")
+BEYOND_TEXT = CALL_CHECKS | {"function", "rubric"}
 
 
 class CheckFunction:
@@ -59,20 +62,35 @@ class CheckFunction:
         given = self._arguments(case, "")
         if needs_expected and given.get("expected") is None:
             given.pop("expected", None)
-        if missing := [name for name in self._required if name not in given]:
+        if missing := [n for n in self._required if n not in given and n not in _OF_THE_ATTEMPT]:
             columns = case.fields | case.extra | case.withheld
             known = [*(name for name in columns if name != _FOLDER), "output"]
             known += ["expected"] if case.expected is not None else []
+            known += [name for name in _OF_THE_ATTEMPT if name not in known]
             raise KurabeError(
                 f"{place_of(case)}: the check {self.label} takes {missing[0]!r}, which this case "
                 f"does not have. After the reply, a check may name: {', '.join(known)}. "
                 "Give a parameter a default if only some cases have it."
             )
 
-    async def __call__(self, answer: Any, case: Case, output: str) -> tuple[float, str]:
+    def needs(self, case: Case) -> set[str]:
+        """What an arm must report for it, because the case has no such column."""
+        return {"context", "tool_calls"} & {*self._required} - self._arguments(case, "").keys()
+
+    async def __call__(
+        self, answer: Any, case: Case, output: str, context: ScoringContext
+    ) -> tuple[float, str]:
         """The function's score, and why it is not 1."""
+        arguments = self._arguments(case, output)
+        for name in self.names.intersection(_OF_THE_ATTEMPT):
+            # A column of the same name keeps its place, unless the application gives a context.
+            known = getattr(context, name)
+            if known is not None and (name == "context" or name not in arguments):
+                arguments[name] = list(known)
+            elif name in self._required and name not in arguments:
+                raise ScoringError(unreported(self.label, name))
         # Copies, so that a function that changes its arguments cannot change the case.
-        answer, arguments = msgspec.to_builtins((answer, self._arguments(case, output)))
+        answer, arguments = msgspec.to_builtins((answer, arguments))
         try:
             async with asyncio.timeout(FUNCTION_SECONDS):
                 verdict = await usercode.call(self.function, answer, **arguments)
@@ -127,9 +145,11 @@ class CaseChecks(Scorer):
 
     async def __call__(self, answer: Any, case: Case, context: ScoringContext) -> Score:
         score = self.score_text(answer, case)
-        if not context.final or case.checks.keys().isdisjoint(("function", "rubric")):
+        if not context.final or case.checks.keys().isdisjoint(BEYOND_TEXT):
             return score
         reply = _text(answer)
+        if case.expected is None and _calls_suffice(answer, case, functions_of(case), context):
+            score = Score(1.0)
         return await _with_calls(self.name, score, reply, reply, functions_of(case), case, context)
 
     def metrics(self) -> Sequence[Metric]:
@@ -164,12 +184,16 @@ class SetChecks(Scorer):
     async def __call__(self, answer: Any, case: Case, context: ScoringContext) -> Score:
         if "rubric" in self._checks and not context.final:
             raise ScoringError("a rubric judges only an arm's final reply")
+        if not (context.final or CALL_CHECKS.isdisjoint(self._checks)):
+            raise ScoringError("tool calls are checked only for a whole attempt")
         case = replace(case, checks=self._checks)
         if answer is None:
             return await _with_calls(self.name, NO_REPLY, None, "", (), case, context)
         reply = judged_reply(answer, context.output, raw=self._raw)
         score = score_text(reply, case) if self._checks or not reply else Score(1.0)
         score = Score(score.value, detail=score.detail)
+        if _calls_suffice(answer, case, self._functions, context):
+            score = Score(1.0)
         return await _with_calls(self.name, score, answer, reply, self._functions, case, context)
 
 
@@ -232,6 +256,19 @@ def functions_of(case: Case) -> list[CheckFunction]:
     return found
 
 
+def _calls_suffice(
+    answer: Any, case: Case, functions: Sequence[CheckFunction], context: ScoringContext
+) -> bool:
+    """Whether a reply is only tool calls, and its checks are about nothing else."""
+    if (
+        answer != ""
+        or not context.tool_calls
+        or not case.checks.keys() <= CALL_CHECKS | {"function"}
+    ):
+        return False
+    return all(not each.names.isdisjoint(("tool_calls", "steps")) for each in functions)
+
+
 async def _with_calls(
     name: str,
     score: Score,
@@ -241,10 +278,14 @@ async def _with_calls(
     case: Case,
     context: ScoringContext,
 ) -> Score:
-    """The lowest of a score, the functions' scores of the answer and the rubrics' of the reply."""
+    """The lowest of a score, the tool calls', the functions' and the rubrics' of the reply."""
     rubrics, results = rubrics_of(case.checks), []
-    if reply:
-        results = [await function(answer, case, context.output or reply) for function in functions]
+    replied = bool(reply or score.value)
+    if not CALL_CHECKS.isdisjoint(case.checks) and (replied or context.tool_calls is not None):
+        results = [(0.0, why) for why in call_failures(case.checks, context.tool_calls)]
+    if replied:
+        output = context.output or reply
+        results += [await function(answer, case, output, context) for function in functions]
         judged = [await rubric.judge(reply, case, context) for rubric in rubrics]
         results += [(j.score, rubric.failure(j)) for rubric, j in zip(rubrics, judged, strict=True)]
     else:

@@ -11,6 +11,7 @@ from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, fold, fold_width
 from kurabe.reading.matching import comparable, compile_pattern, search
 from kurabe.scoring.rubrics import READY, ready_rubric_meant
+from kurabe.scoring.tool_calls import unworkable, wanted_calls
 
 BEHAVIOURS = ("answer", "abstain", "clarify")
 _NOT = r"(?:not|no|never|dont|doesnt|doesnot)"
@@ -18,6 +19,8 @@ _HAS = r"(?:i?contains?|includes?|including)"
 _SIZE = r"(?:imum)?(?:c?har[sz]?|char[sz]?|characters?|len|length|words)"
 # By a name's letters alone, most specific first.
 _ALIASES = {
+    rf"(?:must|should){_NOT}(?:call|use|invoke)s?(?:tools?)?|forbiddentools?": "must_not_call",
+    r"(?:must|should)(?:call|invoke)s?(?:tools?)?": "must_call",
     rf"(?:must|should){_NOT}match(?:es)?|{_NOT}(?:regex|match(?:es)?)": "must_not_match",
     rf"(?:must|should)(?:{_NOT}.+|exclude)|{_NOT}{_HAS}(?:any|all)?|excludes?": "must_not_include",
     r"forbidden(?:words|phrases|text)?": "must_not_include",
@@ -92,6 +95,8 @@ def require_workable(checks: dict[str, Any], where: str) -> None:
                 )
     if "scale" in checks and "rubric" not in checks:
         raise KurabeError(f"{where}: scale grades a rubric, and there is none beside it.")
+    if cause := unworkable(checks):
+        raise KurabeError(f"{where}: {cause}.")
     if checks.get("max_chars", inf) < (least := max(checks.get("min_chars", 1), 1)):
         raise KurabeError(
             f"{where}: no reply can pass, because max_chars is {checks['max_chars']:,} "
@@ -203,6 +208,12 @@ def _behaviour(value: Any) -> str:
     return word
 
 
+def _switch(value: Any) -> bool | None:
+    if (word := fold(as_text(value)).strip()) not in ("true", "false", "yes", "no", "1", "0"):
+        raise ValueError(f"must be true or false, not {word[:40]!r}.")
+    return word in ("true", "yes", "1") or None
+
+
 _READERS: dict[str, Callable[[Any], Any]] = {
     "must_include": _phrases,
     "must_include_all": _phrases,
@@ -217,4 +228,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     "scale": _scale,
     "equals": _equals,
     "expect": _behaviour,
+    "must_call": wanted_calls,
+    "must_not_call": wanted_calls,
+    "calls_in_order": _switch,
 }
