@@ -14,7 +14,6 @@ def texts(*labels, column="label"):
     return [{"text": f"Some words {n}.", column: label} for n, label in enumerate(labels)]
 
 
-@pytest.mark.parametrize("flags", [(), ("--task", "qa")])
 @pytest.mark.parametrize(
     "answers",
     [
@@ -27,15 +26,20 @@ def texts(*labels, column="label"):
         ({"a": 1}, {"a": 2}),
     ],
 )
-def test_formulas_code_and_json_are_not_scored_as_words(here, answers, flags):
-    message = refusal(score(questions(*answers), ["x"] * len(answers), *flags))
-    assert "--check FILE.py:NAME" in message or (isinstance(answers[0], dict) and not flags)
+def test_formulas_code_and_json_are_not_scored_as_words(here, answers):
+    message = refusal(score(questions(*answers), ["x"] * len(answers), "--task", "qa"))
+    assert "--check FILE.py:NAME" in message
+
+
+@pytest.mark.parametrize("answers", [("a[i:]", "len(xs)"), ("SELECT name FROM t", "ls -la")])
+def test_no_task_is_inferred_for_code(here, answers):
+    assert "--check FILE.py:NAME" in refusal(score(questions(*answers), "xx"))
 
 
 def test_the_function_check_that_the_refusal_offers_works(here):
     (here / "own.py").write_text("def same(reply, expected): return set(reply) == set(expected)\n")
     flags = ("--task", "checks", "--expected", "answer", "--check", "own.py:same")
-    assert " ".join(flags[:5]) in refusal(run(questions("x+1"))[0])
+    assert " ".join(flags[:5]) in refusal(run(questions("x+1"), "--task", "qa")[0])
     assert run(questions("x+1"), *flags, "--min-score", "1", reply="1+x")[0].code == 0
     assert run(questions("x+1"), *flags, "--min-score", "1", reply="x-1")[0].code == 1
 
@@ -63,7 +67,7 @@ def test_among_ordinary_answers_signs_that_matter_are_compared(here, expected, s
 LABEL_SETS = [["joy"], ["joy", "love"], ["anger", "fear"], ["fear", "joy"], ["love"]]
 
 
-@pytest.mark.parametrize("flags", [(), ("--task", "qa"), ("--task", "classify")])
+@pytest.mark.parametrize("flags", [("--task", "qa"), ("--task", "classify")])
 @pytest.mark.parametrize("column", ["expected", "answer"])
 def test_lists_of_labels_are_not_alternatives(here, column, flags):
     assert "--task checks" in refusal(score(texts(*LABEL_SETS, column=column), "abcde", *flags))

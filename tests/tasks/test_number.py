@@ -1,6 +1,8 @@
 from random import Random
 
 import pytest
+from support.asking import accuracy, refusal, score
+from support.cli import kurabe
 from support.questions import case_of
 
 from kurabe.core.errors import KurabeError
@@ -47,3 +49,12 @@ def test_numbers_are_compared_exactly():
     assert task.score("12345678901234567", case).value == 1
     assert task.score("12345678901234568", case).value == 0
     assert task.merge(["5", "18", "18.0"], Random(0)) == ("18", 2)
+
+
+def test_a_tolerance_is_relative_and_includes_its_bound(here):
+    rows = [{"question": f"Q{n}?", "answer": a} for n, a in enumerate([100, -0.1, 0, 1e6])]
+    replies = ["101", "-0.101", "0.001", "1,010,001"]
+    assert accuracy(score(rows, replies)) == 0
+    assert "kurabe score DATA" in refusal(kurabe("score", "last", "--tolerance", "0.01"))
+    assert accuracy(score(rows, replies, "--tolerance", "0.01")) == 0.5
+    assert "--task number" in refusal(score(rows, replies, "--tolerance", "0.01", "--task", "qa"))

@@ -7,14 +7,14 @@ from typing import Literal
 from kurabe.core.case import Case, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, normalise, shorten
-from kurabe.data.columns import QUESTIONS, find, listing, own_check_advice
+from kurabe.data.columns import QUESTIONS, find, listing
 from kurabe.reading.choices import option_named
 from kurabe.tasks.choice import letter_in
+from kurabe.tasks.infer_structure import Guess, infer_structure
 from kurabe.tasks.number import expected_number, has_unit_in_words
 from kurabe.tasks.options import listed, options_of, separate_options
 from kurabe.tasks.qa import accepted, overlapping_lists
 
-Guess = tuple[str, str]
 Role = Literal["label", "answer"]
 
 _LABEL_COLUMN = re.compile(
@@ -49,12 +49,19 @@ def infer_task(profile: Profile, *, has_labels: bool) -> Guess | None:
         return "choice", "the cases list their options"
     if _picks_options(profile):
         return "choice", "the questions have lettered options"
+    role, named = _role(profile), has_labels or bool(profile.label_names)
+    labels, answers = named or role == "label", role == "answer" and not named
+    if profile.values and (guess := infer_structure(profile, labels=labels, answers=answers)):
+        return guess
     if has_labels:
         return "classify", "labels were given"
     if profile.label_names:
         return "classify", "the file names its labels"
-    if not profile.values or not cases:
-        return None
+    return _from_values(profile) if profile.values and cases else None
+
+
+def _from_values(profile: Profile) -> Guess | None:
+    cases = profile.sample
     if _mostly(list(map(_points_to_a_column, cases))):
         return "choice", "each option has a column"
     if _mostly([isinstance(case.expected, str) and "####" in case.expected for case in cases]):
@@ -171,8 +178,8 @@ def _from_lists(profile: Profile, role: Role | None, lists: Sequence[Case]) -> G
         shown = max(lists, key=lambda case: len(accepted(case.expected)) > 1)
         raise KurabeError(
             f"{shown.place}: the expected answer {shorten(as_text(shown.expected), 60)} is a list."
-            " If any one item is a right answer, give --task qa. No task scores sets of labels. "
-            + own_check_advice(profile.expected)
+            " If any one item is a right answer, give --task qa. If all of them are needed, give"
+            " --task multilabel for labels, or --task extract for free text."
         )
     several = role != "label" and _mostly([bool(accepted(case.expected)) for case in cases])
     return ("qa", "the cases list their accepted answers, and any one counts") if several else None

@@ -203,11 +203,10 @@ class Multilabel(Structured, frozen=True, kw_only=True):
         reader = _reader(self.labels)
 
         def is_reply(item: str | None) -> bool:
-            if item is None or reader.label(item):
+            if item is None or item in self.labels:
                 return item is None
-            return reader.read(item, cut=False, reasoned=True) is not None and bool(
-                item.startswith(("[", "{")) or SEPARATOR.search(item) or ": " in item
-            )
+            listing = item.startswith(("[", "{")) or SEPARATOR.search(item) or ": " in item
+            return bool(listing) and reader.read(item, cut=False, reasoned=True) is not None
 
         return not any(map(is_reply, items))
 

@@ -19,6 +19,8 @@ TASKS = Registry(
         "tag": "kurabe.tasks.tag:Tag",
         "multilabel": "kurabe.tasks.multilabel:Multilabel",
         "extract": "kurabe.tasks.extract:Extract",
+        "entities": "kurabe.tasks.entities:Entities",
+        "math": "kurabe.tasks.math.task:Math",
         "checks": "kurabe.tasks.checks:Checks",
         "play": "kurabe.tasks.play:Play",
     },

@@ -10,7 +10,9 @@ from typing import NamedTuple
 
 from kurabe.core.case import Fields
 from kurabe.core.text import as_text
+from kurabe.reading.entities import chunks
 from kurabe.reading.tagged import Words, letters, spelling
+from kurabe.scoring.items import Item, Match, match_items
 
 Span = tuple[int, int]
 """Offsets into a sentence's `letters`."""
@@ -88,6 +90,26 @@ def place_in_gold(words: Words, gold: Words) -> list[Span | None]:
 
 def tagged_spans(words: Words) -> set[tuple[Span, str]]:
     return {(span, tag) for span, (_, tag) in zip(spans_of(words), words, strict=True)}
+
+
+def match_chunks(gold: Words, system: Words) -> Match:
+    """The entities that BIO tags mark. One is right if it has the same span and type."""
+
+    def entities(words: Words, spans: Sequence[Span | None]) -> list[Item]:
+        found = []
+        for kind, first, end in chunks([tag for _, tag in words]):
+            opening, closing = spans[first], spans[end - 1]
+            key = (
+                (opening[0], closing[1], spelling(words[first:end]))
+                if opening and closing
+                else None
+            )
+            found.append(Item(kind, key, " ".join(word for word, _ in words[first:end])))
+        return found
+
+    return match_items(
+        entities(gold, spans_of(gold)), entities(system, place_in_gold(system, gold))
+    )
 
 
 def _occurrences(form: str, text: str) -> list[int]:

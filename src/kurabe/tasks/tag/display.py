@@ -4,7 +4,7 @@ import re
 from collections import Counter, defaultdict, deque
 from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import msgspec
 from msgspec import Struct
@@ -15,8 +15,10 @@ from kurabe.core.record import Record
 from kurabe.core.run import RunInfo
 from kurabe.core.table import ConfusionMatrix, ReportRow, ReportTable, RowName, hundredths
 from kurabe.reading.tagged import Words, letters, write_tagged
-from kurabe.tasks.display import Alignment, Display, Sections, Writer
-from kurabe.tasks.tag.alignment import place, place_in_gold, sentence_of, spans_of
+from kurabe.scoring.items import Match
+from kurabe.tasks.display import Alignment, Sections, Writer
+from kurabe.tasks.items import ItemDisplay
+from kurabe.tasks.tag.alignment import match_chunks, place, place_in_gold, sentence_of, spans_of
 
 CATEGORIES = {
     "right": "right",
@@ -60,23 +62,38 @@ class ArmTagging(Struct, frozen=True):
     that is missing or not in `tags`."""
 
 
-class TagDisplay(Display, frozen=True):
-    """Adds the kinds of tagging error, the tags' confusion matrix and the CoNLL-U export."""
+class TagDisplay(ItemDisplay, frozen=True):
+    """Adds the kinds of tagging error, the tags' confusion matrix and the CoNLL-U export.
+
+    Where the tags mark entities, it adds the scores by type.
+    """
+
+    section: ClassVar[str] = "entities"
+    kind: ClassVar[str] = "entity type"
+
+    def match(self, record: Record) -> Match:
+        if not any(name.endswith("wanted_entity") for name in record.counts):
+            return Match([], [], [])
+        return match_chunks(record.expected, record.answer or [])
 
     def sections(self, info: RunInfo, records: Iterable[Record]) -> Sections:
         counts: dict[int, Counter[str]] = defaultdict(Counter)
         pairs: dict[int, Counter[tuple[str, str]]] = defaultdict(Counter)
-        for record in records:
-            if record.status == "error":
-                continue
-            for segment in segments_of(record):
+
+        def tallied(record: Record) -> Record:
+            for segment in segments_of(record) if record.status != "error" else ():
                 counts[record.arm][segment.category] += len(segment.gold)
                 counts[record.arm]["invented"] += segment.invented
                 if segment.category in ("right", "wrong_tag"):
                     pairs[record.arm][segment.gold[0][1], segment.predicted[0][1]] += 1
+            return record
+
+        entities = super().sections(info, map(tallied, records))
         known = set(info.task_settings.get("tags", ()))
         arms = [_arm_tagging(arm, counts[arm], pairs[arm], known) for arm in range(len(info.arms))]
-        return {"tagging": {"arms": msgspec.to_builtins(arms)}}
+        return {"tagging": {"arms": msgspec.to_builtins(arms)}} | (
+            entities if entities[self.section] else {}
+        )
 
     def tables(self, sections: Sections, arms: Sequence[str]) -> dict[str, ReportTable]:
         rows = [
@@ -88,7 +105,8 @@ class TagDisplay(Display, frozen=True):
             for each in _arms_with_words(sections)
         ]
         title, headers = "What became of the gold words", ["words", *CATEGORIES.values()]
-        return {"words": ReportTable(title, "arm", headers, rows, "In % of the gold words.")}
+        words = ReportTable(title, "arm", headers, rows, "In % of the gold words.")
+        return {**super().tables(sections, arms), "words": words}
 
     def matrices(self, sections: Sections, arms: Sequence[str]) -> list[ConfusionMatrix]:
         titles = ("other", "gold", "given", "Counts of rightly split words.")

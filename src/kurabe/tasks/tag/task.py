@@ -8,20 +8,24 @@ from functools import cache
 from itertools import groupby
 from pathlib import Path
 from random import Random
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
-from msgspec import field
+from msgspec import UNSET, UnsetType, field
 from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, fold, shorten
+from kurabe.data.source import Columns
+from kurabe.reading.entities import is_bio
 from kurabe.reading.reasoning import visible_text
 from kurabe.reading.tagged import TaggedReader, Words, letters, spelling, write_tagged
 from kurabe.scoring.base import Metric, Ratio, Score
+from kurabe.scoring.items import item_metrics
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
 from kurabe.tasks.display import Display
-from kurabe.tasks.tag.alignment import place, sentence_of, tagged_spans, vote_by_span
+from kurabe.tasks.entities import Entities, has_spans
+from kurabe.tasks.tag.alignment import match_chunks, place, sentence_of, tagged_spans, vote_by_span
 from kurabe.tasks.tag.display import UPOS, TagDisplay
 
 MOST_SENTENCE_CHARS = 5_000
@@ -47,6 +51,7 @@ class Tag(Task, frozen=True, kw_only=True):
     default_strategies: ClassVar[tuple[str, ...]] = ("zero", "few(4)", "few(4, pick=nearest)")
     display: ClassVar[Display] = TagDisplay(grade="F1")
     merges_whole: ClassVar[bool] = False
+    column_kinds: ClassVar[Columns] = Columns(lists=True)
 
     tags: tuple[str, ...] = UPOS
     descriptions: dict[str, str] = field(default_factory=dict)
@@ -54,9 +59,13 @@ class Tag(Task, frozen=True, kw_only=True):
     """The data's tags for tokens of several words, such as ADP+DET."""
     closed: bool = False
     """The user named the tags, so any other in the data is a mistake."""
+    bio: bool | UnsetType = UNSET
+    """The tags mark entities, so it is those that are scored first."""
 
     @classmethod
-    def from_data(cls, profile: Profile, options: TaskOptions) -> Self:
+    def from_data(cls, profile: Profile, options: TaskOptions) -> Any:
+        if has_spans(profile):
+            return Entities.from_data(profile, options)
         if len(profile.inputs) != 1 and "text" not in profile.inputs:
             raise KurabeError(
                 f"The tag task reads one sentence, but the cases have {', '.join(profile.inputs)}."
@@ -74,10 +83,11 @@ class Tag(Task, frozen=True, kw_only=True):
                 descriptions={tag: text for tag, text in options.labels.items() if text},
                 joined=tuple(tag for tag in joined if tag not in options.labels),
                 closed=True,
+                bio=is_bio(options.labels) or UNSET,
             )
         if all(map(reader.is_valid, seen)):
             return cls(language=options.language, joined=joined)
-        return cls(language=options.language, tags=tuple(seen))
+        return cls(language=options.language, tags=tuple(seen), bio=is_bio(seen) or UNSET)
 
     def prepare(self, case: Case) -> Case:
         where, reader = case.place or f"case {case.id}", _reader(self.tags)
@@ -165,10 +175,13 @@ class Tag(Task, frozen=True, kw_only=True):
         right = sum((span, tag) in wanted for span, (_, tag) in zip(spans, system, strict=True))
         counts: dict[str, float] = {"gold": len(gold), "system": len(system), "right": right}
         counts["right_aligned"] = _right_when_aligned(gold, system)
-        return Score(2 * right / (len(gold) + len(system)), counts)
+        if not self.bio:
+            return Score(2 * right / (len(gold) + len(system)), counts)
+        entities = match_chunks(gold, system).score(answered=answer is not None, suffix="_entity")
+        return Score(entities.value, counts | entities.counts)
 
     def metrics(self) -> Sequence[Metric]:
-        return [
+        return (item_metrics("_entity", "_entity") if self.bio else []) + [
             metric
             for suffix in ("", "_aligned")
             for metric in (

@@ -1,0 +1,1 @@
+"""The `math` task: problems whose answer is a formula, compared by symbolic equivalence."""
