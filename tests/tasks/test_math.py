@@ -148,7 +148,7 @@ def test_inference(here, answers, task):
 
 @pytest.mark.parametrize("language", ["en", "ja"])
 def test_every_strategy_then_save_and_predict(here, language):
-    rows = problems("x+1", "x+1", "x+1", "x^2", "x+1")
+    rows = [{"problem": f"{n}?", "gold": x} for n, x in enumerate(["x+1", "x+1", "x^2"])]
     assert solved(rows, r"\boxed{1+x}", language) == "1+x"
 
 
