@@ -34,6 +34,7 @@ def read_options() -> argparse.Namespace:
         "--seeds", type=count, help="how many seeds: 30 for search, 20 for replay and 2 for verdict"
     )
     add("--only", nargs="+", metavar="NAME", help="some of search's worlds or examples' data sets")
+    add("--threads", type=count, help="of the engine in examples, for a machine that is busy")
     add("--sample", type=count, help="how many calls of each arm to time through pipeline")
     add("--model", help="another Hugging Face model for those that run one")
     options = parser.parse_args()

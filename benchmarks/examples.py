@@ -18,7 +18,7 @@ from kurabe.models.registry import build_model
 from kurabe.stats.exact import mcnemar
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-CALLS, CASES, FURTHER, MOST_CHARS = 400, 300, 200, 400
+CALLS, CASES, FURTHER, MOST_CHARS = 400, 300, 150, 400
 _PEER_REPLY_TOKENS = 32
 _SENTIMENTS = ("negative", "neutral", "positive")
 
@@ -45,6 +45,7 @@ SETS = {"phones": phones, "games": games, "tweets": tweets}
 
 def run(options: Namespace) -> None:
     model, names, gains = f"hf:{options.model or MODEL}", options.only or SETS, 0
+    settings = {"threads": options.threads} if options.threads else {}
     for name in names:
         pairs = dict(SETS[name](options.data))
         rows = [{"text": t, "label": y} for t, y in pairs.items() if 0 < len(t) <= MOST_CHARS]
@@ -52,9 +53,9 @@ def run(options: Namespace) -> None:
         further, cases = rows[:FURTHER], rows[FURTHER:][: options.cases or CASES]
         say(f"{name}: {len(cases)} cases and {CALLS} calls, then {len(further)} further cases")
         with scratch() as folder:
-            gains += with_kurabe(model, cases, further, folder)
+            gains += with_kurabe(model, settings, cases, further, folder)
             files = [write_rows(folder / n, r) for n, r in (("cases", cases), ("further", further))]
-            asyncio.run(with_dspy(model, files))
+            asyncio.run(with_dspy(model, settings, files))
     judge(
         f"A gain is confirmed on {gains} of {len(names)}",
         "two of three",
@@ -62,10 +63,14 @@ def run(options: Namespace) -> None:
     )
 
 
-def with_kurabe(model: str, cases: list[dict], further: list[dict], folder: Path) -> bool:
+def with_kurabe(
+    model: str, settings: dict, cases: list[dict], further: list[dict], folder: Path
+) -> bool:
     """Whether the search recommended its best, and that gained on the further cases too."""
     began = time.perf_counter()
-    result = kurabe.optimize(cases, model=model, max_calls=CALLS, store=folder)
+    result = kurabe.optimize(
+        cases, model=model, model_option=settings, max_calls=CALLS, store=folder
+    )
     seconds, summary = time.perf_counter() - began, result.summary
     right = []
     for arm in summary.arms:
@@ -83,9 +88,9 @@ def with_kurabe(model: str, cases: list[dict], further: list[dict], folder: Path
     return bool(log.kept and wins > losses and p < 0.05)
 
 
-async def with_dspy(name: str, files: list[Path]) -> None:
+async def with_dspy(name: str, settings: dict, files: list[Path]) -> None:
     """Serve the same engine to DSPy, in its own process."""
-    model = build_model(name, ModelSettings())
+    model = build_model(name, ModelSettings(options=settings))
 
     async def reply(request: web.Request) -> web.Response:
         messages = tuple(kurabe.Message(*turn) for turn in json.loads(await request.read()))

@@ -1,6 +1,7 @@
 """A candidate: one instruction, strategy and set of examples, and the arm that asks in that way."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from difflib import SequenceMatcher
@@ -13,6 +14,7 @@ from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.prompt import Prompt
 from kurabe.core.record import Record
+from kurabe.core.secrets import scrub
 from kurabe.core.text import as_text, digest, shorten
 from kurabe.data.template import is_jinja
 from kurabe.runner.arms import Arm, Setup
@@ -37,6 +39,8 @@ class Candidate:
     """By the case's position."""
     chosen_on: set[int] = field(default_factory=set)
     """The positions of the cases that made it the best. Its scores there are biased upwards."""
+    races: Counter[int] = field(default_factory=Counter)
+    """By position, how many races its record there has served in."""
 
     @property
     def strategy(self) -> Strategy:
@@ -55,7 +59,8 @@ class Candidate:
             f"{_brief(' '.join(filter(None, (case.solution, as_text(case.expected)))), 70)}"
             for case in self.examples
         )
-        return [*self.instruction.splitlines(), f"strategy: {self.strategy}", *examples]
+        lines = (*self.instruction.splitlines(), f"strategy: {self.strategy}", *examples)
+        return list(map(scrub, lines))
 
 
 def diff_lines(old: Candidate, new: Candidate) -> list[str]:

@@ -8,6 +8,7 @@ from kurabe.calls.session import SharedLimits
 from kurabe.config import stored
 from kurabe.core.run import RunInfo
 from kurabe.core.search import Trial
+from kurabe.core.secrets import scrub
 from kurabe.core.text import counted
 from kurabe.runner.evaluator import Evaluator
 from kurabe.runner.execute import Execution
@@ -67,6 +68,8 @@ class SearchExecution(Execution):
             with trials.checking():
                 await super()._ask(evaluator)
         finally:
+            # Stopped before the check had fitted them, the arms can still be saved.
+            info.fitted = {0: start.arm.fitted, 1: trials.best.arm.fitted} | info.fitted
             log.calls, log.judge_calls = trials.calls - trials.judge_calls, trials.judge_calls
             log.proposals = proposer.proposals if proposer else 0
 
@@ -101,7 +104,7 @@ class SearchExecution(Execution):
             self._store.save_cases(info.pool_hash, examples)
         if log := info.search:
             log.best, log.diff = best.number, diff_lines(start, best)
-            log.instructions = start.instruction, best.instruction
+            log.instructions = scrub(start.instruction), scrub(best.instruction)
 
 
 class _CallsProgress(Progress):

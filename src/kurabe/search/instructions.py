@@ -1,6 +1,7 @@
 """What a proposed instruction must be like before any call is spent on it."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 
@@ -34,11 +35,11 @@ class InstructionRules:
         self._start, self._cases = start, cases
         self._rules = {rule: _as_compared(rule) for rule in _sentences(start)}
         self._seen: dict[str, str] = {}
-        """The id of each case that the proposer has seen, by its input."""
+        """The id of each case that the proposer has seen, by each field of its input."""
 
     def admit(self, proposed: str, parent: str, shown: Sequence[Case]) -> tuple[str, str]:
         """The instruction to try, and a sentence on any repair. Raises `Unusable`."""
-        self._seen |= {normalise(as_text(v)): c.id for c in shown for v in _lone_input(c)}
+        self._seen |= {text: case.id for case in shown for text in _inputs(case)}
         if not (text := proposed.strip()):
             raise Unusable("The proposer returned nothing.")
         self._refuse_if_long(text)
@@ -71,8 +72,7 @@ class InstructionRules:
     def _copied(self, added: str, parent: str, shown: Sequence[Case]) -> str | None:
         """The id of a case whose whole input, or a passage particular to it, is in the new text."""
         for text, case_id in self._seen.items():
-            long_enough = len(text) >= _SHORTEST_INPUT // (1 + is_japanese(text))
-            if long_enough and _holds(added, text) and text not in parent:
+            if _holds(added, text) and text not in parent and self._uses[text] < _COMMON:
                 return case_id
         size = _JAPANESE_PASSAGE if is_japanese(added) else _PASSAGE
         passages = [added[start : start + size] for start in range(len(added) - size + 1)]
@@ -82,6 +82,11 @@ class InstructionRules:
                 if sum(passage in text for text in self._texts) < _COMMON:
                     return case.id
         return None
+
+    @cached_property
+    def _uses(self) -> Counter[str]:
+        distinct = {tuple(_inputs(case)) for case in self._cases}
+        return Counter(text for texts in distinct for text in set(texts))
 
     @cached_property
     def _texts(self) -> set[str]:
@@ -102,9 +107,10 @@ def _holds(text: str, part: str) -> bool:
     return part in text and bool(re.search(rf"(?<![a-z0-9]){re.escape(part)}(?![a-z0-9])", text))
 
 
-def _lone_input(case: Case) -> list[object]:
-    """The field that tells a case from others best: its longest."""
-    return sorted(case.fields.values(), key=lambda value: len(as_text(value)))[-1:]
+def _inputs(case: Case) -> list[str]:
+    """Its fields, but for any that is one short word, which a rule may well name."""
+    texts = (normalise(as_text(value)) for value in case.fields.values())
+    return [t for t in texts if " " in t or len(t) * (1 + is_japanese(t)) >= _SHORTEST_INPUT]
 
 
 def _whole_text(case: Case) -> str:

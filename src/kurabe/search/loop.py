@@ -19,7 +19,8 @@ from kurabe.search.racing import BATCH, Decision, Racer
 from kurabe.search.trials import OutOfBudget, Trials
 
 _MOST_UNUSABLE_IN_A_ROW = 25
-_MOST_CHANGES_DROPPED_IN_A_ROW = 20
+_PATIENCE, _CALLS_FOR_PATIENCE = 20, 50
+"""Changes that may be dropped in a row: so many, or one for each so many calls."""
 _SHARE_FOR_CHANGES = 0.08
 _CALLS_FOR_A_WIN = 80
 _FAILURES_TO_PICK_FROM = 3
@@ -83,7 +84,7 @@ class Search:
         trials = self._trials
         self._moves.learn(trials.best)
         found = None
-        if self._changes_dropped < _MOST_CHANGES_DROPPED_IN_A_ROW:
+        if self._changes_dropped < max(_PATIENCE, self._plan.max_calls // _CALLS_FOR_PATIENCE):
             found = self._moves.next(trials.best)
         if not found:
             return False

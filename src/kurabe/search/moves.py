@@ -138,14 +138,15 @@ class Moves:
         return _showing(best.strategy, [*new, *best.examples])
 
     def _fewer(self, best: Candidate) -> Way | None:
-        return _showing(best.strategy, best.examples[len(best.examples) // 2 or 1 :])
+        examples = best.examples or self._drawn(_count(best))
+        return _showing(best.strategy, examples[len(examples) // 2 or 1 :])
 
     def _add_failure(self, best: Candidate) -> Way | None:
         failed = [p for p, record in best.records.items() if (record.score or 0) < 1]
-        if not failed or not 0 < len(best.examples) < MOST_EXAMPLES:
+        if not failed or len(best.examples) != _count(best) or _count(best) >= MOST_EXAMPLES:
             return None
         case = self._cases[self._random.choice(failed)]
-        if self._task.column_kinds.checks and case.expected is None:
+        if case.expected is None:
             return None
         examples = list(best.examples)
         examples.insert(self._random.randint(0, len(examples)), self._as_example(case))

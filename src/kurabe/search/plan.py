@@ -80,7 +80,8 @@ def plan_search(experiment: Experiment, progress: Progress, command: str = "") -
     if e.dry_run or e.max_cost is not None:
         sample = dataclasses.replace(plan, dataset=Dataset(cases[:1]), arms=[start])
         one = wait_for(estimate(sample))
-    search, held_out = split_cases(cases, _held_out(e, plan, len(cases), one), e.seed)
+    wanted = _held_out(e, plan, len(cases), one)
+    search, held_out = split_cases(cases, wanted, e.seed, episodes=plan.setup.task.interactive)
     _require_budget(e, plan, len(held_out))
     setup, notes = plan.setup, plan.info.notes
     train = apart_from(setup.pool.cases, held_out)

@@ -68,22 +68,25 @@ class Proposer:
         self._session = copy(session)
         self._session.settings = replace(session.settings, max_tokens=None, stop=())
         self._session.watcher = None
-        self._failures_in_a_row = 0
+        self._failures: list[tuple[dict[str, Any], tuple[Any, ...]]] = []
 
     async def propose(self, parent: Candidate, cases: Sequence[Case]) -> str:
         """A new instruction, from cases that the parent failed. Raises `Unusable`."""
         journal, place = self._trials.journal, ("proposal", self.proposals, parent.key)
-        if not (note := journal.read(*place)):
-            note = await self._ask(parent, cases)
-            if "text" not in note and not self.gave_up:  # A source that is down may come back.
-                await journal.write(note, *place)
+        note = journal.read(*place) or await self._ask(parent, cases)
+        if "text" not in note:
+            self._failures.append((note, place))
+        if "failure" not in note:
+            # Failures with nothing after them are not kept, so that a rerun asks again.
+            while self._failures:
+                failure, at = self._failures.pop()
+                await journal.write(failure, *at)
+        elif len(self._failures) >= _MOST_FAILURES_IN_A_ROW:
+            self.gave_up = note["failure"]
         if note.get("stopped"):
             raise OutOfBudget
         self.proposals += 1
         self._trials.dollars += note.get("dollars", 0.0)
-        self._failures_in_a_row = self._failures_in_a_row + 1 if "failure" in note else 0
-        if self._failures_in_a_row >= _MOST_FAILURES_IN_A_ROW:
-            self.gave_up = note["failure"]
         if "text" not in note:
             raise Unusable(note.get("fault") or f"The proposer failed: {note['failure']}.")
         return str(note["text"])

@@ -29,6 +29,7 @@ from kurabe.strategies.similarity import SimilarityIndex
 
 BATCH = 8
 _FIT_SAMPLE = 24
+_MOST_REUSES = 3
 # Boundaries on `Lead.z`.
 _BEHIND, _WELL_AHEAD, _AHEAD, _WORTH_MORE_COST = -1.0, 2.0, 0.5, 1.25
 _COST_THAT_MATTERS = 1.15
@@ -66,7 +67,7 @@ class Racer:
     async def race_rewrite(self, child: Candidate, shown: Sequence[Case]) -> Decision:
         """Race an instruction that was written for some failures: on those, like ones, then any."""
         best = self._trials.best
-        await self._prepare(child, self._order(child))
+        await self._prepare(child, order := self._order(child))
         await self._trials.run(child, shown)
         fixed = [c for c in shown if _score(child, c) > _score(best, c)]
         if 2 * len(fixed) < len(shown):
@@ -78,7 +79,7 @@ class Racer:
         if (lead := self._lead(child, near)).z < 0:
             return Decision(False, "It did worse on cases like those that it fixed.", lead)
         barred |= {case.position for case in near}
-        others = [case for case in self._order(child) if case.position not in barred]
+        others = [case for case in order if case.position not in barred]
         lead, decision = await self._race(child, near, others[: self._length])
         if decision:
             return decision
@@ -115,6 +116,7 @@ class Racer:
                 if lead.cases < 2 * BATCH:
                     raise
                 break
+            self._trials.best.races.update(case.position for case in batch)
             lead = self._lead(child, met)
             if 2 * sum(_score(child, case) < 0 for case in met) > len(met):
                 return lead, Decision(False, "Most of its attempts ended in an error.", lead)
@@ -138,14 +140,19 @@ class Racer:
             await self._trials.run(each, cases)
 
     def _order(self, child: Candidate) -> list[Case]:
-        """First the cases that the best has run, which are half the price; last its lucky ones."""
+        """First the cases that the best has run, which are half the price; last its lucky ones.
+
+        A record serves only a few races, or a lucky few would beat every candidate.
+        """
         best, barred = self._trials.best, self._barred(child)
-        turn = self._random.randrange(len(self._cases))
-        cases = (*self._cases[turn:], *self._cases[:turn])
-        return sorted(
-            (case for case in cases if case.position not in barred),
-            key=lambda case: (case.position in best.chosen_on, case.position not in best.records),
-        )
+
+        def rank(case: Case) -> tuple[bool, bool, bool]:
+            at = case.position
+            return at in best.chosen_on, best.races[at] >= _MOST_REUSES, at not in best.records
+
+        cases = [case for case in self._cases if case.position not in barred]
+        self._random.shuffle(cases)
+        return sorted(cases, key=rank)
 
     def _barred(self, child: Candidate) -> set[int]:
         """The cases that either shows as an example, or that are related to one."""

@@ -30,9 +30,12 @@ def held_out_size(cases: int, attempts: int) -> int:
     return max(FEWEST_CASES, min(cases // 2, round(3.5 * sqrt(attempts)), attempts // 4))
 
 
-def split_cases(cases: Sequence[Case], wanted: int, seed: int) -> Split:
-    """Hold out about `wanted` cases. Equal inputs, and the cases of a group, stay together."""
-    units = sorted(_units(cases), key=lambda unit: min(digest(seed, c.id) for c in unit))
+def split_cases(cases: Sequence[Case], wanted: int, seed: int, *, episodes: bool = False) -> Split:
+    """Hold out about `wanted` cases. Equal inputs, and the cases of a group, stay together.
+
+    `episodes` with the same input may have different worlds, so only groups tie those.
+    """
+    units = sorted(_units(cases, episodes), key=lambda unit: min(digest(seed, c.id) for c in unit))
     grouped = any(case.group for case in cases)
     least_held, least_left = (
         (FEWEST_GROUPS, _FEWEST_SEARCH_GROUPS) if grouped else (FEWEST_CASES, FEWEST_CASES)
@@ -68,25 +71,25 @@ def apart_from(cases: Iterable[Case], others: Iterable[Case]) -> list[Case]:
     return [case for case in cases if taken.isdisjoint(relation_keys(case))]
 
 
-def relation_keys(case: Case) -> list[Hashable]:
+def relation_keys(case: Case, episode: bool = False) -> list[Hashable]:
     """Two cases are not independent if they share one of these."""
-    # An episode may have no input but its world.
-    inputs = duplicate_keys(case.fields) if case.fields else [("id", case.id)]
+    inputs = [] if episode else duplicate_keys(case.fields)
     return [*inputs, *([("group", case.group)] if case.group else [])]
 
 
-def _units(cases: Sequence[Case]) -> list[list[Case]]:
+def _units(cases: Sequence[Case], episodes: bool) -> list[list[Case]]:
     """The connected components of cases that share a key, by union-find."""
     parents = list(range(len(cases)))
 
     def root(index: int) -> int:
         while parents[index] != index:
-            parents[index] = index = parents[parents[index]]
+            parents[index] = parents[parents[index]]
+            index = parents[index]
         return index
 
     first: dict[Hashable, int] = {}
     for index, case in enumerate(cases):
-        for key in relation_keys(case):
+        for key in relation_keys(case, episodes):
             other = root(first.setdefault(key, index))
             parents[root(index)] = other
     units: dict[int, list[Case]] = {}
