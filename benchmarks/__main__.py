@@ -10,7 +10,7 @@ from kurabe.core.version import VERSION
 
 # Those that load torch come last: a child's peak memory is never reported below its parent's.
 NAMES = (
-    *("startup", "latency", "scale", "overhead", "replay", "report"),
+    *("startup", "latency", "scale", "overhead", "replay", "report", "metrics"),
     *("search", "examples"),
     *("local", "harness", "options", "verdict"),
 )
@@ -41,7 +41,7 @@ def read_options() -> argparse.Namespace:
     for name in options.names:
         if name not in NAMES:
             parser.error(f"there is no benchmark {name!r}; choose from {', '.join(NAMES)}")
-    needs = {"replay": ("imdb", "gsm8k", "recorded"), "options": ("hotpotqa",)}
+    needs = {"replay": ("imdb", "gsm8k", "recorded"), "options": ("hotpotqa",), "metrics": ()}
     needs |= {"search": (), "examples": ("product_reviews", "tweeteval_sentiment")}
     for folder in (each for name in options.names or NAMES for each in needs.get(name, ("imdb",))):
         if not (options.data / folder).is_dir():

@@ -1,7 +1,7 @@
 """Making a command's flags from the declared options, and listing them in groups."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar, get_args
+from typing import Any, TypeVar, get_args, get_origin
 
 import click
 
@@ -76,7 +76,8 @@ def _number_type(hint: Any) -> type | None:
     if hint in (int, float):
         found: type = hint
         return found
-    return next(filter(None, map(_number_type, get_args(hint))), None)
+    parts = () if get_origin(hint) is tuple else get_args(hint)  # Several numbers are one text.
+    return next(filter(None, map(_number_type, parts)), None)
 
 
 store_flag = flag("store")

@@ -10,6 +10,7 @@ from kurabe.core.text import as_text, normalise, shorten
 from kurabe.data.columns import QUESTIONS, find, listing
 from kurabe.reading.choices import option_named
 from kurabe.tasks.choice import letter_in
+from kurabe.tasks.infer_graded import rating_reason, reference_reason
 from kurabe.tasks.infer_structure import Guess, infer_structure
 from kurabe.tasks.number import expected_number, has_unit_in_words
 from kurabe.tasks.options import listed, options_of, separate_options
@@ -68,6 +69,11 @@ def _from_values(profile: Profile) -> Guess | None:
         ends = [as_text(case.expected).rpartition("####")[2] for case in cases]
         numeric = _mostly([expected_number(end.strip()) is not None for end in ends])
         return "number" if numeric else "qa", "the answers are worked solutions"
+    if _role(profile) != "answer" and not _asks(cases):
+        if reason := rating_reason(profile):
+            return "rating", reason
+        if _role(profile) is None and (reason := reference_reason(profile)):
+            return "generate", reason
     numbers = [expected_number(case.expected) for case in cases]
     if _mostly([number is not None for number in numbers]):
         odd = [case for case in cases if _NOT_A_UNIT.search(as_text(case.expected))]

@@ -21,6 +21,8 @@ TASKS = Registry(
         "extract": "kurabe.tasks.extract:Extract",
         "entities": "kurabe.tasks.entities:Entities",
         "math": "kurabe.tasks.math.task:Math",
+        "rating": "kurabe.tasks.rating:Rating",
+        "generate": "kurabe.tasks.generate:Generate",
         "checks": "kurabe.tasks.checks:Checks",
         "play": "kurabe.tasks.play:Play",
     },
@@ -30,7 +32,7 @@ FOR_WORLDS = "play"
 FOR_CHECKS = "checks"
 FOR_LABELS = "classify"
 FOR_A_QUESTION = "qa"
-TASK_OPTIONS = {"schema": "extract", "tolerance": "number"}
+TASK_OPTIONS = {"schema": "extract", "tolerance": "number", "scale": "rating"}
 """The options that only some tasks read, each with the task that it implies."""
 
 
