@@ -96,7 +96,9 @@ class McpTool(Tool):
         schema = self._properties.get(name, {})
         stated = [each.get("type") for each in map(_untitled, schema.get("anyOf", [schema]))]
         names = [n for each in stated for n in (each if isinstance(each, list) else [each])]
-        return [] if None in names else [kind for n in names for kind in _JSON_TYPES.get(n, ())]
+        return (
+            [] if None in names else [kind for n in names for kind in _JSON_TYPES.get(str(n), ())]
+        )
 
 
 def _untitled(schema: Any) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from itertools import takewhile
-from typing import IO
+from typing import TextIO
 
 import httpx2
 from mcp import Client, MCPError, StdioServerParameters, types
@@ -55,7 +55,7 @@ class Server:
         self._holder: asyncio.Task[None] | None = None
         self._client: asyncio.Future[Client]
         self._lost: asyncio.Event
-        self._log: IO[str] | None = None
+        self._log: TextIO | None = None
 
     async def list_tools(self) -> list[types.Tool]:
         try:
