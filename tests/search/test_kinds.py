@@ -122,6 +122,35 @@ def test_a_corpus_metric_decides_the_races():
         assert result.summary.search.candidates[0].accepted is accepted
 
 
+@pytest.mark.parametrize(
+    ("task", "metric", "right", "wrong"),
+    [
+        ("rating", "mae", lambda n: 1 + n % 5, lambda n: 1 + (n + 2) % 5),
+        ("rating", "spearman", lambda n: 1 + n % 5, lambda n: 5 - n % 5),
+        ("generate", "chrf", lambda n: f"the cat {n} sat on the mat", lambda n: "a dog sat"),
+    ],
+)
+def test_a_race_knows_which_way_its_metric_runs(task, metric, right, wrong):
+    """The first proposal fixes its own failure and harms the rest, and the second helps."""
+    rows = [{"text": f"say {n}", "answer": right(n)} for n in range(70)]
+    spared = []
+
+    def model(prompt, text):
+        n = int(text.split()[1])
+        is_right = text in spared if "Hurry" in prompt else n % 2 or "Care" in prompt
+        return str(right(n) if is_right else wrong(n))
+
+    def proposer(instruction, cases):
+        first = not spared
+        spared.extend(case["input"] for case in cases)
+        return f"{instruction}\n{'Hurry' if first else 'Care'}."
+
+    result, _ = optimize(rows, model=model, proposer=proposer, task=task, metric=metric)
+    harmful, helpful = result.summary.search.candidates
+    assert harmful.losses and not harmful.accepted and not helpful.losses
+    assert result.summary.search.kept and result.summary.search.instruction.endswith("Care.")
+
+
 def test_the_split_is_by_seed_and_keeps_chains_of_related_cases_together():
     cases = [
         Case(f"c{n}", {"text": f"Text {(n + 1) // 2}".upper() if n % 2 else f"text {n // 2}"})

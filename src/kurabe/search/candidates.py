@@ -51,28 +51,27 @@ class Candidate:
         """The same for two candidates that ask in the same way."""
         return digest(self.instruction, str(self.strategy))
 
-    def lines(self) -> list[str]:
-        """What a search can change, as the lines of a diff."""
+    def parts(self) -> list[list[str]]:
+        """The instruction, the strategy and the examples, as the lines of a diff."""
         task = self.setup.task
-        examples = (
+        examples = [
             f"example: {_brief(task.show_input(case.fields), 70)} -> "
             f"{_brief(' '.join(filter(None, (case.solution, as_text(case.expected)))), 70)}"
             for case in self.examples
-        )
-        lines = (*self.instruction.splitlines(), f"strategy: {self.strategy}", *examples)
-        return list(map(scrub, lines))
+        ]
+        return [self.instruction.splitlines(), [f"strategy: {self.strategy}"], examples]
 
 
 def diff_lines(old: Candidate, new: Candidate) -> list[str]:
     """Each line of two candidates after "- ", "+ " or, if both have it, two spaces."""
-    before, after = old.lines(), new.lines()
     lines: list[str] = []
-    for kind, a, b, c, d in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
-        if kind == "equal":
-            lines += (f"  {line}" for line in before[a:b])
-        else:
-            lines += chain((f"- {x}" for x in before[a:b]), (f"+ {x}" for x in after[c:d]))
-    return lines
+    for before, after in zip(old.parts(), new.parts(), strict=True):
+        for kind, a, b, c, d in SequenceMatcher(None, before, after, autojunk=False).get_opcodes():
+            if kind == "equal":
+                lines += (f"  {line}" for line in before[a:b])
+            else:
+                lines += chain((f"- {x}" for x in before[a:b]), (f"+ {x}" for x in after[c:d]))
+    return list(map(scrub, lines))
 
 
 class CandidateBuilder:

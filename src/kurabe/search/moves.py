@@ -20,6 +20,7 @@ from kurabe.tasks.base import Style
 MOST_EXAMPLES = 16
 _USUAL_EXAMPLES = 4
 _DRAWN_FROM = 500
+_FLAWLESS = 80
 _MOST_WORKING_CHARS = 1200
 
 Way = tuple[Strategy, Sequence[Case]]
@@ -56,6 +57,11 @@ class Moves:
 
     def next(self, best: Candidate) -> tuple[Change, Candidate] | None:
         """A candidate that can run and is new, if there is one."""
+        flawless = all(record.score == 1 for record in best.records.values())
+        if flawless and len(best.records) >= min(_FLAWLESS, len(self._cases) - len(best.examples)):
+            # Only a cheaper way could be better.
+            found = self._build(best, self._fewer(best)) if self._examples else None
+            return ("examples", found) if found else None
         for way in self._strategies:
             if found := self._build(best, way):
                 return "strategy", found

@@ -8,6 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from kurabe.analysis.wording import listing
 from kurabe.calls.prices import Price
 from kurabe.config import plans, resolve
 from kurabe.config.experiment import OPTIONS, Experiment
@@ -116,7 +117,7 @@ def plan_search(experiment: Experiment, progress: Progress, command: str = "") -
             " --proposer MODEL to search the instruction, or leave out -s."
         )
     progress.say(
-        f"Searching the {', '.join(found.searched)} from {start.strategy}, on {len(search):,} cases"
+        f"Searching the {listing(found.searched)} from {start.strategy}, on {len(search):,} cases"
         f" and within {counted(calls, 'call')}. {len(held_out):,} cases are held out for the check."
     )
     return found

@@ -19,12 +19,12 @@ from kurabe.analysis.summarise import compared_scores
 from kurabe.core.case import Case, input_text
 from kurabe.core.record import Record, Spend
 from kurabe.core.run import RunInfo
-from kurabe.scoring.base import is_mean_score
+from kurabe.scoring.base import Metric, is_mean_score
 from kurabe.search.candidates import Candidate
 from kurabe.search.split import relation_keys
 from kurabe.search.trials import OutOfBudget, Trials
 from kurabe.stats.scores import Floats, Scores, paired
-from kurabe.strategies.asking import WithExamples
+from kurabe.strategies.asking import Cot, WithExamples
 from kurabe.strategies.similarity import SimilarityIndex
 
 BATCH = 8
@@ -83,7 +83,7 @@ class Racer:
         lead, decision = await self._race(child, near, others[: self._length])
         if decision:
             return decision
-        if lead.z > 0 or not lead.losses:
+        if lead.z > 0 or (lead.z == 0 and not lead.losses):
             return Decision(True, "It fixed its failures, and was not behind at the end.", lead)
         return Decision(False, "It was not ahead at the end.", lead)
 
@@ -163,28 +163,24 @@ class Racer:
     def _lead(self, child: Candidate, cases: Sequence[Case]) -> Lead:
         best = self._trials.best
         both = sorted(c.position for c in cases if min(_score(best, c), _score(child, c)) >= 0)
-        gaps = self._gaps([best.records[p] for p in both], [child.records[p] for p in both])
+        old, new = ([each.records[p] for p in both] for each in (best, child))
+        own = np.array([(b.score or 0) - (a.score or 0) for a, b in zip(old, new, strict=True)])
+        metric = best.setup.scorer.metrics()[0]
+        gaps = own if is_mean_score(metric) or not both else self._gaps(metric, old, new)
         gaps = gaps[np.abs(gaps) > 1e-9]
-        if not len(gaps):
-            return Lead(len(both))
         # One more gap of the usual size, so that one or two cases decide nothing.
-        z = gaps.sum() / sqrt((gaps**2).mean() * (len(gaps) + 1))
-        return Lead(len(both), int((gaps > 0).sum()), int((gaps < 0).sum()), round(float(z), 9))
+        z = gaps.sum() / sqrt((gaps**2).mean() * (len(gaps) + 1)) if len(gaps) else 0
+        return Lead(len(both), int((own > 0).sum()), int((own < 0).sum()), round(float(z), 9))
 
-    def _gaps(self, old: Sequence[Record], new: Sequence[Record]) -> Floats:
-        """What each case adds to the new records' lead, on the metric that the verdict compares."""
-        setup = self._trials.best.setup
-        metric = setup.scorer.metrics()[0]
-        if is_mean_score(metric) or not old:
-            return np.array(
-                [(b.score or 0) - (a.score or 0) for a, b in zip(old, new, strict=True)]
-            )
+    def _gaps(self, metric: Metric, old: Sequence[Record], new: Sequence[Record]) -> Floats:
+        """What each case adds to the new records' lead, on a metric other than their mean score."""
+        task = self._trials.best.setup.task
         records = (
             replace(record, arm=arm, parts=())
             for pair in zip(old, new, strict=True)
             for arm, record in enumerate(pair)
         )
-        before, after = paired(*compared_scores(self._info, setup.task, records, [metric])[0])
+        before, after = paired(*compared_scores(self._info, task, records, [metric])[0])
         gaps = np.nan_to_num(_pseudo_values(after) - _pseudo_values(before))
         return gaps if metric.higher_is_better else -gaps
 
@@ -217,16 +213,18 @@ def _score(candidate: Candidate, case: Case) -> float:
 
 
 def _cost_ratio(new: Candidate, old: Candidate) -> float:
-    """In dollars, else in tokens, else in calls and examples, on the cases that both have."""
+    """In dollars, else in tokens, else in calls, on the cases that both have."""
 
     def costs(candidate: Candidate) -> tuple[float, ...]:
         records = (candidate.records[p] for p in sorted(new.records.keys() & old.records.keys()))
         spends = [record.spend for record in records if record.spend] or [Spend()]
-        shown = sum(p.count() for p in candidate.strategy.walk() if isinstance(p, WithExamples))
+        parts = [part for part in candidate.strategy.walk() if isinstance(part, WithExamples)]
+        # With no tokens to go by, an example or some reasoning weighs as much as the case.
+        extras = sum(part.count() + isinstance(part, Cot) for part in parts)
         return (
             fmean(spend.cost or 0 for spend in spends),
             fmean(spend.input_tokens + spend.output_tokens for spend in spends),
-            fmean(spend.calls + spend.calls * shown for spend in spends),
+            fmean(spend.calls * (1 + extras) for spend in spends),
         )
 
     return next((a / b for a, b in zip(costs(new), costs(old), strict=True) if a and b), 1.0)
