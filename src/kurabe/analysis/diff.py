@@ -156,6 +156,18 @@ def rescaled(old: Results, new: Results) -> str:
     )
 
 
+def rejudged(old: Results, new: Results) -> str:
+    """A sentence if the two sides were judged differently, so that no change shows a regression."""
+    was, now = old.judging, new.judging
+    if was and now and was.judge != now.judge:
+        cause = f"The baseline was judged by {was.judge}, and these results by {now.judge}"
+    elif was and now and was.rubrics and now.rubrics and was.rubrics != now.rubrics:
+        cause = "The rubrics for the whole set are not the baseline's"
+    else:
+        return ""
+    return f"{cause}, so a change of score need not be a change in the replies."
+
+
 def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool = False) -> Diff:
     """What changed from `old` to `new`. `arms` chooses among several, as `--arm` does.
 
@@ -295,6 +307,9 @@ def _notes(old: Results, new: Results, paired: _ArmPairs) -> Iterator[str]:
     if old.task and new.task and old.task != new.task:
         yield f"The old task is {old.task} and the new is {new.task}: scores may not match."
     yield from filter(None, [rescaled(old, new)])
+    yield from filter(None, [rejudged(old, new)])
+    if new.judging and not old.judging:
+        yield f"{old.name} does not say which judge scored it, if any did."
     renamed = [(before, after) for before, after in paired if before.name != after.name]
     if len(renamed) < len(paired):
         yield from (f"{after.name} was compared with {before.name}." for before, after in renamed)

@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kurabe.analysis.diff import Diff, diff, pair_arms, rescaled
+from kurabe.analysis.diff import Diff, diff, pair_arms, rejudged, rescaled
 from kurabe.analysis.inference import Inference, too_few
 from kurabe.analysis.measuring import scores_of
 from kurabe.analysis.results import ArmResults, Results
@@ -65,7 +65,11 @@ def decide(
     reasons: list[str] = []
     failed: list[str] = []
     undecided: list[str] = []
-    if old and changes and rule != "none":
+    if old and rule != "none" and (other_judge := rejudged(old, new)):
+        gaps.append(
+            f"{other_judge} Score the baseline's run again in this way, or write a new one."
+        )
+    elif old and changes and rule != "none":
         edits_matter = changes.failing or rule == "significant"
         cautious = diff(old, new, arms, cautious=True) if edits_matter else changes
         if rule == "broken" and cautious.broken:

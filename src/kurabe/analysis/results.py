@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from kurabe.analysis.rows import ROWS_VERSION
 from kurabe.core.errors import KurabeError
+from kurabe.core.judgement import Judging
 from kurabe.core.outcome import Status
 from kurabe.core.text import as_text
 from kurabe.scoring.base import Metric
@@ -86,6 +87,8 @@ class Results(Struct, frozen=True):
     """The run kept replies that the user's code gave in an earlier invocation."""
     metric: Metric | None = None
     """What the run compared, unless that is the mean of the scores."""
+    judging: Judging | None = None
+    """None if no judge was called, or the rows do not say."""
 
     @property
     def ids(self) -> set[str]:
@@ -122,7 +125,7 @@ def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
     """Validate some rows, and group them by arm and case."""
     attempts: dict[int, dict[str, dict[int, CaseResult]]] = {}
     parts: dict[int, tuple[str, ...]] = {}
-    task, metric = "", None
+    task, metric, judging = "", None, None
     for number, values in enumerate(rows, 1):
         row = _validated(values, f"{name}, row {number}")
         arm, repeat = row.arm or 0, row.repeat or 0
@@ -135,6 +138,8 @@ def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
             )
         if row.metric and metric is None:
             metric = restore_metric(row.metric, f"{name}, row {number}")
+        if values.get("judge") and judging is None:
+            judging = Judging(as_text(values["judge"]), as_text(values.get("rubrics") or ""))
         repeats[repeat], task = _result(row), as_text(values.get("task") or task)
     if not attempts:
         raise KurabeError(f"{name}: it holds no results. {_HINT}")
@@ -142,7 +147,7 @@ def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
         ArmResults(arm, parts[arm], {id_: _merged([*each.values()]) for id_, each in cases.items()})
         for arm, cases in sorted(attempts.items())
     ]
-    return Results(name, arms, task, metric=metric)
+    return Results(name, arms, task, metric=metric, judging=judging)
 
 
 def _validated(values: dict[str, Any], place: str) -> _Row:

@@ -20,6 +20,9 @@ def row_of(info: RunInfo, record: Record) -> dict[str, Any]:
     row.update(id=record.case_id, failures=record.detail.get("failures", []))
     row.update(model=arm.model, prompt=arm.prompt, strategy=arm.strategy, noise=arm.noise)
     row.update(task=info.task, version=ROWS_VERSION)
+    if judging := info.judging:
+        judged = record.judge_spend is not None
+        row["judge"], row["rubrics"] = (judging.judge, judging.rubrics) if judged else (None, None)
     if info.metric:
         row["metric"] = info.metric
     return row | {"group": record.group} if record.group else row

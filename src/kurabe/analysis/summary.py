@@ -295,6 +295,71 @@ class Recommendation(Struct, frozen=True):
     sentence: str
 
 
+class MeanGrade(Struct, frozen=True):
+    """An arm's mean on a graded rubric, in the scale's own units."""
+
+    check: str
+    arm: int
+    scale: tuple[int, int]
+    mean: Estimate
+
+
+class PairwiseResult(Struct, frozen=True):
+    """An arm against the first, by a judge that saw each pair in both orders."""
+
+    arm: int
+    wins: int
+    ties: int
+    losses: int
+    win_rate: Estimate
+    """A tie is half a win."""
+    order_changed: float | None
+    """The share of the pairs put to the judge on which its two verdicts differed. They are ties."""
+    comparison: Comparison
+    """Its difference is the win rate less a half."""
+
+
+class Dispute(Struct, frozen=True):
+    """A reply on which a person and the judge disagree."""
+
+    id: str
+    arm: int
+    repeat: int
+    judge: float
+    human: float
+    reason: str
+    """The judge's."""
+    scale: tuple[int, int] | None
+
+
+class CorrectedScore(Struct, frozen=True):
+    """An arm's score on what was judged, by the judge and the labels together and by each alone."""
+
+    arm: int
+    labels: int
+    corrected: Estimate
+    by_judge: Estimate | None
+    by_labels: Estimate
+
+
+class JudgeSummary(Struct, frozen=True):
+    """How people's labels bear the judge out."""
+
+    labels: int
+    agreement: float
+    """The share of labels within half a grade of the judge's score."""
+    kappa: float | None
+    """Cohen's, with quadratic weights for grades. None if neither score varies."""
+    disputed: list[Dispute]
+    """The hundred with the widest gaps."""
+    scores: list[CorrectedScore]
+    differences: list[Comparison]
+    """Of the corrected scores. Their `cases` are those with a label."""
+    skipped: int
+    pairwise: bool
+    """The labels say which of two replies is better."""
+
+
 class Summary(Struct, kw_only=True):
     """A run's scores, comparisons, verdict and warnings."""
 
@@ -347,6 +412,10 @@ class Summary(Struct, kw_only=True):
     """The range and direction of each metric that is not a fraction of which more is better."""
     search: SearchLog | None = None
     """The search that chose the second arm, if `optimize` made the run."""
+    grades: list[MeanGrade] = []
+    pairwise: list[PairwiseResult] = []
+    judge: JudgeSummary | None = None
+    """Present when the run has human labels."""
 
     def scale(self, metric: str | None = None) -> Scale:
         """That of a metric; by default, of the one compared."""

@@ -107,6 +107,8 @@ class ScoringOptions(TaskOptions, FileOptions, StoreOptions, total=False):
 
 
 class VerdictOptions(ScoringOptions, total=False):
+    pairwise: str | None
+    human_labels: Data | None
     target_error: float
     baseline: Result | Data | None
     gate: Literal["broken", "significant", "none"]

@@ -32,7 +32,7 @@ from kurabe.runner.execute import Execution
 from kurabe.runner.plan import new_id
 from kurabe.runner.progress import PartProgress, Progress
 from kurabe.runner.resume import model_changes
-from kurabe.runner.summary import summarise_run
+from kurabe.runner.summary import summarise_run, with_labels
 from kurabe.store.store import Store, store_folder
 from kurabe.tasks.registry import display_of
 
@@ -95,6 +95,11 @@ class Workflow:
         store.save_cases(self._plan.dataset.hash, self._plan.dataset)
         if pool_hash := self._plan.info.pool_hash:
             store.save_cases(pool_hash, self._plan.setup.pool.cases)
+        if e.human_labels is not None:
+            from kurabe.data.human_labels import read_labels
+            from kurabe.runner.labels import place_labels
+
+            self._labels = place_labels(store, self._plan.info, read_labels(e.human_labels))
         self.execution = Execution(self._plan, store, progress)
 
     async def evaluate(self) -> None:
@@ -121,7 +126,11 @@ class Workflow:
                 gate = check_run(store, info.id, self._gate, self._baseline, gaps)
         finally:
             store.save_run(info, self.execution.fingerprint, asdict(summary) | {"gate": gate})
-        result = Result(store.folder, info, summary, gate)
+        if e.human_labels is not None:
+            from kurabe.runner.labels import take_labels
+
+            take_labels(store, info, summary.metric, *self._labels)
+        result = Result(store.folder, info, with_labels(store, info, summary), gate)
         self._held.close()
         own_baseline = isinstance(e.baseline, str) and _same_file(e.out, e.baseline)
         if own_baseline and not result.passed:

@@ -26,6 +26,10 @@ COMMANDS = {
     "predict": ("evaluate", "Apply a saved arm to unlabelled data."),
     "prompt": ("prompts", "Write a built-in prompt out as a file to start from."),
     "diff": ("evalsets", "Show the cases that a change broke and fixed."),
+    "label": (
+        "label",
+        "Score a random sample of a run's replies yourself, to check and correct its judge.",
+    ),
     "init": ("evalsets", "Write a starter experiment, eval set and prompt."),
     "cases": ("evalsets", "Keep up an eval set."),
     "schema": (

@@ -53,6 +53,8 @@ def show(
             print_case(case_sheet(view, info.task), names, output.console())
         else:
             output.print_summary(result, details=True)
+            if info.judging and info.judging.only_pairwise:
+                names.pop(0, None)  # It only ties with itself.
             print_mistakes(opened, info, names, mistakes, output.console())
 
 

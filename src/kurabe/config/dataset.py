@@ -144,7 +144,7 @@ def set_up(
         example_chars=experiment.example_chars,
         env=experiment.env,
         has_judge=experiment.judge is not None,
-        has_checks=bool(experiment.checks),
+        has_checks=bool(experiment.checks) or _only_compares(experiment, profile),
         cases=cases,
         asks=asks,
         **{name: getattr(experiment, name) for name in TASK_OPTIONS},
@@ -166,6 +166,10 @@ def refuse_unread_options(task: Task | type[Task], experiment: Experiment) -> No
             )
 
 
+def _only_compares(experiment: Experiment, profile: Profile) -> bool:
+    return experiment.pairwise is not None and not any(case.checks for case in profile.sample)
+
+
 def train_source(experiment: Experiment) -> Source | str | None:
     train = experiment.train
     return train if train is None or isinstance(train, str) else Source(train.name, table=train)
@@ -180,13 +184,14 @@ def _given_task(experiment: Experiment, asks: bool) -> tuple[Task | type[Task] |
     for name, owner in TASK_OPTIONS.items():
         if getattr(experiment, name) is not None:
             return TASKS[owner], f"Task: {owner}, since --{name} is given."
-    if not experiment.checks or experiment.labels:
+    if not (experiment.checks or experiment.pairwise is not None) or experiment.labels:
         return None, ""
     with suppress(KurabeError):  # What is wrong with the file itself is raised when it is opened.
         profile = open_cases(experiment.data, labelled=False, needs_input=asks).profile
         if profile.expected and _inferred_task(experiment, profile):
             return None, ""
-    return TASKS[FOR_CHECKS], f"Task: {FOR_CHECKS}, since checks are given; --task overrides this."
+    why = "checks are given" if experiment.checks else "--pairwise is given"
+    return TASKS[FOR_CHECKS], f"Task: {FOR_CHECKS}, since {why}; --task overrides this."
 
 
 def _inferred_task(experiment: Experiment, profile: Profile) -> tuple[type[Task], str]:

@@ -303,7 +303,7 @@ class Experiment:
 
     checks: tuple[Any, ...] = _verdict(
         "FILE.py:NAME",
-        "A function, or a ready rubric or a plugin's scorer by name, that every reply must pass too.",
+        "A function, or by name a ready rubric or a plugin's scorer, that every reply must pass.",
         default=(),
         flags="--check",
         also="optimize",
@@ -316,6 +316,12 @@ class Experiment:
         default={},
         shape=shapes.model_options,
         also="optimize",
+    )
+    pairwise: str | None = _verdict(
+        "TEXT", "Have the judge compare each arm with the first on this, in both orders."
+    )
+    human_labels: Any = _verdict(
+        "FILE", "People's scores (id, score and arm), to check and correct the judge.", path="input"
     )
     metric: Any = _verdict(
         "NAME", "What the verdict compares; else the run's first metric.", also="optimize"

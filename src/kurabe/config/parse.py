@@ -148,7 +148,7 @@ def _shape(key: str, value: Any) -> Any:
         return [_shaped(entry, Source.__struct_fields__, SOURCE_ALIASES) for entry in entries]
     if key == "models":
         return _model_entries(shapes.items(value))
-    if key in ("train", "corpus", "baseline"):
+    if key in ("train", "corpus", "baseline", "human_labels"):
         return as_table(shapes.text(value), key)
     if key in ("arms", "suite"):
         return _named_entries(key, value)

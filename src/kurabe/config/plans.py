@@ -1,14 +1,13 @@
 """From an experiment to a plan. All that can be found wrong before a call is raised from here."""
 
-import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 from kurabe.config import resolve, stored
 from kurabe.config.dataset import TaskData, load_data, refuse_unread_options
 from kurabe.config.experiment import SEARCH_OPTIONS, Experiment
+from kurabe.config.judging import describe_judging, judged_as_before
 from kurabe.config.prompts import build_renderer, resolve_prompts
 from kurabe.core import usermodules
 from kurabe.core.case import Case, Profile
@@ -30,7 +29,6 @@ from kurabe.runner.replies import FileReplies, Replies, StoredReplies
 from kurabe.runner.summary import stored_task, with_descriptions
 from kurabe.scoring.described import describe_metric
 from kurabe.scoring.measures import require_direction, scale_of
-from kurabe.scoring.rubrics import READY
 from kurabe.store.store import Store
 from kurabe.strategies.asking import WithExamples, Zero, subject_examples
 from kurabe.strategies.base import Strategy
@@ -95,6 +93,7 @@ def plan_run(
     described = [stored.describe_arm(experiment, options, setup, arm) for arm in arms]
     info = stored.describe_run(experiment, data, dataset, described, command)
     _note_metric(info, setup)
+    info.judging = describe_judging(experiment, setup, len(arms))
     info.templates = {p.name or "": p.template for p in prompts if p.template is not None}
     if not (strategies or searching):
         chosen = "; ".join(dict.fromkeys(str(arm.strategy) for arm in arms))
@@ -113,7 +112,9 @@ def plan_run(
         plugins=[plugin for plugin in experiment.plugins if isinstance(plugin, str)],
         objects=stored.user_objects(experiment),
         unverified=[model for model in unseen if model.reusable],
-        variant=setup.scorer.identity if experiment.checks or experiment.metric else None,
+        variant=setup.scorer.identity
+        if experiment.checks or experiment.metric or experiment.pairwise
+        else None,
     )
 
 
@@ -125,7 +126,7 @@ def plan_scoring(experiment: Experiment, store: Store, progress: Progress, comma
         data = load_data(experiment, shows_examples=False, asks=False)
     elif experiment.data and experiment.data[0].table is None and _is_run(experiment.data[0].path):
         references = [experiment.data[0].path]
-        experiment = _judged_as_before(experiment, store.run(references[0]))
+        experiment = judged_as_before(experiment, store.run(references[0]))
         data = _stored_data(store, store.run(references[0]), experiment)
     else:
         raise KurabeError("Name the replies to score with --pred FILE[:COLUMN].")
@@ -156,6 +157,7 @@ def plan_scoring(experiment: Experiment, store: Store, progress: Progress, comma
     data.warnings += outdated
     arms = [arm for source in sources for arm in source.arms]
     info = stored.describe_run(experiment, data, dataset, arms, command)
+    info.judging = describe_judging(experiment, setup, len(arms))
     info.repeats = max(source.repeats for source in sources)
     _note_metric(info, setup)
     if not experiment.pred:
@@ -224,24 +226,6 @@ def _warnings(setup: Setup, arms: Sequence[Arm]) -> Iterator[str]:
 
 def _is_run(reference: str | Table) -> bool:
     return isinstance(reference, str) and reference.isalnum() and not Path(reference).exists()
-
-
-def _judged_as_before(experiment: Experiment, info: RunInfo) -> Experiment:
-    """Give a stored run's new scoring its old judge, and those checks that need no code."""
-    before = info.experiment
-    kept: dict[str, Any] = {}
-    checks = before.get("checks", ())
-    if all("function" not in c if isinstance(c, dict) else c in READY for c in checks):
-        kept["checks"] = tuple(checks)
-    if ":" in before.get("judge", ""):  # An object has only a name of its own.
-        kept |= {key: before.get(key) for key in ("judge", "engine", "context_size")}
-        kept["base_url"] = tuple(before.get("base_url", ()))
-        if experiment.judge is None:
-            kept["judge_option"] = before.get("judge_option")
-    return dataclasses.replace(
-        experiment,
-        **{key: old for key, old in kept.items() if old and not getattr(experiment, key)},
-    )
 
 
 def _stored_data(store: Store, info: RunInfo, experiment: Experiment) -> TaskData:

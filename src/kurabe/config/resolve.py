@@ -1,5 +1,6 @@
 """Turning the names among an experiment's options into objects, and checking those given."""
 
+import dataclasses
 import inspect
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
@@ -96,7 +97,13 @@ def build_setup(
             language=task.language,
             interactive=task.interactive,
         )
-    scorer = build_scorer(task, experiment.checks, experiment.metric, has_judge=judge is not None)
+    scorer = build_scorer(
+        task,
+        experiment.checks,
+        experiment.metric,
+        has_judge=judge is not None,
+        pairwise=experiment.pairwise,
+    )
     seed = experiment.seed
     return Setup(task, scorer, Pool(task, pool, seed), seed, models, judge, environments)
 
@@ -119,8 +126,8 @@ def _for_judge(experiment: Experiment) -> Experiment:
         replace(entry, model_option={}, raw=None) if index in tested else entry
         for index, entry in enumerate(experiment.models)
     )
-    own = {"model_option": experiment.judge_option, "raw": False, "shorten": False}
-    return Experiment(**vars(experiment) | own | {"models": models})
+    own: dict[str, Any] = {"model_option": experiment.judge_option, "raw": False, "shorten": False}
+    return dataclasses.replace(experiment, models=models, **own)
 
 
 def models_used(strategies: Iterable[Strategy]) -> list[str]:

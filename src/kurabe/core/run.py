@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from kurabe.core.judgement import GivenLabels, Judging
 from kurabe.core.prompt import PromptForm
 from kurabe.core.race import RaceLog
 from kurabe.core.record import Spend
@@ -82,3 +83,5 @@ class RunInfo(Struct, kw_only=True):
     metric: dict[str, Any] = {}
     """A description of what gates and diffs compare, unless that is the mean of the scores."""
     search: SearchLog | None = None
+    judging: Judging | None = None
+    labels: GivenLabels | None = None

@@ -13,6 +13,7 @@ from kurabe.analysis.results import Results, gather
 from kurabe.analysis.rows import row_of
 from kurabe.core.errors import KurabeError
 from kurabe.core.files import write_text
+from kurabe.core.judgement import Judging
 from kurabe.core.run import RunInfo
 from kurabe.data.formats.base import Table
 from kurabe.data.output import read_rows
@@ -99,6 +100,13 @@ def load_results(reference: str | Table, store: Store | str | Path | None = None
     return _stored(store, store.run(reference))
 
 
+def _older_judging(info: RunInfo) -> Judging | None:
+    """The judge of a run of the first release, which kept only its name."""
+    name = str(info.experiment.get("judge", "")).partition("@")[0]
+    is_model = ":" in name and not name.startswith("python:")
+    return Judging(name) if is_model and not info.judging else None
+
+
 def _stored(store: Store, info: RunInfo) -> Results:
     if not (made := sum(store.count_records(info.id))):
         raise KurabeError(f"Run {info.id} has no results to compare. Name another run.")
@@ -115,4 +123,5 @@ def _stored(store: Store, info: RunInfo) -> Results:
         gap=gap if stopped else "",
         rejected=rejected,
         resumed=info.resumed,
+        judging=results.judging or _older_judging(info),
     )

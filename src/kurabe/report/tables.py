@@ -12,6 +12,7 @@ from kurabe.core.scale import Scale
 from kurabe.core.table import ConfusionMatrix, Interval, ReportRow, ReportTable, RowName, hundredths
 from kurabe.core.text import counted
 from kurabe.report import formatting as fmt
+from kurabe.report.judge_tables import judge_tables
 from kurabe.report.search import candidates_table
 from kurabe.tasks.registry import display_of
 
@@ -23,6 +24,7 @@ def tables_of(summary: Summary) -> dict[str, ReportTable]:
     every = {
         "scores": scores_table(summary),
         "differences": _differences(summary),
+        **judge_tables(summary),
         "metrics": _metrics(summary),
         "labels": _labels(summary),
         "tags": _tags(summary),

@@ -16,6 +16,7 @@ from kurabe.models.base import SourceError
 from kurabe.runner import resume
 from kurabe.runner.concurrency import in_order
 from kurabe.runner.evaluator import Evaluator
+from kurabe.runner.pairwise import Comparer, withdraw_uncompared
 from kurabe.runner.plan import Plan, rank, shuffled
 from kurabe.runner.progress import Progress
 from kurabe.store.database import StoreError
@@ -60,11 +61,15 @@ class Execution:
         try:
             async with evaluator:
                 await (self._ask(evaluator) if plan.arms else self._score_replies(evaluator))
+                if plan.setup.scorer.pairwise:
+                    await Comparer(evaluator, info).run(self._cases, self._progress)
+            self._withdraw_uncompared()
             info.state = (
                 "incomplete" if info.stopped or store.count_records(info.id)[1] else "complete"
             )
         except (BudgetReached, SourceError) as error:
             info.state, info.stopped = "incomplete", str(error)
+            self._withdraw_uncompared()
             if isinstance(error, SourceError) and not any(store.count_records(info.id)):
                 raise  # Nothing worked, so there is only the message to show.
         finally:
@@ -83,6 +88,10 @@ class Execution:
             info.user_code = self._code.hashes(ending=True) if self._code else None
             with suppress(StoreError):  # A full disk must not hide the error that it caused.
                 store.save_run(info, self.fingerprint)
+
+    def _withdraw_uncompared(self) -> None:
+        if self._plan.setup.scorer.only_pairwise:
+            withdraw_uncompared(self._store, self.info)
 
     def _save_running(self) -> None:
         self.info.user_code = self._code.hashes() if self._code else None

@@ -1,5 +1,6 @@
 """Reading replies that already exist, in a file or in a stored run, as answers to score."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from random import Random
 from typing import Protocol
@@ -27,6 +28,7 @@ from kurabe.tasks.prompt import Renderer
 
 # Nobody knows what these replies were asked for, so they are read as if they might reason first.
 _UNKNOWN_STYLE = Style(thinking="visible")
+_AFTER_REASONING = re.compile(r"\bReply\W{0,2}:|回答\W{0,2}[:：]")
 _ACTIVITY = ("context", "tool_calls", "conversation")
 
 
@@ -56,8 +58,9 @@ class FileReplies:
         seed: int,
     ) -> None:
         self._task, self._seed, self._replies = task, seed, replies
-        # An eval set's checks see the raw reply too. Any other free text is taken as it stands.
-        as_is = task.whole_reply and not task.column_kinds.checks
+        # Free text is taken as it stands, unless it is an eval set's replies under `cot`.
+        marked = sum(bool(_AFTER_REASONING.search(str(replies[c.position]))) for c in sample)
+        as_is = task.whole_reply and not (task.column_kinds.checks and 2 * marked > len(sample))
         self._style = Style() if as_is else _UNKNOWN_STYLE
         self._label_map = {normalise(value): label for value, label in label_map.items()}
         texts = [reply for reply in replies.values() if reply is not None]

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -16,12 +17,17 @@ from kurabe.core.run import ArmInfo, RunInfo
 from kurabe.runner.arms import strategy_tree
 from kurabe.runner.plugins import load_plugins
 from kurabe.scoring.base import Mean, Scorer, ScoringContext, ScoringError
+from kurabe.scoring.pairwise import WIN_RATE
+from kurabe.store.labels import labels_size
 from kurabe.store.store import Store
 from kurabe.strategies.composite import Using
 from kurabe.strategies.expression import parse_strategies
 from kurabe.tasks.base import Baseline, Task
 from kurabe.tasks.registry import TASKS, display_of, restore_task
 from kurabe.tasks.scorer import build_scorer
+
+if TYPE_CHECKING:
+    from kurabe.runner.labelling import Sample
 
 _PAGE = 2000
 _FIRST_RELEASE_OPTIONS = (
@@ -31,19 +37,51 @@ _FIRST_RELEASE_OPTIONS = (
 
 
 def stored_summary(store: Store, info: RunInfo) -> Summary:
-    """The summary that a run ended with, or one of its records so far."""
+    """The summary that a run ended with, or one of its records so far, and what labels show."""
+    return with_labels(store, info, judges_summary(store, info))
+
+
+def with_labels(store: Store, info: RunInfo, summary: Summary) -> Summary:
+    """Correct a summary by people's labels. They may come at any time, so this is never stored."""
+    if info.labels or (may_be_judged(info) and labels_size(store.folder)):
+        from kurabe.runner.labels import add_labels
+
+        add_labels(store, info, summary)
+    return summary
+
+
+def may_be_judged(info: RunInfo) -> bool:
+    """Whether a run has a judge, or checks of the user's that may call one of their own."""
+    return any(map(info.experiment.get, ("judge", "checks")))
+
+
+def sample_of(store: Store, info: RunInfo) -> "Sample":
+    """A run's replies, for a person to label."""
+    from kurabe.analysis.judged import JudgedRun
+    from kurabe.runner.labelling import Sample
+
+    if not may_be_judged(info):
+        raise KurabeError(f"Run {info.id} had no judge, so there is nothing for labels to correct.")
+    run = JudgedRun(info, judges_summary(store, info).metric, store.records(info.id))
+    if not (sample := Sample(store, info, run)):
+        raise KurabeError(f"Run {info.id} has no scored reply to label.")
+    return sample
+
+
+def judges_summary(store: Store, info: RunInfo) -> Summary:
+    """A run's summary before any labels."""
     if stored := store.summary(info.id):
         return store.decode(stored, Summary, info.id)
     from kurabe.analysis.summarise import summarise
 
-    if not (info.experiment.get("checks") or info.experiment.get("metric")):
+    if not any(map(info.experiment.get, ("checks", "metric", "pairwise"))):
         with suppress(KurabeError):
             task = stored_task(info)
             return summarise_run(store, with_descriptions(info), task, build_scorer(task))
     # Its scorers exist only in the process that ran it, so only each case's score is known.
-    return _concluded(
-        summarise(info, Task(), store.records(info.id), metrics=[Mean("score")]), info
-    )
+    name = WIN_RATE if info.judging and info.judging.only_pairwise else "score"
+    summary = summarise(info, Task(), store.records(info.id), metrics=[Mean(name)])
+    return _concluded(summary, store, info)
 
 
 def stored_task(info: RunInfo) -> Task:
@@ -63,10 +101,14 @@ def summarise_run(store: Store, info: RunInfo, task: Task, scorer: Scorer) -> Su
             baseline = found.name, _baseline_records(store.cases(info.data_hash), found, scorer)
     summary = summarise(info, task, store.records(info.id), baseline, scorer.metrics())
     summary.sections.update(display_of(info.task).sections(info, store.records(info.id)))
-    return _concluded(summary, info)
+    return _concluded(summary, store, info)
 
 
-def _concluded(summary: Summary, info: RunInfo) -> Summary:
+def _concluded(summary: Summary, store: Store, info: RunInfo) -> Summary:
+    if info.judging:
+        from kurabe.analysis.judged import JudgedRun, add_judged
+
+        add_judged(summary, JudgedRun(info, summary.metric, store.records(info.id)))
     if info.search:
         ended = info.state in ("complete", "incomplete") and not info.stopped
         conclude_search(summary, info.search, checked=ended)

@@ -168,6 +168,7 @@ class SetChecks(Scorer):
     ) -> None:
         """With `raw`, text checks and rubrics see the whole reply, not the answer read from it."""
         self.name, self._checks, self._functions, self._raw = name, checks, functions, raw
+        self.rubrics = rubrics_of(checks)
         self.uses_expected = _given_expected(checks, functions) is not None
         self.reusable = not functions and "rubric" not in checks
 

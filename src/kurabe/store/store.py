@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError, suggest
+from kurabe.core.judgement import GivenLabels
 from kurabe.core.record import Record, Step
 from kurabe.core.request import Completion, Message, Request
 from kurabe.core.run import RunInfo
@@ -262,6 +263,11 @@ class Store:
         )
         body = None if summary is None else _encode(summary)
         self.database.write([(statement, (info.id, fingerprint, time.time(), _encode(info), body))])
+
+    def save_labels(self, run_id: str, labels: GivenLabels) -> None:
+        """Replace a run's `labels`, and leave the order of runs as it is."""
+        statement = f"UPDATE runs SET info = json_set(info, '$.labels', json({_JSON})) WHERE id = ?"
+        self.database.write([(statement, (_encode(labels), run_id))])
 
     def runs(self) -> Sequence[RunInfo]:
         """Every run, the latest first."""

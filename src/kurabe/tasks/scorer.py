@@ -28,9 +28,11 @@ from kurabe.scoring.base import (
     call_scorer,
     is_mean_score,
 )
-from kurabe.scoring.checks import CaseChecks, CheckFunction, SetChecks
+from kurabe.scoring.checks import CaseChecks, CheckFunction, SetChecks, place_of
 from kurabe.scoring.described import describe_metric
 from kurabe.scoring.measures import PASSES, Passes, scale_of
+from kurabe.scoring.pairwise import WinRate
+from kurabe.scoring.rubrics import READY, Rubric, ready_rubric_meant
 from kurabe.scoring.rules import checked_all, require_workable
 from kurabe.tasks.base import Task
 
@@ -39,7 +41,12 @@ _SCORE_OF = "score:"
 
 
 def build_scorer(
-    task: Task, checks: Sequence[Any] = (), metric: Any = None, *, has_judge: bool = True
+    task: Task,
+    checks: Sequence[Any] = (),
+    metric: Any = None,
+    *,
+    has_judge: bool = True,
+    pairwise: str | None = None,
 ) -> "RunScorer":
     """The scorer of a run. Its first metric is the one that arms are compared on.
 
@@ -48,6 +55,7 @@ def build_scorer(
         checks: Each a function, `FILE.py:NAME`, a `Scorer` or its name, or a mapping of checks.
         metric: The name of one of the run's metrics or of a plugin's, or a `Metric`.
         has_judge: Whether the run has a model to judge rubrics.
+        pairwise: The criterion on which the judge compares each arm with the first.
     """
     own = [_instance(each, Scorer) for each in task.scorers()]
     if not own:
@@ -55,17 +63,29 @@ def build_scorer(
     added: list[Scorer] = []
     for check in checks:
         added.append(_check(check, task, [each.name for each in added], has_judge=has_judge))
-    return RunScorer(task, own, added, metric)
+    criterion = None if pairwise is None else _criterion(pairwise, has_judge=has_judge)
+    if criterion and not checks and getattr(task, "has_checks", None) is True:
+        own = [WinRate()]  # The cases have no checks either, or the task would not count on ours.
+    return RunScorer(task, own, added, metric, criterion)
 
 
 class RunScorer(Scorer):
     """Gives a case the lowest of its scorers' scores, so that a gate ignores none of them."""
 
     def __init__(
-        self, task: Task, own: Sequence[Scorer], checks: Sequence[Scorer], metric: Any
+        self,
+        task: Task,
+        own: Sequence[Scorer],
+        checks: Sequence[Scorer],
+        metric: Any,
+        pairwise: Rubric | None = None,
     ) -> None:
         self.name = task.name
         self._scorers = [*own, *checks]
+        self.pairwise, self.only_pairwise = pairwise, isinstance(own[0], WinRate)
+        self.rubrics = [r for c in checks if isinstance(c, SetChecks) for r in c.rubrics]
+        """Those that hold for every case, and the pairwise criterion."""
+        self.rubrics += filter(None, [pairwise])
         self._replaced: set[int] = set()
         """The task's scorers that are only reported, because a check is given `expected`."""
         for index, scorer in enumerate(own if any(each.uses_expected for each in checks) else ()):
@@ -86,13 +106,16 @@ class RunScorer(Scorer):
     @property
     def identity(self) -> Any:
         chosen = self._chosen and [self._chosen.name, state_hash(self._chosen)]
-        return [[each.identity for each in self._scorers], chosen]
+        criterion = [self.pairwise.source] if self.pairwise else []
+        return [[each.identity for each in self._scorers], chosen, *criterion]
 
     def validate(self, case: Case) -> None:
         if self._chosen is SUBJECT_MEAN and not case.subject:
             raise KurabeError(f"--metric {SUBJECT_MEAN.name} needs --subject COL.")
         for scorer in self._scorers:
             scorer.validate(case)
+        if self.pairwise:
+            self.pairwise.validate(case, f"--pairwise, {place_of(case)}")
 
     def require_mean_score(self, option: str) -> None:
         """Refuse an option that works on each case's score, if another metric is compared."""
@@ -209,6 +232,8 @@ def _of_one(metric: Metric, scorer: str, prefix: str) -> Metric:
 def _check(check: Any, task: Task, taken: Sequence[str], *, has_judge: bool) -> Scorer:
     """One entry of `checks` as a scorer. `taken` holds the names of the entries before it."""
     where = f"Check {len(taken) + 1}"
+    if isinstance(check, str) and check not in SCORERS and ready_rubric_meant(check):
+        check = {"rubric": check}
     if isinstance(check, str):
         if ":" not in check and check not in SCORERS:
             hint = f" {suggest(check, SCORERS.names())}" if SCORERS.names() else ""
@@ -231,10 +256,20 @@ def _check(check: Any, task: Task, taken: Sequence[str], *, has_judge: bool) -> 
     if "rubric" in checks and not has_judge:
         raise KurabeError(f"{where}: a rubric needs a model to judge it. Add --judge MODEL.")
     if not name:
-        name, *more = [*(each.label for each in functions), *checks]
+        name, *more = [*(each.label for each in functions), *(k for k in checks if k != "scale")]
+        if len(rubrics := checks.get("rubric", ())) == 1 and rubrics[0] in READY:
+            name = rubrics[0]
         if more or name in taken or name == "lambda":
             name = f"check_{len(taken) + 1}"
     return SetChecks(str(name), checks, functions, raw=not task.column_kinds.checks)
+
+
+def _criterion(text: str, *, has_judge: bool) -> Rubric:
+    if not has_judge:
+        raise KurabeError("--pairwise needs a model to compare the replies. Add --judge MODEL.")
+    if not text.strip():
+        raise KurabeError('--pairwise needs a criterion, such as "is more helpful".')
+    return Rubric(text)
 
 
 def _function(given: Any, where: str) -> CheckFunction:

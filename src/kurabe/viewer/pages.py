@@ -23,8 +23,9 @@ from kurabe.report.formatting import shown
 from kurabe.report.grid import Grid
 from kurabe.report.pages import data_name, diff_page, served_page
 from kurabe.report.rendering import render_page
-from kurabe.runner.summary import stored_summary
+from kurabe.runner.summary import sample_of, stored_summary
 from kurabe.store import browse
+from kurabe.store.labels import labels_size, save_label, stored_labels
 from kurabe.store.store import Store
 
 _MOST_SNAPSHOTS = 4
@@ -82,7 +83,7 @@ class _Snapshot:
 
 
 class Pages:
-    """The pages of one store. It writes nothing but the eval sets that it was given."""
+    """The pages of one store. It writes nothing but labels, and the eval sets it was given."""
 
     def __init__(self, folder: str | Path | None, eval_sets: Sequence[Path] = ()) -> None:
         with Store(folder, create=False) as store:
@@ -114,7 +115,7 @@ class Pages:
 
     def revision(self, run: str) -> str:
         with self._store() as store:
-            return digest(browse.revision(store, store.run(run).id))
+            return _revision(store, store.run(run).id)
 
     def rows(
         self, run: str, marks: Sequence[str], search: str, start: int, count: int
@@ -148,6 +149,35 @@ class Pages:
             return shown(" ".join([*said, "Give it a check there."]))
         return shown(f"Added to {path} as {added.cases[0]}.")
 
+    def labelling(self, run: str, count: int, back_to: int) -> str:
+        """The page that asks for the next of `count` labels, or for that with a number from 1."""
+        with self._store() as store:
+            info, stored = store.run(run), stored_labels(store.folder)
+            sample = sample_of(store, info)
+            ahead = sample.questions(count + 1)
+            questions = ahead[:count]
+            waiting = (i for i, each in enumerate(questions) if each.key not in stored)
+            at = min(next(waiting, len(questions)), back_to - 1 if back_to else count)
+            values: dict[str, Any] = {
+                "question": [*questions, None][at],
+                "labels": sample.labels(stored).count,
+            }
+        values |= {"at": at, "total": len(questions), "count": count, "more": len(ahead) > count}
+        return render_page("label.html", ["label.js"], served=True, run=info.id, **values)
+
+    def label(self, run: str, count: int, question: str, choice: str) -> str:
+        """Keep a person's answer to one of a sample's questions. Return the path of the next."""
+        with self._store() as store:
+            info = store.run(run)
+            asked = (
+                each for each in sample_of(store, info).questions(count) if each.key == question
+            )
+            scores = {each.key: each.score for found in asked for each in found.choices}
+            if not scores or choice not in (*scores, "skip"):
+                raise KurabeError(f"That is no answer to a question about run {info.id}.")
+            save_label(store.folder, question, scores.get(choice))
+        return f"/runs/{info.id}/label?most={count}"
+
     def comparison(self, old: str, new: str, start: int) -> str:
         """The page that compares two runs. Each side is a run, or RUN:ARM."""
         sides = [side.partition(":") for side in (old, new)]
@@ -176,7 +206,7 @@ class Pages:
         if (seen := self._snapshots.get(run_id)) and not latest:
             return seen
         with self._summarising:
-            revision = digest(browse.revision(store, run_id))
+            revision = _revision(store, run_id)
             seen = self._snapshots.get(run_id)
             if seen is None or seen.revision != revision:
                 info = store.run(run_id)
@@ -184,6 +214,11 @@ class Pages:
             others = [item for item in self._snapshots.items() if item[0] != run_id]
             self._snapshots = dict([*others, (run_id, seen)][-_MOST_SNAPSHOTS:])
         return seen
+
+
+def _revision(store: Store, run_id: str) -> str:
+    labels = labels_size(store.folder), store.run(run_id).labels
+    return digest(browse.revision(store, run_id), labels)
 
 
 def _case_at(store: Store, info: RunInfo, position: int) -> Case:

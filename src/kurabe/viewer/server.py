@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler
 
 from kurabe.core.errors import KurabeError
 from kurabe.report.formatting import shown
+from kurabe.runner.labelling import USUAL_LABELS
 from kurabe.viewer.pages import Pages
 
 HOST, USUAL_PORT = "127.0.0.1", 7575
@@ -42,6 +43,9 @@ class _Query(msgspec.Struct):
     old: str = "last"
     new: str = "last"
     eval_set: int = 0
+    most: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = USUAL_LABELS
+    question: str = ""
+    choice: str = ""
 
 
 _Work = Callable[[_Query], Any]
@@ -64,6 +68,9 @@ def application(pages: Pages) -> web.Application:
     def page(work: _Work) -> Handler:
         return partial(_html_response, pages, work)
 
+    def form(work: _Work) -> Handler:
+        return partial(_html_response, pages, work, redirects=True)
+
     def data(work: _Work) -> Handler:
         return partial(_json_response, work)
 
@@ -76,6 +83,8 @@ def application(pages: Pages) -> web.Application:
     get(_CASES, data(lambda q: pages.rows(q.run, q.marks.split(), q.search, q.start, q.count)))
     get(_CASE, data(lambda q: pages.case(q.run, q.position)))
     post(f"{_CASE}/add", data(lambda q: pages.add_case(q.run, q.position, q.eval_set)))
+    get(f"{_RUN}/label", page(lambda q: pages.labelling(q.run, q.most, q.start)))
+    post(f"{_RUN}/label", form(lambda q: pages.label(q.run, q.most, q.question, q.choice)))
     return app
 
 
@@ -112,8 +121,10 @@ async def _do(work: _Work, request: web.Request) -> Any:
     return await asyncio.to_thread(work, query)
 
 
-async def _html_response(pages: Pages, work: _Work, request: web.Request) -> web.Response:
-    """The page that `work` makes, or else the list of runs with the problem at its top."""
+async def _html_response(
+    pages: Pages, work: _Work, request: web.Request, *, redirects: bool = False
+) -> web.Response:
+    """The page that `work` makes or names, or else the list of runs with the problem at its top."""
     try:
         text, status = await _do(work, request), 200
     except KurabeError as problem:
@@ -121,6 +132,8 @@ async def _html_response(pages: Pages, work: _Work, request: web.Request) -> web
             text, status = await asyncio.to_thread(pages.runs, str(problem)), 400
         except KurabeError as error:  # The store itself has gone.
             raise web.HTTPServiceUnavailable(text=shown(str(error))) from None
+    if redirects and status == 200:
+        return web.Response(status=303, headers={"Location": text})
     return web.Response(text=text, status=status, content_type="text/html")
 
 

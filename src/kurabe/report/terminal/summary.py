@@ -16,12 +16,14 @@ from kurabe.core.scale import FRACTION, Scale
 from kurabe.core.table import ConfusionMatrix, ReportRow, ReportTable, RowName, hundredths
 from kurabe.core.text import counted, shorten
 from kurabe.report import formatting as fmt
+from kurabe.report.judge_tables import agreement
 from kurabe.report.tables import matrices_of, pivot, scores_table, tables_of, task_tables
 from kurabe.report.terminal.layout import heading, print_table, say, section
 from kurabe.report.terminal.search import print_search
 
 _MOST_TAGS = 12
 _MOST_FLAKY = 6
+_MOST_DISPUTES = 3
 _MOST_POINTS = 8
 _Point = TypeVar("_Point")
 
@@ -37,6 +39,7 @@ def print_summary(summary: Summary, console: Console, *, details: bool = False) 
         console.print()
     for warning in summary.warnings:
         say(console, f"! {warning}", "yellow", hang=2)
+    _print_judged(summary, tables, console, details=details)
     section(console, "Race", summary.race_notes)
     print_search(summary, console, details=details)
     if noise := tables.get("noise"):
@@ -66,6 +69,19 @@ def print_summary(summary: Summary, console: Console, *, details: bool = False) 
     _print_spending(summary, console)
     if details:
         _print_details(summary, tables, console)
+
+
+def _print_judged(
+    summary: Summary, tables: dict[str, ReportTable], console: Console, *, details: bool
+) -> None:
+    for name in ("grades", "pairwise", "corrected", "corrected-differences"):
+        print_table(console, tables.get(name))
+    if summary.judge and "corrected" not in tables:
+        section(console, "Human labels", [agreement(summary.judge)])
+    if disputed := tables.get("disputed"):
+        shown = disputed.rows[: None if details else _MOST_DISPUTES]
+        more = f" `kurabe show {summary.run}` lists more." * (len(shown) < len(disputed.rows))
+        print_table(console, replace(disputed, rows=shown, note=disputed.note + more))
 
 
 def _print_details(summary: Summary, tables: dict[str, ReportTable], console: Console) -> None:
