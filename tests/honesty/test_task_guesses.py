@@ -70,7 +70,7 @@ LABEL_SETS = [["joy"], ["joy", "love"], ["anger", "fear"], ["fear", "joy"], ["lo
 @pytest.mark.parametrize("flags", [("--task", "qa"), ("--task", "classify")])
 @pytest.mark.parametrize("column", ["expected", "answer"])
 def test_lists_of_labels_are_not_alternatives(here, column, flags):
-    assert "--task checks" in refusal(score(texts(*LABEL_SETS, column=column), "abcde", *flags))
+    assert "--task multilabel" in refusal(score(texts(*LABEL_SETS, column=column), "abcde", *flags))
 
 
 @pytest.mark.parametrize("joint", [", ", "|", ";"])

@@ -65,6 +65,7 @@ _REWRITES = [
     for pattern, latex in (
         (r"\\approx", "="),
         (r"\*\*", "^"),
+        (r"(?<=\d) ?(?:\\text\{ ?million\}|million)", r"\\times 10^6"),
         (r"<=", r"\\le "),
         (r">=", r"\\ge "),
         (r"(?<![\\A-Za-z])pi(?![A-Za-z])", r"\\pi "),
@@ -82,6 +83,13 @@ _REWRITES = [
     )
 ]
 _ARGUMENT = re.compile(r"(?:\\sqrt(?:\[3\])?|\^) ?\(")
+_UNIT = re.compile(
+    r"(?<=[\w})])(?:(?:\\?[ ,;]|~)*+\\(?:text\w{0,2}|mbox|mathrm) ?\{[^{}\d]*+\}"
+    r"(?:\^\{?[23]\}?)?/?)++\Z"
+    r"|(?<=\d)(?:(?: [a-z]{3,20}| ?[ckm]m| ?kg| ft| in| m)++(?:\^[23])?|[\u3040-\u9fff]{1,6})\Z"
+)
+_NOT_A_UNIT = re.compile(r"\b(?:[ap]\.?m|[a-z]*illion|thousand|hundred|or)\b|\{ ?[ie]\}|[万億千]")
+_MAGNITUDE = re.compile(r"\d ?(?:thousand|[mb]illion|[万億千])")
 _SPACING = re.compile(r"\\left|\\right|\\[,;! ]|\\displaystyle|\s|\.\Z|\\?\$")
 
 
@@ -146,6 +154,14 @@ def as_latex(text: str) -> str:
     return " ".join(text.split()).rstrip(" ,.")
 
 
+def without_unit(latex: str) -> str:
+    r"""A formula without a unit at its end, as in `5\text{ cm}^2` or `5 cm`. `5m` has none."""
+    unit = _UNIT.search(latex)
+    if not unit or _NOT_A_UNIT.search(unit[0]):
+        return latex
+    return latex[: unit.start()]
+
+
 def plain_form(latex: str) -> str:
     """A formula without what only changes its look. Words lose their case, but letters do not."""
     text = _SPACING.sub("", without_latex_text(latex)).rstrip(".")
@@ -201,12 +217,16 @@ def _alone(text: str, *, whole: bool = True) -> str | None:
     text = text.strip("*` .。")
     clock = re.fullmatch(r"(?i)\d{1,2}:\d\d ?[ap]\.?m", text)
     words = whole and re.fullmatch(r"[^\W\d_]{2,20}(?: [^\W\d_]{2,20})?", text)
-    return rf"\text{{{text}}}" if clock or (words and not _PLAIN_RUN.fullmatch(text)) else None
+    if words and _PLAIN_RUN.fullmatch(text):
+        return None
+    number = words and read_number(Scanned(text, False, []))
+    return number or (rf"\text{{{text}}}" if clock or words else None)
 
 
 def _sentences(text: str) -> list[str]:
     """A text's sentences. A formula ends one only if it holds the full stop."""
     text = re.sub(r"\*\*(?![\d(])|(?<![\w)])\*\*|`", "", fold_width(text))
+    text = re.sub(r"(?<!\d)(\d+)分の(\d+)", r"\2/\1", text)
     masked = _DELIMITED.sub(_mask, text)
     masked = re.sub(
         r"(?i)(?<=\b[ap]\.m)\.(?= [a-z])|(?<=:)\n++(?=#)", lambda m: " " * len(m[0]), masked
@@ -262,7 +282,7 @@ def _in_sentence(sentence: str, reply: Scanned) -> str | None:
         main = [n for n in held if verb and pieces[n].start == verb.end()] or main
     word = _PREDICATE.search(sentence)
     if word and not main and not _PLAIN_RUN.fullmatch(word[1]):
-        return read_number(Scanned(word[1], False, [])) or _alone(word[1])
+        return _alone(word[1])
     if not held:
         return None
     if not asserted and len(pieces) > 1 and all(_NUMBER.fullmatch(each.text) for each in pieces):
@@ -278,6 +298,8 @@ def _listed(sentence: str, pieces: list[_Piece], index: int) -> str | None:
         alike = ("=" in first.text) >= ("=" in second.text)
         return alike and bool(_JOINS.fullmatch(sentence, first.end, second.start))
 
+    if _NUMBER.fullmatch(pieces[index].text) and _MAGNITUDE.match(sentence, pieces[index].end - 1):
+        return read_number(Scanned(sentence[pieces[index].start :], False, []))
     first = last = index
     while last + 1 < len(pieces) and joined(last):
         last += 1

@@ -15,8 +15,9 @@ _METRIC_TITLES = {
     **{
         f"{name.lower()}_{kind}": f"{kind} {name}"
         for name in ("precision", "recall", "F1")
-        for kind in ("macro", "aligned")
+        for kind in ("macro", "micro", "entity", "aligned")
     },
+    "f1_samples": "sample F1",
     "format_rate": "format rate",
     "made_up_rate": "made up rate",
     "needless_refusal_rate": "needless refusal rate",

@@ -16,7 +16,6 @@ from msgspec.structs import replace
 from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, normalise, shorten
-from kurabe.data.columns import own_check_advice
 from kurabe.reading.labels import LabelReader
 from kurabe.scoring.base import Macro, Metric, Rate
 from kurabe.tasks.base import Baseline, Constraint, Reading, Reply, Style, Task, TaskOptions
@@ -283,7 +282,7 @@ def _refuse_doubtful_labels(profile: Profile, labels: tuple[str, ...]) -> None:
             raise KurabeError(
                 f"The column {profile.expected!r} holds several labels for a case, such as "
                 f"{shorten(label, 40)!r}, and classify takes one. If these are whole labels, list "
-                f"them with --labels. {own_check_advice(profile.expected)}"
+                "them with --labels. If not, give --task multilabel."
             )
         spelling = re.sub(r"(?<=[^\W\d])(?:[-_](?=\w)|[.。]\Z)", " ", _key(label)).strip()
         if (other := spellings.setdefault(spelling, label)) != label:

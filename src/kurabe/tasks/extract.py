@@ -102,7 +102,8 @@ class Extract(Structured, frozen=True, kw_only=True):
             span = span if span and not text[: span.start].strip("`json\n") else None
         if span is None or not span.strict:
             return None
-        record = self._record(span.value)
+        if not _is_object(record := self._record(span.value)):
+            return None
         wrapped = reply.style.constrained and reasoned
         kept = kept_format(reply, text, span) and (wrapped or record is span.value)
         return Reading(
@@ -180,7 +181,7 @@ class Extract(Structured, frozen=True, kw_only=True):
             and list(value) == ["reasoning", "answer"]
             and "reasoning" not in fields
         ):
-            value = value["answer"]
+            value = value["answer"] if isinstance(value["answer"], dict | list) else value
         if isinstance(value, list):
             if len(value) == 1 and is_record(value[0]):
                 return value[0]

@@ -55,6 +55,10 @@ _SYMBOLIC = {
         r"|\A[a-z]{2,10}(?: \S+){0,3} --?[a-zA-Z]"  # A shell command.
     ),
 }
+_OTHER_TASKS = {
+    "JSON objects": "Give --task extract, or write a check. ",
+    "formulas": "Give --task math, or write a check. ",
+}
 _MOST_SYMBOLIC = 0.1
 """Beyond this share of the answers that are not numbers, the data is of another kind."""
 _FEWEST_LABEL_SETS = 4
@@ -76,7 +80,7 @@ class QA(Question, frozen=True, kw_only=True):
         if len(shared := overlapping_lists(profile.sample)) >= _FEWEST_LABEL_SETS:
             raise KurabeError(
                 f"{shared[0].place}: the expected answers are sets of labels, and qa would take "
-                f"any one label for the whole answer. {own_check_advice(profile.expected)}"
+                f"any one label for the whole answer. Give --task multilabel."
             )
         answers = (accepted(case.expected) for case in profile.sample)
         return cls(language=options.language, unanswerable=[NO_ANSWER] in answers)
@@ -171,7 +175,7 @@ def _refuse_symbolic(profile: Profile) -> None:
         case, kind, answer = found[0]
         raise KurabeError(
             f"{case.place}: expected answers such as {shorten(answer, 40)!r} are {kind}, which qa "
-            f"cannot compare. {own_check_advice(profile.expected)}"
+            f"cannot compare. {_OTHER_TASKS.get(kind, '')}{own_check_advice(profile.expected)}"
         )
 
 

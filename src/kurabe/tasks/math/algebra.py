@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from kurabe.core.errors import KurabeError
+from kurabe.reading.formulas import without_unit
 
 SECONDS = 5.0
 """The processor time that one comparison may take."""
@@ -118,14 +119,14 @@ def equivalent(expected: str, given: str) -> bool:
     """Whether an answer equals the expected one. Raises `TooHard` past a limit."""
     if fault := past_limits(given):
         raise TooHard(fault)
-    if (same := _ask(expected, given)) is None:
+    if (same := _ask(without_unit(expected), without_unit(given))) is None:
         raise TooHard(f"could not be compared within {SECONDS:g} s")
     return bool(same)
 
 
 def fingerprint(latex: str) -> Hashable:
     """Equal for equivalent formulas. One that is past a limit equals only itself."""
-    return (None if past_limits(latex) else _ask(latex)) or latex
+    return (None if past_limits(latex) else _ask(without_unit(latex))) or latex
 
 
 @lru_cache(maxsize=20_000)

@@ -21,6 +21,7 @@ from kurabe.tasks.questions import Question, bad_expected, split_working
 from kurabe.tasks.wording import wording
 
 _INTEGER = re.compile(r"-?[1-9]\d{0,99}|0")
+_BASE = re.compile(r"[\d.]+_\{?(\d+)\}?")
 _JSON_ANSWER = re.compile(r'"answer": ?"[^"\n]*+')
 _COMMAND = re.compile(r"(?<!\\)\\(?=[bfrt][a-z]|neq?\b)")
 """A command such as \\frac, which JSON would read as a control character and "rac"."""
@@ -133,6 +134,9 @@ def _at_sight(answer: Any, expected: str) -> Score | None:
         return Score(0.0)
     if plain_form(given := as_text(answer)) == plain_form(expected):
         return Score(1.0)
+    bases = [_BASE.fullmatch(each) for each in (given, expected)]
+    if bases[0] and bases[1] and bases[0][1] != bases[1][1]:  # Math-Verify drops the base.
+        return Score(0.0)
     return Score(0.0) if _INTEGER.fullmatch(given) and _INTEGER.fullmatch(expected) else None
 
 

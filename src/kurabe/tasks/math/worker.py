@@ -13,6 +13,7 @@ import signal
 import sys
 import warnings
 from contextlib import suppress
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -44,7 +45,11 @@ def _parsed(latex: str) -> list[Any]:
     """The expression, if it parses, and then its normalised text."""
     import math_verify
 
-    only_latex = [math_verify.LatexExtractionConfig(boxed_match_priority=0)]
+    # Its own removal of units takes 2m, 2s and 2t all for 2.
+    rules = replace(math_verify.LatexExtractionConfig().normalization_config, units=False)
+    only_latex = [
+        math_verify.LatexExtractionConfig(boxed_match_priority=0, normalization_config=rules)
+    ]
     found: list[Any] = math_verify.parse(rf"\boxed{{{latex}}}", only_latex, parsing_timeout=0)
     if len(found) < 2 and "=" in latex and "," not in latex:  # What it equals may still parse.
         return _parsed(latex.rpartition("=")[2])

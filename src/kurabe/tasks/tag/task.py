@@ -62,6 +62,10 @@ class Tag(Task, frozen=True, kw_only=True):
     bio: bool | UnsetType = UNSET
     """The tags mark entities, so it is those that are scored first."""
 
+    @property
+    def gates_on_metric(self) -> bool:  # type: ignore[override]
+        return self.bio is True
+
     @classmethod
     def from_data(cls, profile: Profile, options: TaskOptions) -> Any:
         if has_spans(profile):
