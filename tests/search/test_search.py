@@ -58,6 +58,15 @@ def test_the_command_finds_a_gain_saves_it_and_replays_for_nothing(here):
         assert "1 earlier search has used 40 of these 40 held-out" in other["warnings"][-1]
 
 
+def test_the_settings_under_test_do_not_reach_the_proposer():
+    with ScriptedServer(served) as server:
+        options = ("--model-option", "top_p=0.1", "--proposer-option", "top_p=0.9")
+        on_server(server, "--max-calls", 100, "--max-tokens", 9, *options)
+    limits = ("max_tokens", "max_completion_tokens")
+    sent = {(b["model"], b["top_p"], 9 in map(b.get, limits)) for b in server.requests}
+    assert sent == {("model", 0.1, True), ("proposer", 0.9, False)}
+
+
 def test_no_held_out_text_reaches_the_proposer_or_any_other_prompt():
     rows = [row | {"thread": n // 2} for n, row in enumerate(tickets(100))]
     rows += [r | {"id": f"copy{n}", "thread": 100 + n} for n, r in enumerate(rows[:30:3])]

@@ -135,6 +135,7 @@ class ScoreOptions(VerdictOptions, ServiceOptions, total=False):
 
 class OptimizeOptions(AskOptions, ScoringOptions, total=False):
     proposer: str | Function | Model | None
+    proposer_option: Mapping[str, Any] | Some[str]
     instruction: str | None
     held_out: int
 

@@ -353,6 +353,12 @@ class Experiment:
     proposer: Any = _search(
         "MODEL", "The model that rewrites the instruction; else it stays.", path="maybe", first=True
     )
+    proposer_option: dict[str, Any] = _search(
+        "KEY=VALUE",
+        "A setting of the proposer's source, which --model-option does not reach.",
+        default={},
+        shape=shapes.model_options,
+    )
     instruction: str | None = _search("TEXT", "The instruction to start from; else the task's.")
     held_out: _Count | None = _search("N", "Cases for the final check; else as the budget allows.")
 

@@ -258,7 +258,7 @@ def _build(options: Options, where: str) -> Experiment:
         ) from None
     models = [replace(entry, object=None) for entry in e.models]
     names = [each for each in (*e.tools, e.judge, e.proposer, e.otlp) if isinstance(each, str)]
-    settings = e.model_option, e.judge_option
+    settings = e.model_option, e.judge_option, e.proposer_option
     find_keys(as_text([models, e.base_url, settings, [*map(str, e.strategies)], names]))
     return e
 

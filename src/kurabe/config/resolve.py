@@ -81,8 +81,9 @@ def build_setup(
     if experiment.judge_option and experiment.judge is None:
         raise KurabeError("--judge-option needs a --judge.")
     if experiment.judge is not None:
-        name, judge = helper_model("judge", experiment.judge, _for_judge(experiment), built)
-        models[name if models.get(name, judge) is judge else f"judge {name}"] = judge
+        judge = add_helper(
+            models, "judge", experiment.judge, experiment.judge_option, experiment, built
+        )
     instances = [model.identity for model in models.values() if isinstance(model, InstanceModel)]
     if twice := next((each for each in instances if instances.count(each) > 1), None):
         raise KurabeError(f"Two models have the identity {twice!r}, so they would share replies.")
@@ -108,25 +109,33 @@ def build_setup(
     return Setup(task, scorer, Pool(task, pool, seed), seed, models, judge, environments)
 
 
-def helper_model(
-    role: str, given: Any, experiment: Experiment, built: dict[str, Model]
-) -> tuple[str, Model]:
-    """A judge or a proposer, under its name. One that is named as an arm's model is that model."""
+def add_helper(
+    models: dict[str, Model],
+    role: str,
+    given: Any,
+    options: dict[str, Any],
+    experiment: Experiment,
+    built: dict[str, Model],
+) -> Model:
+    """Build a judge or a proposer, and add it to a run's models unless it is one of them."""
+    experiment = _for_helper(experiment, options)
     if isinstance(given, str):
         entry = model_entries(experiment).get(given, ModelEntry(given))
     else:
         entry = ModelEntry(f"{role} {object_name(given)}", object=given)
-    return entry.name, _shared_model(entry, experiment, built)
+    model, name = _shared_model(entry, experiment, built), entry.name
+    models[name if models.get(name, model) is model else f"{role} {name}"] = model
+    return model
 
 
-def _for_judge(experiment: Experiment) -> Experiment:
-    """The judge is reached as the models are, but takes none of the settings under test."""
+def _for_helper(experiment: Experiment, options: dict[str, Any]) -> Experiment:
+    """A helper is reached as the models are, but takes none of the settings under test."""
     tested = {arm.model for arm in experiment.arms} or range(len(experiment.models))
     models = tuple(
         replace(entry, model_option={}, raw=None) if index in tested else entry
         for index, entry in enumerate(experiment.models)
     )
-    own: dict[str, Any] = {"model_option": experiment.judge_option, "raw": False, "shorten": False}
+    own: dict[str, Any] = {"model_option": options, "raw": False, "shorten": False}
     return dataclasses.replace(experiment, models=models, **own)
 
 

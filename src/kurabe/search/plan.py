@@ -141,11 +141,12 @@ def _one_start(e: Experiment, progress: Progress) -> Experiment:
 
 def _with_proposer(e: Experiment, plan: Plan, built: dict[str, Model]) -> tuple[Model | None, Plan]:
     if e.proposer is None:
+        if e.proposer_option:
+            raise KurabeError("--proposer-option needs a --proposer.")
         return None, plan
-    name, model = resolve.helper_model("proposer", e.proposer, e, built)
+    models = dict(plan.setup.models)
+    model = resolve.add_helper(models, "proposer", e.proposer, e.proposer_option, e, built)
     check_proposer(model)
-    models = plan.setup.models
-    models = models if model in models.values() else {**models, name: model}
     calls = plan.calls
     if isinstance(model, FunctionModel) and e.max_cost is not None:
         calls = replace(calls, prices={model.name: Price(0, 0)} | calls.prices)

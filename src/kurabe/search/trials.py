@@ -88,7 +88,7 @@ class Trials:
         self._keys: set[str] = set()
         self._failed_calls = self._failed_in_a_row = self.judge_calls = 0
         judge = evaluator.setup.judge
-        self._judge = judge.name if judge and judge is not start.arm.model else None
+        self._judge = judge.name if judge and judge.name != start.arm.model.name else None
         evaluator.session.watcher = self._count
 
     @property
