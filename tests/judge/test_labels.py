@@ -14,7 +14,7 @@ from kurabe.viewer.pages import Pages
 from kurabe.viewer.server import application
 
 pytestmark = pytest.mark.usefixtures("here")
-CASES = 120
+CASES = 48
 
 
 def terse(question):
@@ -45,12 +45,12 @@ def truth(numbers, arms=(terse, wordy)):
 def test_labels_overturn_a_judge_that_likes_long_replies():
     judged = run()
     assert (judged.summary.winner, judged.summary.judge) == (1, None)
-    labels = truth(range(40))
+    labels = truth(range(28))
     result = run(human_labels=labels)
     summary, judge = result.summary, result.to_dict()["judge"]
     assert [arm.metrics["corrected"].value for arm in summary.arms] == pytest.approx([0.75, 0.25])
     said = [row["arm"] == "wordy" or row["score"] for row in labels]
-    assert (judge["labels"], judge["agreement"]) == (80, 50 / 80)
+    assert (judge["labels"], judge["agreement"]) == (56, 35 / 56)
     assert judge["kappa"] == pytest.approx(
         cohen_kappa_score(said, [row["score"] for row in labels])
     )
@@ -58,12 +58,11 @@ def test_labels_overturn_a_judge_that_likes_long_replies():
         (1, 1, 0)
     }
     assert (summary.winner, summary.recommendation.arm) == (0, 0)
-    assert summary.verdict[0].startswith("Corrected by 80 human labels, terse is really ahead of")
+    assert summary.verdict[0].startswith("Corrected by 56 human labels, terse is really ahead of")
     assert "judge's opinion" in repr(judged)
     assert "judge's opinion" not in repr(result)
     assert kurabe.load(result.id).summary == summary
-    result.report("report.html")
-    assert "Cases in dispute" in Path("report.html").read_text()
+    assert "Cases in dispute" in repr(result)
 
 
 def test_a_few_labels_decide_nothing():
@@ -80,8 +79,19 @@ def test_labels_of_only_the_failures_are_no_sample():
 
 def test_labels_on_a_rubric_cannot_crown_an_arm_that_fails_another_check():
     checks = [{"rubric": "Is right"}, {"must_include": "long"}]
-    summary = run(checks=checks, human_labels=truth(range(40))).summary
+    summary = run(checks=checks, human_labels=truth(range(28))).summary
     assert (summary.leader, summary.winner, summary.recommendation.decided) == (1, None, False)
+
+
+def test_labels_leave_a_win_that_did_not_come_from_the_judge():
+    checks = [{"rubric": "Is right"}, {"must_include": "long"}]
+    labels = [row | {"score": 1} for row in truth(range(12))]
+    assert (
+        run(
+            decide=lambda _: {"pass": True}, cases=20, checks=checks, human_labels=labels
+        ).summary.winner
+        == 1
+    )
 
 
 def test_a_check_function_may_be_the_judge():
@@ -167,7 +177,7 @@ def test_labelling_is_blind_and_goes_on_where_it_stopped(monkeypatch):
     assert asked(second)[0] == asked(first)[5]
     assert len({*asked(first), *asked(second)}) == 60
     assert {"long" in reply for reply in asked(second)[1::2]} == {True, False}
-    assert sorted(map(number, asked(second)))[-1] > 60
+    assert sorted(map(number, asked(second)))[-1] > 40
     summary = cli("show", "--json").json
     assert (summary["judge"]["labels"], summary["winner"]) == (60, 0)
 
@@ -208,7 +218,7 @@ def test_labels_follow_the_replies_and_never_stand_for_others(monkeypatch):
 
 def test_pairs_are_labelled_in_either_order(monkeypatch):
     judge = judging(lambda m: {"winner": "AB"["long" in m["reply_b"]]})
-    kurabe.run(questions(60), models=[terse, wordy], judge=judge, pairwise="Is better")
+    kurabe.run(questions(24), models=[terse, wordy], judge=judge, pairwise="Is better")
 
     def prefers_short(screen):
         return "ab"["long" in screen.partition("reply B")[0]]

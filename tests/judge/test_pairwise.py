@@ -80,7 +80,7 @@ def test_other_checks_keep_the_verdict():
     cases = questions(20, must_include="old")
     summary = kurabe.run(cases, models=[old, new], judge=judging(prefer), pairwise="Clear").summary
     assert (summary.metric, summary.winner) == ("accuracy", 0)
-    assert summary.pairwise[0].comparison.verdict == "better"
+    assert summary.verdict[-1].startswith("On the pairwise criterion alone, new is really ahead")
 
 
 def test_a_judges_fault_is_an_error_that_the_same_command_mends():

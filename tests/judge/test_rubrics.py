@@ -165,3 +165,19 @@ def test_recorded_mt_bench_ratings_give_the_published_means(shared_data):
         summary = kurabe.score(cases, pred=[pred], judge=judge, checks=check).summary
         assert 1 + 9 * summary.arms[0].metrics["quality"].value == pytest.approx(mean)
         assert [each.mean.value for each in summary.grades] == [pytest.approx(mean)]
+
+
+@pytest.mark.parametrize("where", ["case", "set", "one entry"])
+def test_a_grade_short_of_full_marks_hides_no_broken_check(where):
+    graded, secret = {"rubric": "Clear", "scale": 5}, {"must_not_include": "secret"}
+    cases = questions(3, **(graded | secret if where == "case" else {}))
+    checks = {"case": [], "set": [graded, secret], "one entry": [graded | secret]}[where]
+
+    def run(app, **options):
+        judge = judging(lambda _: {"score": 4})
+        return kurabe.run(cases, models=app, checks=checks, judge=judge, **options)
+
+    old = run(echo)
+    assert run(echo, baseline=old).passed
+    gate = run(lambda question: "secret" * (number(question) == 1) + " ok", baseline=old).gate
+    assert (gate.exit_code, gate.failed_cases) == (1, ["q1"])

@@ -13,7 +13,7 @@ def material(messages):
 def judging(decide, seen=None):
     """A function that judges. `decide` gets the material, and returns the verdict's JSON."""
 
-    def judge(messages):
+    async def judge(messages):
         if seen is not None:
             seen.append(material(messages))
         return decide(material(messages))

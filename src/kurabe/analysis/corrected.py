@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
-from math import nan, sqrt
+from math import isclose, nan, sqrt
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from kurabe.analysis.judged import OPINION, Judged, JudgedRun, by_case, rank_by
+from kurabe.analysis.judged import OPINION, Judged, JudgedRun, by_case
+from kurabe.analysis.lead import facing, find_lead
 from kurabe.analysis.summary import (
     Comparison,
     CorrectedScore,
@@ -111,11 +112,9 @@ def add_corrected(summary: Summary, run: JudgedRun, labels: Labels) -> None:
     few = [i for i in entrants if i not in estimates or estimates[i].units < FEWEST_LABELS]
     summary.warnings += _warnings(summary, summary.judge, few, uneven)
     if entrants and not (few or uneven):
-        decides = all(i.said.score == i.record.compared for each in by_arm.values() for i in each)
-        whole = len(run.records) == sum(map(len, by_arm.values())) or run.is_pairwise
         values = {arm: estimates[arm].estimate for arm in entrants}
         values |= {0: 0.5} if run.is_pairwise else {}
-        _restate(summary, summary.judge, values, decides=decides and whole)
+        _restate(summary, summary.judge, values, is_compared=_is_compared(summary, run, by_arm))
 
 
 def _dispute(item: _Item) -> Dispute:
@@ -187,33 +186,59 @@ def _warnings(
         )
 
 
+def _is_compared(summary: Summary, run: JudgedRun, by_arm: dict[int, list[_Item]]) -> bool:
+    """Whether what the judge scored is what the verdict compares, as against a part of it."""
+    if run.is_pairwise:
+        return run.only_pairwise
+    items = [item for each in by_arm.values() for item in each]
+    if len(items) < len(run.records) or any(i.said.score != i.record.compared for i in items):
+        return False
+    return all(
+        (own := summary.arms[each.arm].metrics.get(summary.metric))
+        and each.by_judge
+        and isclose(own.value, each.by_judge.value, abs_tol=1e-9)
+        for each in (summary.judge.scores if summary.judge else ())
+    )
+
+
 def _restate(
-    summary: Summary, judge: JudgeSummary, scores: dict[int, float], *, decides: bool
+    summary: Summary, judge: JudgeSummary, scores: dict[int, float], *, is_compared: bool
 ) -> None:
-    """`decides`: the judge's score is the one that the verdict compares, and not a part of it."""
-    start = f"Corrected by {counted(judge.labels, 'human label')}"
-    start += "," if decides else ", on what the judge scored,"
+    start = f"Corrected by {counted(judge.labels, 'human label')},"
+    start += "" if is_compared else " on what the judge scored alone,"
     pairs = [pair for pair in judge.differences if {pair.a, pair.b} <= scores.keys()]
-    before = summary.leader, summary.winner, summary.recommendation
-    if pairs:
-        sentence = f"{start} {rank_by(summary, scores, pairs)}"
+    if lead := pairs and find_lead(summary, scores, pairs):
+        sentence = f"{start} {lead.sentence}"
     else:
-        (arm,) = scores
-        found = summary.arms[arm].metrics[CORRECTED]
+        found = summary.arms[arm := min(scores)].metrics[CORRECTED]
         span = f"95% interval {percent(found.low or 0)} to {percent(found.high or 0)}"
         sentence = f"{start} {mentions(summary.arms)[arm]} scored {percent(found.value)} ({span})."
-    if decides:
-        summary.verdict = [
-            sentence,
-            *(f"By the judge alone: {text}" for text in summary.verdict[:1]),
-        ]
+    if is_compared:
+        summary.verdict = [sentence, f"By the judge alone: {summary.verdict[0]}"]
+        if lead:
+            lead.adopt(summary)
         return
     summary.verdict.append(sentence)
-    # Other checks count too, so the labels can only take a win away.
-    if before[1] is None or summary.winner == before[1]:
-        summary.leader, summary.winner, summary.recommendation = before
-    else:
-        name = mentions(summary.arms)[before[1]]
+    chosen = summary.recommendation
+    if (
+        chosen
+        and chosen.decided
+        and not judge.pairwise
+        and _is_flattered(chosen.arm, summary, judge)
+    ):
+        name = mentions(summary.arms)[chosen.arm]
         doubt = f"Undecided: the labels do not confirm that {name} is the best."
-        summary.leader, summary.winner = before[0], None
-        summary.recommendation = Recommendation(before[1], False, doubt)
+        summary.winner, summary.recommendation = None, Recommendation(chosen.arm, False, doubt)
+
+
+def _is_flattered(arm: int, summary: Summary, judge: JudgeSummary) -> bool:
+    """Whether the judge's bias may account for an arm's lead, where other checks count too."""
+    judged = {each.arm: each.by_judge.value for each in judge.scores if each.by_judge}
+    overall = facing(arm, summary.comparisons)
+    return any(
+        judged[arm] - judged[rival] - (pair.difference or 0)
+        > max(overall[rival].low, summary.margin)
+        or pair.verdict == "worse"
+        for rival, pair in facing(arm, judge.differences).items()
+        if rival in overall
+    )

@@ -17,6 +17,7 @@ from kurabe.analysis.measuring import scores_of
 from kurabe.analysis.results import ARM_PARTS, ArmResults, CaseResult, Results
 from kurabe.analysis.summary import Comparison, Verdict
 from kurabe.core.errors import KurabeError
+from kurabe.core.judgement import UNGRADED
 from kurabe.core.scale import FRACTION, Scale
 from kurabe.scoring.base import Mean, Metric
 from kurabe.scoring.measures import scale_of
@@ -133,8 +134,21 @@ class _Pair(NamedTuple):
     def kind(self) -> Kind | None:
         if self.old.passed != self.new.passed:
             return "fixed" if self.new.passed else "broken"
+        if not self.new.passed and self._broke_a_check():
+            return "broken"
         gain = _score(self.new) - _score(self.old)
         return None if abs(gain) < _ROUNDING else "better" if gain > 0 else "worse"
+
+    def _broke_a_check(self) -> bool:
+        """Whether it fails a check that it passed, which a low grade on another would hide."""
+        before = [counts for _, counts in self.old.attempts or ()]
+        return bool(before) and any(
+            # A score under the case's own is one that is only reported.
+            (score or 0) <= now < 1 and all(counts.get(name) == 1 for counts in before)
+            for score, counts in self.new.attempts or ()
+            for name, now in counts.items()
+            if name.startswith("score:") or name.endswith(UNGRADED)
+        )
 
 
 class _Measured(NamedTuple):

@@ -131,9 +131,12 @@ def _against_limit(arm: ArmResults, new: Results, limit: float) -> tuple[str, st
 
 def _broken(changes: Diff, cautious: Diff) -> Iterator[str]:
     """`cautious` is the same diff with the falls that edits may have hidden."""
-    if broken := changes.broken:
+    partly = {c.id for c in changes.changes if c.kind == "broken" and c.old and not c.old.passed}
+    if partly:
+        yield f"A check that passed now fails in {counted(len(partly), 'case')} with other faults."
+    if broken := [id_ for id_ in changes.broken if id_ not in partly]:
         yield f"{counted(len(broken), 'case')} that passed now fail{'s' * (len(broken) == 1)}."
-    if hidden := sorted({*cautious.broken} - {*broken}):
+    if hidden := sorted({*cautious.broken} - {*changes.broken}):
         yield (
             f"{counted(len(hidden), 'edited or new case')} failed in place of "
             f"{'one' if len(hidden) == 1 else 'cases'} that passed: {listing(hidden)}. {_ACCEPT}"

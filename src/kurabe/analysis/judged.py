@@ -7,17 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from kurabe.analysis.inference import Inference, reverse
+from kurabe.analysis.inference import Inference
+from kurabe.analysis.lead import Lead, find_lead
 from kurabe.analysis.summary import (
-    Comparison,
     Estimate,
     MeanGrade,
     PairwiseResult,
-    Recommendation,
     Summary,
 )
-from kurabe.analysis.verdict import missing_share
-from kurabe.analysis.wording import listing, mentions, percent, points, signed
+from kurabe.analysis.wording import listing, mentions, percent
 from kurabe.core.judgement import Judgement, Preference, judgements, preference
 from kurabe.core.record import Record
 from kurabe.core.run import RunInfo
@@ -55,6 +53,7 @@ class JudgedRun:
                 self.records.append(Judged(r.position, r.arm, r.repeat, r.case_id, compared, *said))
                 groups[r.position] = r.group
         self.size = max(groups, default=0) + 1
+        self.only_pairwise = bool(info.judging and info.judging.only_pairwise)
         race = info.race
         self.inference = Inference(info.margin, bool(race), None, race.largest_group if race else 1)
         self.inference = self.inference.grouped_by([groups.get(p, "") for p in range(self.size)])
@@ -86,8 +85,13 @@ def add_judged(summary: Summary, run: JudgedRun) -> None:
     """Add the mean grades and the pairwise results, and say whose opinion they are."""
     summary.grades = list(_grades(run))
     summary.pairwise = _pairwise(run)
-    if summary.metric == WIN_RATE and summary.pairwise:
-        _conclude_pairwise(summary)
+    if summary.pairwise:
+        rates = {0: 0.5} | {each.arm: each.win_rate.value for each in summary.pairwise}
+        lead = find_lead(summary, rates, [each.comparison for each in summary.pairwise])
+        if run.only_pairwise and summary.metric == WIN_RATE:
+            _conclude_pairwise(summary, lead)
+        else:
+            summary.verdict.append(f"On the pairwise criterion alone, {lead.sentence}")
     if any(arm.judge_spend for arm in summary.arms):
         check = f"`kurabe label {summary.run}` collects your scores of a sample, and corrects it."
         summary.warnings.append(f"{OPINION} {check}")
@@ -97,53 +101,6 @@ def by_case(positions: Sequence[int] | Ints, values: Sequence[float] | Floats) -
     """Each case's mean over its repeats."""
     cases, case = np.unique(np.asarray(positions, dtype=int), return_inverse=True)
     return Sums(cases, np.bincount(case, values) / np.bincount(case))
-
-
-def rank_by(summary: Summary, scores: dict[int, float], pairs: Sequence[Comparison]) -> str:
-    """Set the leader, winner and recommendation by other comparisons, and say what they show."""
-    names = mentions(summary.arms)
-    against = {(p.a, p.b): p for pair in pairs for p in (pair, reverse(pair))}
-
-    def losses(arm: int) -> int:
-        return sum(p.verdict == "worse" for (_, b), p in against.items() if b == arm)
-
-    leader = max(scores, key=lambda arm: (-losses(arm), scores[arm]))
-    met = {a: pair for (a, b), pair in against.items() if b == leader}
-    # Missing results are not missing at random, so the lead must outlast their worst case.
-    beaten = [
-        a
-        for a, pair in met.items()
-        if pair.verdict == "better"
-        and (pair.difference or 0) > max(missing_share(summary, arm) for arm in (a, leader))
-    ]
-    rivals = [
-        i for i, arm in enumerate(summary.arms) if i != leader and not (arm.noise or arm.eliminated)
-    ]
-    close = [a for a in met if a not in beaten]
-    clauses = [f"is really ahead of {listing([names[a] for a in beaten])}"] if beaten else []
-    if close:
-        clauses.append(f"cannot be told apart from {listing([names[a] for a in close], word='or')}")
-    if unmet := [names[a] for a in rivals if a not in met]:
-        clauses.append(f"was not compared with {listing(unmet, word='or')}")
-    sentence = (
-        f"{names[leader]} {', but '.join(clauses[:2])}{''.join(f', and {c}' for c in clauses[2:])}"
-    )
-    if len(met) == 1 == len(rivals):
-        (pair,) = met.values()
-        gap = (
-            f", by {points(pair.difference or 0)} ("
-            if beaten
-            else f" (difference {signed(pair.difference or 0)}, "
-        )
-        sentence += f"{gap}95% interval {signed(pair.low)} to {signed(pair.high)})"
-    won = set(beaten) >= set(rivals)
-    summary.leader, summary.winner = leader, leader if won else None
-    advice = (
-        f"Undecided: no arm is shown to be the best. If you must choose now, {names[leader]} leads."
-    )
-    advice = f"Use {summary.arms[leader].name}: it is shown to be the best." if won else advice
-    summary.recommendation = Recommendation(leader, won, advice)
-    return f"{sentence}."
 
 
 def _grades(run: JudgedRun) -> Iterable[MeanGrade]:
@@ -190,15 +147,15 @@ def _pairwise(run: JudgedRun) -> list[PairwiseResult]:
     return [replace(each, comparison=pair) for each, pair in zip(results, judged, strict=True)]
 
 
-def _conclude_pairwise(summary: Summary) -> None:
+def _conclude_pairwise(summary: Summary, lead: Lead) -> None:
     """Make the pairwise results the run's own: each arm met the first, and no other."""
     first = summary.arms[0].metrics[WIN_RATE]
     summary.arms[0].metrics[WIN_RATE] = Estimate(0.5, None, None, first.cases)
     for each in summary.pairwise:
         summary.arms[each.arm].metrics[WIN_RATE] = each.win_rate
     summary.comparisons = [each.comparison for each in summary.pairwise]
-    rates = {0: 0.5} | {each.arm: each.win_rate.value for each in summary.pairwise}
-    summary.verdict = [rank_by(summary, rates, summary.comparisons)]
+    summary.verdict = [lead.sentence]
+    lead.adopt(summary)
     if len(summary.pairwise) == 1:
         (only,), names = summary.pairwise, mentions(summary.arms)
         losses = f"{only.losses:,} loss{'es' * (only.losses != 1)}"

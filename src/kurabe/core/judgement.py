@@ -8,8 +8,10 @@ from msgspec import Struct
 
 JUDGED = "judged:"
 """With a check's name, the key in a record's `detail` of the list of its rubrics' judgements."""
+UNGRADED = "ungraded"
+"""The count that holds a reply's score on the checks beside a graded rubric."""
 PREFERENCE = "preference"
-"""The key there of its `Preference`."""
+"""The key in a record's `detail` of its `Preference`."""
 
 
 class Judgement(Struct, frozen=True, omit_defaults=True):

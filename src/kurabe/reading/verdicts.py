@@ -18,7 +18,8 @@ _NUMBER = r"-?\d{1,3}(?:\.\d{1,4})?"
 _GRADE = re.compile(rf"({_NUMBER})(?: ?(?:/|out of) ?(\d{{1,3}}))?")
 _CANDIDATE = re.compile(r"(?:(?:reply|output|response|assistant|answer)[ _]?)?\(?(\w+)\)?")
 _BRACKETED = re.compile(r"\[\[ ?([^\[\]\n]{1,20}?) ?\]\]")
-_MARKUP = " \t*_`#>\"'.。"
+_MARKUP = re.compile(r"\A(?:(?!-\d)[\W_]){1,20}|[\s*_`\"'.。!\])]{1,20}\Z")
+_VERDICT_IS = re.compile(r"\A\W{0,20}verdict\W{1,20}(?=\w)", re.IGNORECASE)
 
 
 class Verdict(NamedTuple, Generic[T]):
@@ -88,14 +89,14 @@ def _found(text: str, keys: Sequence[str], read: Callable[[str], T | None]) -> I
     for found in _BRACKETED.finditer(rest):
         if (value := read(fold(found[1]))) is not None:
             yield _Found(value, rest.strip(), found[0])
-    lines = rest.strip().split("\n")
+    lines = _VERDICT_IS.sub("verdict: ", rest.strip()).split("\n")
     for index, line in enumerate(lines):
         name, colon, word = fold_width(line).rpartition(":")
-        named = fold(name).strip(_MARKUP).removeprefix("final ").removeprefix("overall ") in keys
+        named = _plain(name).removeprefix("final ").removeprefix("overall ") in keys
         # A bare word counts only at the start, and a bare number there may head a list.
         bare = not (index or colon) and not (len(lines) > 1 and line.rstrip()[-2:-1].isdigit())
         bare = bare and not (prose and text.lstrip()[0] in "{`")
-        if (named or bare) and (value := read(fold(word).strip(_MARKUP))) is not None:
+        if (named or bare) and (value := read(_plain(word))) is not None:
             reason = "\n".join(lines[:index] + lines[index + 1 :]).strip()
             yield _Found(value, reason, line.strip() if named else "")
 
@@ -117,6 +118,10 @@ def _is_conclusion(written: str, text: str) -> bool:
         r"(?:\A|\n|[.!?] )[ *#`]*(?:json|rating|score|grade|verdict)?[:*\s]*\Z", fold(before[-200:])
     )
     return bool(label) and not after.strip(" \n*`.")
+
+
+def _plain(text: str) -> str:
+    return _MARKUP.sub("", fold(text))
 
 
 def _squeezed(text: str) -> str:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from kurabe.core import usercode
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
-from kurabe.core.judgement import JUDGED
+from kurabe.core.judgement import JUDGED, UNGRADED
 from kurabe.core.objects import state_hash
 from kurabe.core.text import as_text
 from kurabe.data.columns import column_key
@@ -287,6 +287,10 @@ async def _with_calls(
     if replied:
         output = context.output or reply
         results += [await function(answer, case, output, context) for function in functions]
+    counts = score.counts
+    if "scale" in case.checks:
+        counts = counts | {UNGRADED: min([score.value, *(value for value, _ in results)])}
+    if replied:
         judged = [await rubric.judge(reply, case, context) for rubric in rubrics]
         results += [(j.score, rubric.failure(j)) for rubric, j in zip(rubrics, judged, strict=True)]
     else:
@@ -294,7 +298,7 @@ async def _with_calls(
     detail = score.detail | ({JUDGED + name: msgspec.to_builtins(judged)} if judged else {})
     if short := [(value, why) for value, why in results if value < 1]:
         detail["failures"] = [*detail.get("failures", ()), *(why for _, why in short)]
-    return Score(min([score.value, *(value for value, _ in short)]), score.counts, detail)
+    return Score(min([score.value, *(value for value, _ in short)]), counts, detail)
 
 
 def _text(answer: Any) -> str:

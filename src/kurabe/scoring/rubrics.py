@@ -81,11 +81,12 @@ class Rubric:
         """Whether the judge finds that a reply meets it, or how well."""
         text, more = self._filled(case, context, reply)
         material = {"input": case.fields, "reply": reply, "rubric": text, **more}
+        quoted = [reply, as_text([case.fields, context.context, more])]
         if self.scale is None:
             # The first release sent a plain rubric with no schema, and those calls are paid for.
             schema = None if self._plain else _schema("pass", {"type": "boolean"})
             request = self._request("pass", material, schema)
-            met = await _ask(context, request, lambda text: read_pass(text, [reply]))
+            met = await _ask(context, request, lambda text: read_pass(text, quoted))
             return Judgement(text, float(met.value), met.reason)
         low, high = self.scale
         grades = {"type": "integer", "enum": list(range(low, high + 1))}
@@ -93,7 +94,7 @@ class Rubric:
         grade = await _ask(
             context,
             request,
-            lambda text: read_grade(text, low, high, [reply]),
+            lambda text: read_grade(text, low, high, quoted),
             f"grade from {low} to {high}",
         )
         return Judgement(text, (grade.value - low) / (high - low), grade.reason, self.scale)
