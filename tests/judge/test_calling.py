@@ -137,3 +137,8 @@ def test_a_function_that_judges_gets_its_request_though_the_cases_have_a_prompt(
     cases = [{"prompt": "Say hello.", "rubric": "Is kind"}]
     (row,) = kurabe.run(cases, models=lambda prompt: "Hello.", judge=judge).rows()
     assert row["score"] == 1
+
+
+def test_a_context_that_no_arm_can_give_is_refused_before_any_call(server):
+    ran = run(server, "mild", "--check", "faithful_to_context")
+    assert (ran.code, "column `context`" in ran.err, server.requests) == (2, True, [])

@@ -2,11 +2,13 @@
 
 import dataclasses
 import inspect
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from kurabe.config.experiment import Experiment
 from kurabe.core import usercode
+from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.judgement import Judging
 from kurabe.core.objects import object_name
@@ -14,8 +16,9 @@ from kurabe.core.run import RunInfo
 from kurabe.core.secrets import scrub
 from kurabe.core.text import as_text, digest
 from kurabe.models.base import Model
-from kurabe.runner.arms import Setup
-from kurabe.scoring.rubrics import READY
+from kurabe.runner.arms import Arm, Setup
+from kurabe.scoring.checks import place_of
+from kurabe.scoring.rubrics import READY, rubrics_of
 
 
 def describe_judging(experiment: Experiment, setup: Setup, arms: int) -> Judging | None:
@@ -31,6 +34,13 @@ def describe_judging(experiment: Experiment, setup: Setup, arms: int) -> Judging
     hashed = f"h{digest(rubrics)[:11]}" if rubrics else ""
     name = scrub(_judge_name(experiment.judge, setup.judge))
     return Judging(name, hashed, setup.scorer.only_pairwise)
+
+
+def require_context(setup: Setup, arms: Sequence[Arm], case: Case) -> None:
+    """Refuse, before the arms are paid for, a rubric about a context that there will not be."""
+    if not (setup.environments or any(arm.model.capabilities.fields for arm in arms)):
+        for rubric in (*setup.scorer.rubrics, *rubrics_of(case.checks)):
+            rubric.require_context(case, place_of(case))
 
 
 def judged_as_before(experiment: Experiment, info: RunInfo) -> Experiment:

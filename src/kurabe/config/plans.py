@@ -7,7 +7,7 @@ from pathlib import Path
 from kurabe.config import resolve, stored
 from kurabe.config.dataset import TaskData, load_data, refuse_unread_options
 from kurabe.config.experiment import SEARCH_OPTIONS, Experiment
-from kurabe.config.judging import describe_judging, judged_as_before
+from kurabe.config.judging import describe_judging, judged_as_before, require_context
 from kurabe.config.prompts import build_renderer, resolve_prompts
 from kurabe.core import usermodules
 from kurabe.core.case import Case, Profile
@@ -76,6 +76,8 @@ def plan_run(
 
     def check(case: Case) -> None:
         setup.scorer.validate(case)
+        if setup.judge:
+            require_context(setup, arms, case)
         if by_subject:
             setup.pool.of_subject(case.subject, by_subject)
         if (shape := (*case.fields, "", *case.extra)) not in shapes:

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 VERDICT_TOKENS = 512
+_REASON_CHARS = 200
 READY = {
     "faithful_to_context": {"context"},
     "answers_question": set(),
@@ -59,8 +60,8 @@ class Rubric:
         self._plain = not (self._ready or self._jinja or self._names & {"expected", "context"})
         self.uses_expected = self._plain or "expected" in self._names
 
-    def validate(self, case: Case, where: str, *, has_context: bool = True) -> None:
-        """Refuse a case for which it cannot be filled in. `has_context`: an arm may report one."""
+    def validate(self, case: Case, where: str) -> None:
+        """Refuse a case for which it cannot be filled in."""
         try:
             self._template(case)
         except KurabeError as error:
@@ -70,7 +71,10 @@ class Rubric:
                 f"{where}: the rubric {self._quoted} needs an expected answer, and this case has"
                 " none. Name its column with --expected."
             )
-        if "context" in self._names and not (has_context or _context_column(case)):
+
+    def require_context(self, case: Case, where: str) -> None:
+        """Refuse a case that lacks a context which it needs, where no arm can report one."""
+        if "context" in self._names and not _context_column(case):
             raise KurabeError(f"{where}: {_NO_CONTEXT}.")
 
     def unanswered(self) -> Judgement:
@@ -213,7 +217,8 @@ async def _ask(
 
 
 def _schema(key: str, verdict: dict[str, Any]) -> dict[str, Any]:
-    properties = {"reason": {"type": "string"}, key: verdict}
+    # Without a limit, a small model's reason may go round in a circle and never reach a verdict.
+    properties = {"reason": {"type": "string", "maxLength": _REASON_CHARS}, key: verdict}
     required = {"required": list(properties), "additionalProperties": False}
     return {"type": "object", "properties": properties, **required}
 
