@@ -82,27 +82,27 @@ def test_the_users_template_stays_whole(template, expected):
 
 
 def test_an_eval_set_with_a_judge_gives_its_reasons_and_shares_the_budget():
-    rows = [{"text": row["text"], "rubric": "Is polite."} for row in tickets(60)]
+    rows = [{"text": row["text"], "rubric": ["Is polite.", "Is kind."]} for row in tickets(60)]
     feedback, calls = [], []
 
     async def judge(prompt):
         calls.append("judge")
         return json.dumps({"reason": "It never says please.", "pass": "please wait" in prompt})
 
-    def proposer(instruction, cases):
-        feedback.append(cases[0]["feedback"])
+    def proposer(**given):
+        feedback.append(given["cases"][0]["feedback"])
         return "Say please."
 
     def model(prompt, text):
         return "please wait" if "Say please" in prompt else "wait"
 
-    options = {"task": None, "instruction": None, "judge": judge, "max_calls": 260}
+    options = {"task": None, "instruction": None, "judge": judge, "max_calls": 300}
     result, sent = optimize(rows, model=model, proposer=proposer, **options)
     search = result.summary.search
-    assert search.kept and search.instruction == "Say please."
+    assert result.complete and search.kept and search.instruction == "Say please."
     assert 'misses the rubric "Is polite.": It never says please.' in feedback[0]
     assert (search.calls, search.judge_calls) == (len(sent), len(calls))
-    assert len(sent) + len(calls) <= 260
+    assert len(sent) + len(calls) <= 300
 
 
 def test_a_corpus_metric_decides_the_races():

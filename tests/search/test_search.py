@@ -3,6 +3,7 @@
 import json
 import re
 import signal
+from itertools import count
 from random import Random
 
 import pytest
@@ -77,7 +78,7 @@ def test_no_held_out_text_reaches_the_proposer_or_any_other_prompt():
         return rule_for(instruction, cases)
 
     train = [{"text": row["text"], "label": row["label"]} for row in rows[:60]]
-    options = {"strategy": None, "group": "thread", "train": train, "max_calls": 400}
+    options = {"strategy": None, "group": "thread", "train": train, "max_calls": 500}
     result, sent = optimize(rows, proposer=proposer, **options)
     checked = {row["id"] for row in result.rows()}
     threads = {row["thread"] for row in rows if row["id"] in checked}
@@ -93,11 +94,15 @@ def test_no_held_out_text_reaches_the_proposer_or_any_other_prompt():
 
 
 def test_a_gain_that_was_only_luck_is_not_recommended():
+    numbers = count()
+
     def coin(prompt, text):
         return Random(prompt).choice(["fruit", "tree"])
 
     result, _ = optimize(
-        model=coin, proposer=lambda instruction: f"{instruction}\nMind.", max_calls=400
+        model=coin,
+        proposer=lambda instruction: f"{instruction}\nMind {next(numbers)}.",
+        max_calls=400,
     )
     search = result.summary.search
     assert search.best and search.kept is False and search.instruction == START

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from kurabe.runner.dry_run import ArmEstimate
-from kurabe.search.plan import SearchPlan, calls_an_attempt
+from kurabe.search.plan import SearchPlan
 from kurabe.stats.exact import bisect, cases_to_decide
 
 DISAGREEMENT = 0.25
@@ -30,12 +30,15 @@ class SearchEstimate(Struct, frozen=True):
 
 
 def estimate_search(plan: SearchPlan) -> SearchEstimate:
-    check, one = plan.check, plan.one_attempt
+    check, one, strategy = plan.check, plan.one_attempt, plan.builder.start.strategy
     assert one is not None
     groups = len({case.group for case in check.dataset if case.group}) or None
     dollars = None
     if one.dollars:
-        limit, attempts = plan.experiment.max_cost, plan.max_calls / calls_an_attempt(check)
+        limit, attempts = (
+            plan.experiment.max_cost,
+            plan.max_calls / plan.held_out.calls_a_case(strategy),
+        )
         low, high = (min(each * attempts, limit or each * attempts) for each in one.dollars)
         dollars = low, high
     return SearchEstimate(
@@ -45,7 +48,7 @@ def estimate_search(plan: SearchPlan) -> SearchEstimate:
         held_out=check.info.cases,
         held_out_groups=groups,
         calls=plan.max_calls,
-        check_calls=2 * check.info.cases * calls_an_attempt(check),
+        check_calls=plan.held_out.check_calls(strategy),
         proposals=plan.max_proposals,
         dollars=dollars,
         smallest_gain=round(smallest_gain(groups or check.info.cases), 3),

@@ -52,7 +52,7 @@ class SearchExecution(Execution):
         start, one = plan.builder.start, plan.one_attempt
         # The budget sets aside a token for each byte, which is about four times the estimate.
         dearest = 4 * one.dollars[1] if one and one.dollars else 0.0
-        trials = Trials(evaluator, self._budget, start, info.cases, dearest, self._count_call)
+        trials = Trials(evaluator, self._budget, start, plan.held_out, dearest, self._count_call)
         proposer = Proposer(plan.proposer, evaluator.session, trials) if plan.proposer else None
         search = Search(plan, info, trials, proposer, lambda trial: self._decided(trial, trials))
         log = info.search = search.log

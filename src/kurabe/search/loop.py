@@ -21,8 +21,9 @@ from kurabe.search.trials import OutOfBudget, Trials
 _MOST_UNUSABLE_IN_A_ROW = 25
 _PATIENCE, _CALLS_FOR_PATIENCE = 20, 50
 """Changes that may be dropped in a row: so many, or one for each so many calls."""
-_SHARE_FOR_CHANGES = 0.08
-_CALLS_FOR_A_WIN = 80
+# Beside a proposer, examples and strategies get a share of the calls, and more each time that one
+# of them wins or a run of proposals is dropped.
+_SHARE_FOR_CHANGES, _CALLS_A_RACE, _CALLS_FOR_A_WIN, _RUN_OF_DROPS = 0.08, 40, 80, 8
 _FAILURES_TO_PICK_FROM = 3
 _NEIGHBOURS = 3
 
@@ -49,8 +50,7 @@ class Search:
         self._rules = InstructionRules(self._start.instruction, plan.cases)
         self._times_shown: Counter[int] = Counter()
         self._tried = {self._start.key}
-        self._unusable = self._changes_dropped = 0
-        # Beside a proposer, examples and strategies have to earn their calls.
+        self._unusable = self._changes_dropped = self._rewrites_dropped = 0
         self._calls_for_changes = _SHARE_FOR_CHANGES * plan.max_calls
         self._no_rewrites = "" if proposer else "there is no proposer"
 
@@ -72,7 +72,7 @@ class Search:
     async def _step(self) -> bool:
         if self._trials.cases_left(self._trials.best) < BATCH:
             raise OutOfBudget
-        if (self._no_rewrites or self._calls_for_changes > 0) and await self._change():
+        if (self._no_rewrites or self._calls_for_changes >= _CALLS_A_RACE) and await self._change():
             return True
         if self._no_rewrites or not self._proposer:
             return False
@@ -115,6 +115,10 @@ class Search:
             self._unusable = 0
             decision = await self._racer.race_rewrite(child, shown)
             self._decide("instruction", child, decision._replace(why=f"{decision.why} {repair}"))
+        self._rewrites_dropped = self._rewrites_dropped + 1 if self._trials.best is best else 0
+        if self._rewrites_dropped == _RUN_OF_DROPS:
+            self._rewrites_dropped = 0
+            self._calls_for_changes = max(self._calls_for_changes, _CALLS_A_RACE)
         if proposer.gave_up:
             return "the proposer keeps failing"
         if self._unusable >= _MOST_UNUSABLE_IN_A_ROW:

@@ -25,6 +25,7 @@ from kurabe.search.candidates import CandidateBuilder
 from kurabe.search.moves import can_show_examples
 from kurabe.search.proposer import check_proposer
 from kurabe.search.split import FEWEST_CASES, apart_from, held_out_size, split_cases
+from kurabe.search.trials import Workload
 from kurabe.strategies.asking import Zero
 from kurabe.strategies.base import Pool, Strategy
 
@@ -43,6 +44,7 @@ class SearchPlan:
     """Its only arm is the start, until the search has found the other."""
     cases: Sequence[Case]
     """Those to search on, in seeded order."""
+    held_out: Workload
     builder: CandidateBuilder
     proposer: Model | None
     strategies: Sequence[Strategy] | None
@@ -81,9 +83,10 @@ def plan_search(experiment: Experiment, progress: Progress, command: str = "") -
     if e.dry_run or e.max_cost is not None:
         sample = dataclasses.replace(plan, dataset=Dataset(cases[:1]), arms=[start])
         one = wait_for(estimate(sample))
-    wanted = _held_out(e, plan, len(cases), one)
+    wanted = _held_out(e, Workload.of(cases, start, plan.setup), start.strategy, one)
     search, held_out = split_cases(cases, wanted, e.seed, episodes=plan.setup.task.interactive)
-    _require_budget(e, plan, len(held_out))
+    workload = Workload.of(held_out, start, plan.setup)
+    _require_budget(e, workload, start.strategy)
     setup, notes = plan.setup, plan.info.notes
     train = apart_from(setup.pool.cases, held_out)
     if left_out := len(setup.pool.cases) - len(train):
@@ -109,7 +112,7 @@ def plan_search(experiment: Experiment, progress: Progress, command: str = "") -
     )
     calls = e.max_calls or 0
     found = SearchPlan(
-        e, check, search, builder, proposer, given and given[1:], examples, calls, one
+        e, check, search, workload, builder, proposer, given and given[1:], examples, calls, one
     )
     if not found.searched:
         raise KurabeError(
@@ -154,12 +157,8 @@ def _with_proposer(e: Experiment, plan: Plan, built: dict[str, Model]) -> tuple[
     return model, dataclasses.replace(plan, setup=setup, calls=calls)
 
 
-def calls_an_attempt(plan: Plan) -> int:
-    """The most that the start is known to take, with one call for any judge."""
-    return plan.arms[0].strategy.calls()[1] + (plan.setup.judge is not None)
-
-
-def _held_out(e: Experiment, plan: Plan, cases: int, one: Estimate | None) -> int:
+def _held_out(e: Experiment, whole: Workload, strategy: Strategy, one: Estimate | None) -> int:
+    cases = whole.cases
     if e.held_out is not None:
         if not FEWEST_CASES <= e.held_out <= max(cases - FEWEST_CASES, FEWEST_CASES):
             raise KurabeError(
@@ -167,18 +166,19 @@ def _held_out(e: Experiment, plan: Plan, cases: int, one: Estimate | None) -> in
                 f" are {cases:,} in all."
             )
         return e.held_out
-    attempts = (e.max_calls or 0) // calls_an_attempt(plan)
+    attempts = int((e.max_calls or 0) / whole.calls_a_case(strategy))
     if e.max_cost is not None and one and one.dollars and one.dollars[1]:
         attempts = min(attempts, int(e.max_cost / fmean(one.dollars)))
     return held_out_size(cases, attempts)
 
 
-def _require_budget(e: Experiment, plan: Plan, held_out: int) -> None:
-    each = calls_an_attempt(plan)
-    if (e.max_calls or 0) < (least := each * (2 * held_out + _FEWEST_SEARCH_ATTEMPTS)):
+def _require_budget(e: Experiment, held_out: Workload, strategy: Strategy) -> None:
+    check = held_out.check_calls(strategy)
+    least = check + round(_FEWEST_SEARCH_ATTEMPTS * held_out.calls_a_case(strategy))
+    if (e.max_calls or 0) < least:
         raise KurabeError(
-            f"--max-calls {e.max_calls} is too few: the check on {held_out:,} held-out cases may"
-            f" take {2 * each * held_out:,} alone. Give at least {least:,}."
+            f"--max-calls {e.max_calls} is too few: the check on {held_out.cases:,} held-out cases"
+            f" may take {check:,} alone. Give at least {least:,}."
         )
 
 

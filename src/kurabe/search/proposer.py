@@ -40,20 +40,25 @@ on new cases too.
 - Use no placeholders, and the language of the current instruction or else of the cases.
 
 Reply with the whole new instruction between <instruction> and </instruction>."""
+_PARAMETERS: Fields = {"instruction": "", "cases": []}
 _FENCED = re.compile(r"```\w*\n(.*)\n```", re.DOTALL)
 
 
 def check_proposer(model: Model) -> None:
     """Refuse a function that could not be given the instruction and the cases."""
-    if not isinstance(model, FunctionModel):
-        return
-    try:
-        model.check_case({}, {"instruction": "", "cases": []})
-    except KurabeError:
+    if isinstance(model, FunctionModel) and not _takes(model, {}, _PARAMETERS):
         raise KurabeError(
             f"The proposer {model.name} may name the parameters `instruction` and `cases`, or"
             " `prompt` or `messages`. Give any other a default."
-        ) from None
+        )
+
+
+def _takes(model: FunctionModel, fields: Fields, extra: Fields) -> bool:
+    try:
+        model.check_case(fields, extra)
+    except KurabeError:
+        return False
+    return True
 
 
 class Proposer:
@@ -64,6 +69,8 @@ class Proposer:
         self.gave_up = ""
         """Why it is asked no more, if it is not."""
         self._model, self._trials = model, trials
+        # A function gets all of an attempt's fields, and of the other columns those that it names.
+        self._takes_both = isinstance(model, FunctionModel) and _takes(model, _PARAMETERS, {})
         # It shares the senders and the counts, but not the settings for the model's replies.
         self._session = copy(session)
         self._session.settings = replace(session.settings, max_tokens=None, stop=())
@@ -94,7 +101,7 @@ class Proposer:
     async def _ask(self, parent: Candidate, cases: Sequence[Case]) -> dict[str, Any]:
         shown = [_as_shown(parent, case, parent.records[case.position]) for case in cases]
         given: Fields = {"instruction": parent.instruction, "cases": shown}
-        attempt = Attempt(self._session, "proposal", {}, given, {})
+        attempt = Attempt(self._session, "proposal", given if self._takes_both else {}, given, {})
         sender = next(s for s in self._session.senders.values() if s.model is self._model)
         context = Context(attempt, sender, Step("strategy", "proposer"), (self.proposals,))
         messages = Message("system", _SYSTEM), Message("user", _prompt(parent, shown))
@@ -139,6 +146,10 @@ def _as_shown(parent: Candidate, case: Case, record: Record) -> dict[str, Any]:
         feedback = f"the answer was read as {shorten(as_text(record.answer), 300)}"
         if case.expected is not None:
             feedback += f", and {shorten(as_text(case.expected), 300)} was expected"
+    if calls := [
+        f"{call['name']}({as_text(call.get('args'))})" for call in record.tool_calls or ()
+    ]:
+        feedback += f". It called {shorten(', '.join(calls), 600)}"
     return {
         "input": values[0] if lone else parent.setup.task.show_input(case.fields),
         "expected": case.expected,

@@ -57,7 +57,7 @@ class Racer:
     def __init__(self, trials: Trials, cases: Sequence[Case], info: RunInfo, calls: int) -> None:
         self._trials, self._cases, self._info = trials, cases, info
         self._random = Random(info.seed)
-        self._length = BATCH * max(4, round(0.75 * sqrt(calls) / BATCH))
+        self._length = BATCH * max(3, round(0.75 * sqrt(calls) / BATCH))
 
     def similar(self, case: Case) -> Iterator[Case]:
         """The other search cases, the most similar first."""

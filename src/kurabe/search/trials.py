@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from math import inf
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 from kurabe.calls.context import together
 from kurabe.calls.limits import Budget, BudgetReached
@@ -19,8 +19,10 @@ from kurabe.core.case import Case
 from kurabe.core.record import Record, Step
 from kurabe.core.text import digest
 from kurabe.models.base import SourceError
+from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.evaluator import Evaluator
 from kurabe.search.candidates import Candidate
+from kurabe.strategies.base import Strategy
 
 _SPARE_FOR_RETRIES = 0.04
 _SPARE_DOLLARS = 0.3
@@ -29,6 +31,28 @@ _MOST_FAILED_IN_A_ROW = 40
 
 class OutOfBudget(Exception):
     """The search has spent its share, and the rest is for the check."""
+
+
+class Workload(NamedTuple):
+    """Some cases, and what each takes on average, as far as is known before any call."""
+
+    cases: int
+    turns: float
+    judge_calls: float
+
+    @classmethod
+    def of(cls, cases: Sequence[Case], arm: Arm, setup: Setup) -> Self:
+        rubrics = fmean(len(case.checks.get("rubric", ())) for case in cases)
+        # With no rubric, it is a scorer of the user's that calls the judge.
+        judge_calls = rubrics + len(setup.scorer.rubrics) or float(setup.judge is not None)
+        return cls(len(cases), 1, judge_calls)
+
+    def calls_a_case(self, strategy: Strategy) -> float:
+        return self.turns * strategy.calls()[1] + self.judge_calls
+
+    def check_calls(self, strategy: Strategy) -> int:
+        """The most that running two such arms on these cases takes."""
+        return round(2 * self.cases * self.calls_a_case(strategy))
 
 
 class SearchBudget(Budget):
@@ -74,7 +98,7 @@ class Trials:
         evaluator: Evaluator,
         budget: SearchBudget,
         start: Candidate,
-        held_out: int,
+        held_out: Workload,
         dearest_call: float,
         advance: Callable[[], None],
     ) -> None:
@@ -98,8 +122,8 @@ class Trials:
 
     def calls_left(self, candidate: Candidate) -> int:
         """What the search may still spend, if this candidate or the best is to be checked."""
-        dearer = max(_calls_a_case(self.best), _calls_a_case(candidate))
-        check = self._held_out * (_calls_a_case(self._start) + dearer)
+        dearer = max(self._calls_a_case(self.best), self._calls_a_case(candidate))
+        check = self._held_out.cases * (self._calls_a_case(self._start) + dearer)
         retries = _SPARE_FOR_RETRIES + 2 * self._failed_calls / max(len(self._keys), 1)
         return self._max_calls - self.calls - round(check * (1 + min(retries, 1)))
 
@@ -107,7 +131,9 @@ class Trials:
         if self._max_cost is None:
             return inf
         dearer = max(_dollars_a_case(self.best), _dollars_a_case(candidate))
-        check = self._held_out * (_dollars_a_case(self._start) + dearer) * (1 + _SPARE_DOLLARS)
+        check = (
+            self._held_out.cases * (_dollars_a_case(self._start) + dearer) * (1 + _SPARE_DOLLARS)
+        )
         return self._max_cost - self.dollars - check - self._dearest_call
 
     def can_check(self, candidate: Candidate) -> bool:
@@ -120,7 +146,8 @@ class Trials:
         """On how many more cases the budget would surely let a candidate run."""
         if self.dollars_left(candidate) <= 0:
             return 0
-        return self.calls_left(candidate) // max(map(_calls_a_case, (candidate, self.best)))
+        dearer = max(map(self._calls_a_case, (candidate, self.best)))
+        return int(self.calls_left(candidate) / dearer)
 
     async def fit(self, candidate: Candidate, cases: Sequence[Case]) -> None:
         """Let a candidate's strategy learn from some inputs."""
@@ -182,6 +209,12 @@ class Trials:
                 f" {records[-1].cause.rstrip('.')}. The same command resumes."
             )
 
+    def _calls_a_case(self, candidate: Candidate) -> float:
+        """What is foreseen of a held-out case, unless the records so far show more."""
+        records = candidate.records.values()
+        seen = sum(spend.calls for r in records for spend in (r.spend, r.judge_spend) if spend)
+        return max(self._held_out.calls_a_case(candidate.strategy), seen / max(len(records), 1))
+
     def _failed_requests(self) -> int:
         session = self._evaluator.session
         return session.spent.calls - session.answered.calls
@@ -200,19 +233,6 @@ class Trials:
             yield
         finally:
             self._failed_calls += self._failed_requests() - before
-
-
-def _calls_a_case(candidate: Candidate) -> int:
-    """The most that one case may take. Only records show what a judge or a conversation adds."""
-    most = candidate.strategy.calls()[1]
-    return max(
-        (
-            max(most, r.spend.calls if r.spend else 0)
-            + (r.judge_spend.calls if r.judge_spend else 0)
-            for r in candidate.records.values()
-        ),
-        default=most,
-    )
 
 
 def _dollars(record: Record) -> float:
