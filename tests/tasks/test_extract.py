@@ -194,6 +194,10 @@ def test_from_python(here, schema):
     assert result.summary.arms[0].metrics["f1"].value == 1
 
 
+def test_a_schema_tells_ask_its_task(here):
+    assert api.ask("Ann", model=lambda text: '{"name": "A"}', schema=Person).answer == {"name": "A"}
+
+
 @pytest.mark.parametrize("language", ["en", "ja"])
 def test_every_strategy_then_save_and_predict(here, language):
     gold = rows(*({"name": name} for name in "ABCD"))

@@ -138,6 +138,13 @@ def test_reports_go_by_label(here):
     assert "missed love" in kurabe("show", "last", "c").out
 
 
+def test_the_verdict_lists_only_the_labels_with_most_mistakes(here):
+    score(rows([[f"l{n}", "common"] for n in range(30)]), ["none"] * 30)
+    brief = kurabe("score", "cases.jsonl", "--pred", "replies.jsonl").out
+    assert "common" in brief and "13 more labels" in " ".join(brief.split())
+    assert kurabe("show", "last").out.count("l29 /") == 1
+
+
 def test_goemotions(here):
     found = scored_set("goemotions", "tfidf_t50", "tfidf_t20")
     names = ("f1_micro", "f1_macro", "f1_samples", "accuracy")

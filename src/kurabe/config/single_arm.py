@@ -29,7 +29,7 @@ from kurabe.strategies.asking import subject_examples
 from kurabe.strategies.base import Strategy
 from kurabe.strategies.composite import Vote
 from kurabe.strategies.logprob import Logprob
-from kurabe.tasks.registry import FOR_A_QUESTION, FOR_LABELS, FOR_WORLDS, restore_task
+from kurabe.tasks.registry import FOR_A_QUESTION, FOR_LABELS, FOR_WORLDS, TASK_OPTIONS, restore_task
 
 # How to read the data and reach the model. What is asked of it was fixed when the arm was saved.
 _PREDICT_OPTIONS = [k for k, o in OPTIONS.items() if "predict" in o.commands and k != "json"]
@@ -51,7 +51,8 @@ def arm_for_question(question: str, experiment: Experiment) -> tuple[Setup, Arm,
         raise KurabeError("`ask` takes one model, strategy and prompt; `run` compares several.")
     if any(isinstance(part, Logprob) and part.calibrate != "none" for part in strategy.walk()):
         raise KurabeError("Calibration needs a batch of inputs: use `run`, `save` and `predict`.")
-    usual = FOR_LABELS if e.labels else FOR_A_QUESTION
+    implied = (task for name, task in TASK_OPTIONS.items() if getattr(e, name) is not None)
+    usual = next(implied, FOR_LABELS if e.labels else FOR_A_QUESTION)
     kind = find_task(e.task or (FOR_WORLDS if e.env else usual))
     case = Case("question", {kind.input_name: encodable(question)})
     task = set_up(kind, Profile.of([case]), e)

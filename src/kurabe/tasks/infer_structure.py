@@ -25,7 +25,7 @@ def infer_structure(profile: Profile, *, labels: bool, answers: bool) -> Guess |
 
     `labels` and `answers` are what the options and the columns' names say that the values are.
     """
-    cases = profile.sample
+    cases = [case for case in profile.sample if case.expected is not None]
     values = [structured(case.expected, case.place) for case in cases]
     if _share([isinstance(value, list | dict) for value in values]) < _MOST:
         texts = [value for value in values if isinstance(value, str)]

@@ -1,5 +1,6 @@
 """Runs in the terminal: a verdict, the details that `kurabe show` adds, and the list of runs."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
@@ -22,6 +23,7 @@ from kurabe.report.terminal.layout import heading, print_table, say, section
 from kurabe.report.terminal.search import print_search
 
 _MOST_TAGS = 12
+_MOST_KIND_ROWS = 18
 _MOST_FLAKY = 6
 _MOST_DISPUTES = 3
 _MOST_POINTS = 8
@@ -51,7 +53,7 @@ def print_summary(summary: Summary, console: Console, *, details: bool = False) 
     if "tags" in tables:
         print_table(console, _by_tag(summary, tables["tags"], every=details))
     for table in task_tables(summary).values():
-        print_table(console, table)
+        print_table(console, table if details else _worst_kinds(summary, table))
     flaky = [
         _flaky_cases(arm, None if details else _MOST_FLAKY)
         for arm in summary.arms
@@ -90,7 +92,8 @@ def _print_details(summary: Summary, tables: dict[str, ReportTable], console: Co
         metrics = pivot(tables["metrics"], "metric").values()
         title = "Other metrics, their 95% intervals, and cases"
         print_table(console, _by_arm(summary, title, list(metrics)))
-    print_table(console, tables.get("labels"))
+    if "labels" not in task_tables(summary):
+        print_table(console, tables.get("labels"))
     for matrix in matrices_of(summary):
         _print_matrix(matrix, console)
     causes = [f"{a.name}: {n:,} × {cause}" for a in summary.arms for cause, n in a.causes.items()]
@@ -122,6 +125,20 @@ def _by_tag(summary: Summary, table: ReportTable, *, every: bool) -> ReportTable
     more = counted(len(tags) - len(shown), "more tag")
     note = f"These are the weakest. `kurabe show {summary.run}` has {more}."
     return _by_arm(summary, title, [tags[key] for key in shown], note * (len(shown) < len(tags)))
+
+
+def _worst_kinds(summary: Summary, table: ReportTable) -> ReportTable:
+    """A table by label, field or entity type, cut to those with the most mistakes."""
+    mistakes: Counter[str] = Counter()
+    for row in table.rows:
+        if "missed" in row.values:
+            mistakes[row.values["kind"]] += row.values["missed"] + row.values["extra"]
+    shown = dict(mistakes.most_common(max(_MOST_KIND_ROWS // len(summary.arms), 4)))
+    if len(shown) == len(mistakes):
+        return table
+    more = counted(len(mistakes) - len(shown), f"more {table.corner}")
+    note = f"These have the most mistakes. `kurabe show {summary.run}` has {more}."
+    return replace(table, rows=[r for r in table.rows if r.values["kind"] in shown], note=note)
 
 
 def _by_arm(
