@@ -3,12 +3,15 @@
 import json
 import re
 
+import numpy as np
 import pytest
 from support.searching import TOPICS, optimize, tickets
 
 import kurabe
 from kurabe.core.case import Case
+from kurabe.search.dry_run import DISAGREEMENT, smallest_gain
 from kurabe.search.split import split_cases
+from kurabe.stats.exact import mcnemar
 
 pytestmark = pytest.mark.usefixtures("here")
 SENT = []
@@ -166,3 +169,12 @@ def test_the_split_is_by_seed_and_keeps_chains_of_related_cases_together():
         assert 99 <= len(held_out) <= 100
         assert sum(case.position <= 40 for case in held_out) in (0, 41)
     assert split_cases(cases[::-1], 100, 0) == splits[0] != splits[1]
+
+
+@pytest.mark.parametrize("cases", [20, 100, 500])
+def test_the_smallest_gain_of_a_dry_run_is_shown_four_times_in_five(cases):
+    gain = smallest_gain(cases)
+    differ = max(DISAGREEMENT, gain)
+    shares = [(differ + gain) / 2, (differ - gain) / 2, 1 - differ]
+    counts = np.random.default_rng(0).multinomial(cases, shares, 2000).tolist()
+    assert 0.78 < np.mean([mcnemar(wins, losses) < 0.05 for wins, losses, _ in counts]) < 0.95
