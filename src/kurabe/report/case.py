@@ -6,6 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from kurabe.core.case import Case
+from kurabe.core.judgement import preference
 from kurabe.core.record import Part, Record, Step
 from kurabe.core.request import UNSEEN, Completion, Message, Request
 from kurabe.core.run import RunInfo
@@ -129,6 +130,9 @@ def state_of(status: str, score: float | None) -> State:
 def record_facts(record: Record) -> list[str]:
     """A record's score and confidence, in words."""
     facts = [] if record.score is None else [f"score {record.score:.3g}"]
+    if found := preference(record.detail):
+        result = {1.0: "beats", 0.5: "ties with", 0.0: "loses to"}[found.judgement.score]
+        facts.append(f"{result} the first arm")
     if record.confidence is not None:
         facts.append(f"{record.confidence_source} confidence {record.confidence:.2f}")
     return facts

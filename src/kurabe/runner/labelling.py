@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import groupby
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from kurabe.analysis.corrected import Key, Labels
 from kurabe.analysis.judged import Judged, JudgedRun
@@ -99,7 +99,7 @@ class Sample:
     def _question(
         self, case: Case, record: Record, first: Record | None, said: list[Judgement]
     ) -> Question:
-        material = [(name, as_text(value)) for name, value in case.fields.items()]
+        material = [block for name, value in case.fields.items() for block in _blocks(name, value)]
         if case.expected is not None:
             material.append(("reference", as_text(case.expected)))
         passages = [as_text(p) for r in (record, first) if r for p in r.context or ()]
@@ -120,7 +120,7 @@ class Sample:
             return Question(
                 key, material, list(titled), criteria, "Which reply is better?", choices
             )
-        material += [(turn["role"], turn["content"]) for turn in record.conversation]
+        material += _blocks("", record.conversation) if record.conversation else ()
         reply = judged_reply(record.answer, record.output, raw=self._raw)
         scale = scale_of(said)
         key = digest(material, criteria, reply, scale)
@@ -131,6 +131,14 @@ def scale_of(said: list[Judgement]) -> tuple[int, int] | None:
     """The scale on which people grade a reply: the finest of its rubrics'."""
     scales = [each.scale for each in said if each.scale]
     return max(scales, key=lambda scale: scale[1] - scale[0], default=None)
+
+
+def _blocks(name: str, value: Any) -> list[Block]:
+    """A field, or each turn of one that is a conversation."""
+    turns = value if isinstance(value, list | tuple) else ()
+    if turns and all(isinstance(turn, dict) and {*turn} == {"role", "content"} for turn in turns):
+        return [(as_text(turn["role"]), as_text(turn["content"])) for turn in turns]
+    return [(name, as_text(value))]
 
 
 def _asked(criteria: int, scale: tuple[int, int] | None) -> tuple[str, list[Choice]]:

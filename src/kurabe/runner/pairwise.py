@@ -18,7 +18,7 @@ from kurabe.runner.judge import Judge
 from kurabe.runner.progress import Progress
 from kurabe.scoring.base import ScoringContext, ScoringError
 from kurabe.scoring.checks import judged_reply
-from kurabe.scoring.pairwise import compare
+from kurabe.scoring.pairwise import WIN_RATE, compare
 from kurabe.store.store import Store
 
 
@@ -85,7 +85,7 @@ class Comparer:
     def _with(self, record: Record, found: Preference) -> Record:
         detail, verdict = record.detail | {PREFERENCE: msgspec.to_builtins(found)}, found.judgement
         if not self._scores:
-            return replace(record, detail=detail)
+            return replace(record, detail=detail, counts=record.counts | {WIN_RATE: verdict.score})
         if verdict.score < 1:
             said = f"{'ties with' if verdict.score else 'loses to'} the first arm"
             detail["failures"] = [": ".join(filter(None, (said, shorten(verdict.reason, 300))))]

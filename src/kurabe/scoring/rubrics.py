@@ -179,9 +179,12 @@ class Rubric:
         return Request(messages, 1, VERDICT_TOKENS, temperature=0, schema=schema)
 
 
+_rubric = lru_cache(maxsize=256)(Rubric)
+
+
 def rubrics_of(checks: Mapping[str, Any]) -> list[Rubric]:
     """The rubrics among some checks in their standard form."""
-    return [Rubric(source, checks.get("scale")) for source in checks.get("rubric", ())]
+    return [_rubric(source, (*checks.get("scale", ()),)) for source in checks.get("rubric", ())]
 
 
 def is_cut(completion: Completion) -> bool:
