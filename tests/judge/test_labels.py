@@ -65,6 +65,13 @@ def test_labels_overturn_a_judge_that_likes_long_replies():
     assert "Cases in dispute" in repr(result)
 
 
+def test_no_gate_seems_to_go_by_the_corrected_score():
+    options = {"cases": 2, "human_labels": truth(range(2)), "metric": "corrected"}
+    assert run(**options).summary.judge.labels == 4
+    with pytest.raises(kurabe.KurabeError, match="not by --metric corrected"):
+        run(min_score=0.5, **options)
+
+
 def test_a_few_labels_decide_nothing():
     summary = run(human_labels=truth(range(4))).summary
     assert (summary.winner, summary.judge.differences[0].verdict) == (1, "undecided")

@@ -36,6 +36,18 @@ def describe_judging(experiment: Experiment, setup: Setup, arms: int) -> Judging
     return Judging(name, hashed, setup.scorer.only_pairwise)
 
 
+def chosen_metric(experiment: Experiment) -> Any:
+    """`--metric`, where `corrected` needs no choosing: with labels, the verdict goes by it."""
+    e = experiment
+    if e.metric != "corrected" or e.human_labels is None:
+        return e.metric
+    if e.baseline or e.min_score is not None or e.race:
+        raise KurabeError(
+            "A gate or a race goes by the judge's score of each case, so not by --metric corrected."
+        )
+    return None
+
+
 def require_context(setup: Setup, arms: Sequence[Arm], case: Case) -> None:
     """Refuse, before the arms are paid for, a rubric about a context that there will not be."""
     if not (setup.environments or any(arm.model.capabilities.fields for arm in arms)):

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from kurabe.calls.session import CallSettings
 from kurabe.config.experiment import Experiment, ModelEntry
+from kurabe.config.judging import chosen_metric
 from kurabe.config.prompts import build_renderer
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError, missing_extra, suggest, wrong_kind
@@ -101,7 +102,7 @@ def build_setup(
     scorer = build_scorer(
         task,
         experiment.checks,
-        experiment.metric,
+        chosen_metric(experiment),
         has_judge=judge is not None,
         pairwise=experiment.pairwise,
     )
