@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from kurabe.calls.sender import Sender
 from kurabe.calls.session import Session
 from kurabe.core.case import Fields
+from kurabe.core.conversation import MESSAGES, written
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Spend, Step
 from kurabe.core.request import Completion, OwnMessages, Request
@@ -42,6 +43,8 @@ class Attempt:
     spend: Spend = field(default_factory=Spend)
     replies: dict[str, Completion] = field(default_factory=dict)
     """The calls in `spend`, by key. Two parts of one arm may share a call, which is sent once."""
+    prompted_conversation: bool = False
+    """An application gets the arm's prompt within the case's `messages`."""
 
 
 @dataclass(slots=True)
@@ -74,7 +77,7 @@ class Context:
         if isinstance(error, CallError):
             self.step.status = "error"
 
-    def sample(self, index: int, temperature: float) -> Self:
+    def sample(self, index: int, temperature: float | None) -> Self:
         """A context whose calls are distinct from those of every other sample."""
         return type(self)(self.attempt, self.sender, self.step, (*self.path, index), temperature)
 
@@ -151,7 +154,10 @@ class Context:
             kept = _OF_AN_EXACT_PROMPT if own.exact else ("messages",)
             request = replace(request, **{name: getattr(own, name) for name in kept})
         if model.capabilities.fields:
-            request = replace(request, fields=attempt.fields, extra=attempt.extra)
+            fields = attempt.fields
+            if attempt.prompted_conversation and MESSAGES in fields:
+                fields = fields | {MESSAGES: [*map(written, request.messages)]}
+            request = replace(request, fields=fields, extra=attempt.extra)
         if request.candidates:
             return request
         temperature = self.temperature if request.temperature is None else request.temperature

@@ -4,13 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from kurabe.config import resolve, stored
+from kurabe.config import conversations, resolve, stored
 from kurabe.config.dataset import TaskData, load_data, refuse_unread_options
 from kurabe.config.experiment import SEARCH_OPTIONS, Experiment
 from kurabe.config.judging import describe_judging, judged_as_before, require_context
 from kurabe.config.prompts import build_renderer, resolve_prompts
 from kurabe.core import usermodules
 from kurabe.core.case import Case, Profile
+from kurabe.core.conversation import looks_like_conversation
 from kurabe.core.errors import KurabeError
 from kurabe.core.prompt import PromptText
 from kurabe.core.run import RunInfo
@@ -20,7 +21,7 @@ from kurabe.data.cells import map_items, plain_text
 from kurabe.data.formats.base import Table
 from kurabe.data.predictions import Prediction, read_predictions, split_reference
 from kurabe.models.base import Model
-from kurabe.models.function import FunctionModel
+from kurabe.models.function import Application, FunctionModel
 from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.plan import Plan
 from kurabe.runner.plugins import load_plugins
@@ -30,7 +31,7 @@ from kurabe.runner.summary import stored_task, with_descriptions
 from kurabe.scoring.described import describe_metric
 from kurabe.scoring.measures import require_direction, scale_of
 from kurabe.store.store import Store
-from kurabe.strategies.asking import WithExamples, Zero, subject_examples
+from kurabe.strategies.asking import WithExamples, subject_examples
 from kurabe.strategies.base import Strategy
 from kurabe.tasks.base import Task
 
@@ -80,15 +81,18 @@ def plan_run(
             require_context(setup, arms, case)
         if by_subject:
             setup.pool.of_subject(case.subject, by_subject)
+        if looks_like_conversation(case.fields):
+            conversations.check(arms, case)
         if (shape := (*case.fields, "", *case.extra)) not in shapes:
             shapes.add(shape)
-            for model in {arm.model for arm in arms if isinstance(arm.model, FunctionModel)}:
-                model.check_case(case.fields, case.extra)
+            for arm in arms:
+                if isinstance(arm.model, Application):
+                    arm.model.check_case(arm.first_input(case.fields), case.extra)
 
     dataset = data.dataset(check)
     files = [model.file for model in setup.models.values() if isinstance(model, FunctionModel)]
     usermodules.keep_apart({file.parent for file in files if file})
-    data.warnings += [*outdated, *_warnings(setup, arms)]
+    data.warnings += [*outdated, *_warnings(setup, arms), *conversations.warnings(arms, sample)]
     options = stored.stored_options(experiment)
     if not searching and (unused := [k for k in options if k in SEARCH_OPTIONS]):
         progress.warn(f"Only `kurabe optimize` uses these options: {', '.join(unused)}.")
@@ -212,14 +216,17 @@ def _warnings(setup: Setup, arms: Sequence[Arm]) -> Iterator[str]:
         if not arm.model.capabilities.chat
         and (changes := arm.renderer.plain_changes(examples=_shows_examples(arm.strategy)))
     )
-    prompted = (
-        a for a in arms if a.prompt.name or not isinstance(list(a.strategy.walk())[-1], Zero)
-    )
-    functions = (arm.model for arm in prompted if isinstance(arm.model, FunctionModel))
-    if blind := [model for model in functions if not model.reads_prompts]:
+    prompted = (arm.model for arm in arms if arm.prompted and not arm.renderer.converses)
+    if blind := [
+        each for each in prompted if isinstance(each, Application) and not each.reads_prompts
+    ]:
         yield (
-            f"{blind[0].name} gets the case's fields alone: prompts and examples reach a function"
-            " only if it has a `prompt` or `messages` parameter."
+            f"{blind[0].name} gets the case's fields alone: prompts and examples reach "
+            + (
+                "an endpoint only if --model-option body has {{ prompt }} or {{ messages }}."
+                if blind[0].deployed
+                else "a function only if it has a `prompt` or `messages` parameter."
+            )
         )
     parts = [part for arm in arms for part in arm.strategy.walk()]
     if setup.environments and all(p.parts() or isinstance(p, WithExamples) for p in parts):

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from kurabe.core.case import Case
+from kurabe.core.conversation import fault_in, looks_like_conversation
 from kurabe.core.errors import KurabeError, wrong_kind
 from kurabe.core.prompt import Prompt, PromptForm, PromptText
 from kurabe.core.text import as_text, digest, encodable
@@ -43,8 +44,15 @@ def resolve_prompts(given: Iterable[Any], instruction: str | None = None) -> lis
 
 def build_renderer(task: Task, prompt: Prompt, sample: Sequence[Case]) -> Renderer:
     """Compile a prompt for the columns that some cases have."""
+    faults = [fault_in(case.fields) for case in sample if looks_like_conversation(case.fields)]
+    # Finished chats are material, such as to classify. In an eval set, a few are slips to refuse.
+    converses = None in faults and (
+        not any(faults) or (task.whole_reply and faults.count(None) * 2 >= len(faults))
+    )
     if prompt.template is None:
-        return Renderer(task, prompt.name, prompt.instruction)
+        renderer = Renderer(task, prompt.name, prompt.instruction)
+        renderer.converses = converses
+        return renderer
     inputs, others, withheld = (
         list(dict.fromkeys(key for case in sample for key in getattr(case, part)))
         for part in ("fields", "extra", "withheld")
@@ -52,7 +60,9 @@ def build_renderer(task: Task, prompt: Prompt, sample: Sequence[Case]) -> Render
     name, text, instruction = prompt.name or "", prompt.template, prompt.instruction
     form = _form(prompt, sample)
     if not is_exact(prompt, sample):
-        return TemplateRenderer(task, name, text, inputs, others, instruction, withheld, form)
+        return TemplateRenderer(
+            task, name, text, inputs, others, instruction, withheld, form, converses=converses
+        )
     from kurabe.config.prompt_file import read_parts  # YAML and Jinja are slow to import.
     from kurabe.tasks.exact import ExactRenderer, Loop, Part, Turn
 

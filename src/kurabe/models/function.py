@@ -13,6 +13,7 @@ import msgspec
 
 from kurabe.core import usercode
 from kurabe.core.case import Fields
+from kurabe.core.conversation import TURNS
 from kurabe.core.objects import object_hash
 from kurabe.core.output import Output
 from kurabe.core.request import Completion, Request
@@ -31,7 +32,7 @@ from kurabe.models.base import (
 from kurabe.models.plain import plain_text
 from kurabe.models.reported import plain_value, reported
 
-_DEFAULT_TIMEOUT = 300.0
+DEFAULT_TIMEOUT = 300.0
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 
 
@@ -43,13 +44,24 @@ def build(name: str, target: str, settings: ModelSettings) -> Model:
     return FunctionModel(name, function, settings, Path(place).resolve())
 
 
-class FunctionModel(Model):
-    """Calls a function, sync or async, with a case's fields as keyword arguments."""
+class Application(Model):
+    """The user's own program, which is given a case's fields and may change unseen."""
 
     capabilities = Capabilities(fields=True, plain=True, prefill=True)
     reusable = False
     reads_prompts = True
     """False once it is seen to take only the case's fields."""
+    deployed = False
+    """It runs elsewhere, so nothing here can show that it is unchanged."""
+    plays_turns = False
+    """It takes a case's `turns` whole, and holds the conversation itself."""
+
+    def check_case(self, fields: Fields, extra: Fields) -> None:
+        """Raise `KurabeError` if it could not be given a case with these columns."""
+
+
+class FunctionModel(Application):
+    """Calls a function, sync or async, with a case's fields as keyword arguments."""
 
     def __init__(
         self,
@@ -71,19 +83,19 @@ class FunctionModel(Model):
         parameters = self._signature.parameters.values()
         self._named = {each.name for each in parameters if each.kind in _BY_NAME}
         self._takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)
+        self.plays_turns = TURNS in self._named
 
     @property
     def identity(self) -> str:
         return f"{self.name}, {self._version}"
 
     def check_case(self, fields: Fields, extra: Fields) -> None:
-        """Raise `KurabeError` if it could not be given a case with these columns."""
         self._arguments(Request((), fields=fields, extra=extra))
         self.reads_prompts = bool(self._named & {"prompt", "messages"} - {*fields, *extra})
 
     async def complete(self, request: Request) -> Completion:
         arguments = self._arguments(request)
-        seconds = self.settings.timeout or _DEFAULT_TIMEOUT
+        seconds = self.settings.timeout or DEFAULT_TIMEOUT
         try:
             async with asyncio.timeout(seconds) as timeout:
                 value, taken = await usercode.timed_call(partial(self._function, **arguments))

@@ -21,6 +21,10 @@ SOURCES = Registry(
 def build_model(name: str, settings: ModelSettings) -> Model:
     """The model that `SOURCE:NAME` stands for. Nothing is loaded or contacted yet."""
     source, _, target = name.partition(":")
+    if source not in SOURCES and name.lower().startswith(("http://", "https://")):
+        from kurabe.models.remote.deployed import DeployedModel
+
+        return DeployedModel(name, settings)
     if source not in SOURCES:
         hint = suggest(source, SOURCES.names()) if target else f"Try hf:{name} or openai:{name}."
         raise KurabeError(f"The model {source!r} does not start with a known source. {hint}")

@@ -7,13 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import asdict
 
-from kurabe.core.case import Case
+from kurabe.core.case import Case, Fields
+from kurabe.core.conversation import at_turn, user_turns
 from kurabe.core.errors import KurabeError
 from kurabe.core.prompt import Prompt
 from kurabe.core.run import ArmInfo
 from kurabe.core.text import seed_from
 from kurabe.data.noise import add_noise
 from kurabe.models.base import Model
+from kurabe.strategies.asking import Zero
 from kurabe.strategies.base import ArmSetup, Pool, Problem, Strategy
 from kurabe.tasks.base import Task
 from kurabe.tasks.prompt import Renderer
@@ -38,6 +40,22 @@ class Arm:
     fitted: dict[str, Any] = field(default_factory=dict)
     """What its strategy learnt before the run."""
     name: str = ""
+
+    @property
+    def prompted(self) -> bool:
+        """Whether it has words of its own to send, beyond the task's usual ones."""
+        return bool(self.prompt.name) or not isinstance([*self.strategy.walk()][-1], Zero)
+
+    def turns(self, fields: Fields) -> list[str]:
+        """What a scripted user says to it, turn by turn. Empty for any other input."""
+        if not self.renderer.converses or getattr(self.model, "plays_turns", False):
+            return []
+        return user_turns(fields)
+
+    def first_input(self, fields: Fields) -> Fields:
+        """An input as the first call meets it."""
+        turns = self.turns(fields)
+        return at_turn(fields, [{"role": "user", "content": turns[0]}]) if turns else fields
 
     def describe(self) -> ArmInfo:
         """What is stored of it."""
@@ -69,7 +87,7 @@ class Setup:
 
     def problem(self, arm: Arm, case: Case) -> Problem:
         """A case as an arm meets it, without its expected answer."""
-        fields = case.fields
+        fields = arm.first_input(case.fields) if arm.renderer.converses else case.fields
         if arm.noise:
             fields = add_noise(fields, arm.noise, seed_from(self.seed, fields, arm.noise))
         return Problem(

@@ -93,6 +93,7 @@ async def estimate(plan: Plan) -> Estimate:
 async def _arm(evaluator: Evaluator, arm: Arm, sample: Sequence[Case], total: int) -> ArmEstimate:
     """Add up an arm's leaves, each of which has its own prompt, limit and price."""
     sample = sample[:1] if evaluator.setup.task.interactive else sample
+    total = round(total * fmean(len(arm.turns(case.fields)) or 1 for case in sample))
     calls, reads, writes, dollars = [0, 0], [0, 0], 0, [0.0, 0.0]
     first, text = Request(()), None
     priced = True

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator,
 from typing import Any, Self
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from kurabe.calls.context import Attempt, Context
 from kurabe.calls.sender import Sender
@@ -18,6 +19,7 @@ from kurabe.models.base import CallError, Model, PromptTooLong
 from kurabe.runner.activity import steps_of, with_activity
 from kurabe.runner.arms import Arm, Setup
 from kurabe.runner.concurrency import all_of
+from kurabe.runner.conversation import play
 from kurabe.runner.judge import Judge
 from kurabe.scoring.base import ScoringContext, ScoringError
 from kurabe.store.store import Store
@@ -78,6 +80,7 @@ class Evaluator:
         """The problem and the context that an attempt starts with."""
         problem, session = self.setup.problem(arm, case), self.session
         attempt = Attempt(session, case.id, problem.fields, case.extra, arm.fitted, arm.index)
+        attempt.prompted_conversation = arm.renderer.converses and arm.prompted
         root, temperature = Step("strategy", "", time.time()), session.settings.temperature
         return problem, Context(attempt, self.sender(arm.model), root, (repeat,), temperature)
 
@@ -89,7 +92,10 @@ class Evaluator:
         """Run an arm's strategy. A call that fails for good makes the whole outcome an error."""
         problem, context = self.begin(arm, case, repeat)
         try:
-            outcome = await arm.strategy(problem, context)
+            if turns := arm.turns(case.fields):
+                outcome = await play(arm.strategy, problem, context, case.fields, turns)
+            else:
+                outcome = await arm.strategy(problem, context)
         except CallError as error:
             outcome = Outcome("error", cause=scrub(str(error)))
         trace, replies = context.step.children[0], context.attempt.replies.get
@@ -101,6 +107,8 @@ class Evaluator:
     async def score(self, answer: Answer, case: Case, arm: int, repeat: int = 0) -> Record:
         """The record of an answer. One that cannot be scored is an error."""
         outcome, score = answer.outcome, None
+        if outcome.tool_calls and self.setup.task.whole_reply and _is_silent(outcome):
+            outcome = replace(outcome, status="answered", answer="", cause="", formatted=None)
         model = self.setup.judge
         judge = (
             Judge(self.session, self.sender(model), case, repeat, answer.trace) if model else None
@@ -197,6 +205,11 @@ class Evaluator:
 
 def answer_of(outcome: Outcome) -> Any:
     return outcome.answer if outcome.status == "answered" else None
+
+
+def _is_silent(outcome: Outcome) -> bool:
+    """Whether a reply has no words, as an application's may not when it only calls a tool."""
+    return outcome.status == "unreadable" and not outcome.output.strip()
 
 
 def _scoring_context(answer: Answer, case: Case, judge: Judge | None) -> ScoringContext:

@@ -141,7 +141,7 @@ class StoredReplies:
     def _reread(
         self, strategy: Strategy | None, step: Step, case: Case, old: Record
     ) -> Outcome | None:
-        if step.status == "error":
+        if step.status == "error" or old.conversation:
             return None
         if isinstance(strategy, Asking):
             request, completion = self._store.call(step.children[0].call)

@@ -149,10 +149,16 @@ def begin(
     _continue(info, earlier)
     if code and not doubt:
         info.resumed = replies_can_change(plan.setup)
-        info.notes.append(
-            f"{_RESUMED}{earlier.id}, keeping what your code gave then: its modules are unchanged."
-            " If a data file or a service that it uses has changed, add --fresh."
+        kept = (
+            "your code gave then: its modules are unchanged. If a data file or a service that it"
+            " uses has changed"
         )
+        if deployed := [m for m in plan.setup.models.values() if getattr(m, "deployed", False)]:
+            kept = (
+                f"{deployed[0].name} gave then. Nothing here shows whether it has changed since;"
+                " if it may have"
+            )
+        info.notes.append(f"{_RESUMED}{earlier.id}, keeping what {kept}, add --fresh.")
     if complete:
         return f"Replaying run {earlier.id}{'' if waited else '; --fresh would call again'}."
     return f"Resuming run {earlier.id}{', which was --fresh too' if plan.calls.fresh else ''}."

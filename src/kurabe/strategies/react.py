@@ -22,7 +22,7 @@ from kurabe.reading.reasoning import visible_text
 from kurabe.reading.steps import Action, AgentStep, read_step, sections
 from kurabe.strategies.agent import Agent, Episode, Limit, answer_form, list_actions
 from kurabe.strategies.base import ArmSetup, Problem, wording
-from kurabe.tasks.prompt import MAIN
+from kurabe.tasks.prompt import MAIN, continued
 
 Thoughts = Literal["free", "monologue", "none"]
 
@@ -170,7 +170,8 @@ class Acting(Agent, frozen=True):
             if len(examples) < len(offered):
                 context.note(f"{self} left out a worked example where it was the case itself.")
             messages = self.opening(problem, environment, examples, first, native=native)
-            episode = _Steps(self, problem, context, environment, messages, len(messages) - 1)
+            shared = 0 if problem.prompt.converses else len(messages) - 1
+            episode = _Steps(self, problem, context, environment, messages, shared)
             for _ in range(limit):
                 own = episode.render(MAIN, first_observation=first) if exact else None
                 stop = STOP[:1] if exact else STOP
@@ -224,8 +225,10 @@ class Acting(Agent, frozen=True):
         # Built-in examples each state a task of their own, so the real one does likewise.
         restated = turns and self._built_in(environment)
         before, beside = ("", instruction) if restated else (instruction, "")
-        asked = paragraphs(beside, problem.prompt.input(problem.fields, problem.extra), first)
-        return [Message("system", paragraphs(before, *system)), *turns, Message("user", asked)]
+        earlier, fields = problem.prompt.split(problem.fields, problem.extra)
+        asked = paragraphs(beside, problem.prompt.input(fields, problem.extra), first)
+        start = [Message("system", paragraphs(before, *system)), *turns]
+        return [*continued(start, earlier), Message("user", asked)]
 
 
 class React(Acting, frozen=True):

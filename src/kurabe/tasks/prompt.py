@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Self
 from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields
+from kurabe.core.conversation import MESSAGES, TURNS, read_messages
 from kurabe.core.errors import KurabeError
 from kurabe.core.outcome import Outcome
 from kurabe.core.prompt import PromptForm
@@ -50,6 +51,15 @@ def json_constraint(style: Style, **members: dict[str, Any]) -> Constraint:
     return Constraint(schema={**schema, "additionalProperties": False})
 
 
+def continued(start: Sequence[Message], earlier: Sequence[Message]) -> list[Message]:
+    """Messages and then a conversation, whose system message joins theirs at the very start."""
+    if not (earlier and earlier[0].role == "system"):
+        return [*start, *earlier]
+    own = start[0].content if start and start[0].role == "system" else ""
+    system = Message("system", paragraphs(own, earlier[0].content))
+    return [system, *start[bool(own) :], *earlier[1:]]
+
+
 class Renderer:
     """The built-in prompt: the instruction, then each example as a turn, then the input."""
 
@@ -59,6 +69,8 @@ class Renderer:
     """Not empty for the user's own prompt, whose replies get room and may reason first."""
     exact: Collection[str] = ()
     """The roles that it has an exact prompt for."""
+    converses = False
+    """It sends an input's `messages` as their turns, and not as the text of one."""
 
     def __init__(self, task: Task, name: str | None = None, instruction: str | None = None) -> None:
         self.task = task
@@ -79,10 +91,25 @@ class Renderer:
             opening = self._openings[style] = (Message("system", text),) if text else ()
         turns = list(opening)
         for example in examples:
-            shown = self.turn(self.task.example_input(example.fields), example.extra, style)
+            earlier, given = self.split(self.task.example_input(example.fields), example.extra)
+            turns += (each for each in earlier if each.role != "system")
+            shown = self.turn(given, example.extra, style)
             answer = self.task.show_answer(example, style)
             turns += (Message("user", shown), Message("assistant", answer))
-        return (*turns, Message("user", self.turn(fields, extra, style)))
+        earlier, fields = self.split(fields, extra)
+        return (*continued(turns, earlier), Message("user", self.turn(fields, extra, style)))
+
+    def split(self, fields: Fields, extra: Fields) -> tuple[tuple[Message, ...], Fields]:
+        """A conversation's earlier turns, and the input with its last turn as the question."""
+        if not (self.converses and isinstance(given := fields.get(MESSAGES), list) and given):
+            return (), fields
+        try:
+            *earlier, last = read_messages(given)
+        except ValueError as error:
+            raise KurabeError(f"This is not a conversation: {error}.") from None
+        rest = {name: value for name, value in fields.items() if name != MESSAGES and value != ""}
+        name = "user" if self.task.input_name in rest else self.task.input_name
+        return tuple(earlier), rest | {name: last.content}
 
     def request(
         self,
@@ -95,6 +122,8 @@ class Renderer:
     ) -> Request:
         """The messages, with how many of them other inputs share."""
         messages = self.messages(fields, extra, style, examples)
+        if self.converses:  # Where its own turns start differs from case to case.
+            return Request(messages)
         return Request(messages, len(messages) - 1 - (0 if same_examples else 2 * len(examples)))
 
     def render(
@@ -179,6 +208,10 @@ class OwnRenderer(Renderer):
                 )
 
 
+class _LastTurn(dict[str, Any]):
+    """An input that is only the user's last words, because the system message shows the rest."""
+
+
 class TemplateRenderer(OwnRenderer):
     """An ordinary template, which is the whole prompt.
 
@@ -195,6 +228,8 @@ class TemplateRenderer(OwnRenderer):
         instruction: str | None = None,
         withheld: Sequence[str] = (),
         form: PromptForm = "template",
+        *,
+        converses: bool = False,
     ) -> None:
         from kurabe.data.template import Template  # Jinja is slow to import.
 
@@ -210,8 +245,17 @@ class TemplateRenderer(OwnRenderer):
                 f"{name} shows the column {used[0]!r} but not the input, {', '.join(inputs)}."
                 f" Add {{{{ input }}}} to it, or give --input {used[0]}."
             )
+        self.converses = converses and self._uses.isdisjoint((MESSAGES, TURNS))
         if self._shows_input and "input" not in self._uses - {*inputs}:
-            self._note_left_out(self._uses, inputs)
+            self._note_left_out({*self._uses, *(MESSAGES, TURNS) * self.converses}, inputs)
+
+    def split(self, fields: Fields, extra: Fields) -> tuple[tuple[Message, ...], Fields]:
+        earlier, given = super().split(fields, extra)
+        if given is fields or not self._shows_input or "input" in self._uses:
+            return earlier, given
+        # It shows other fields but has no place for the user's words, so it is the system message.
+        system = Message("system", self._render(fields, extra, None))
+        return tuple(continued([system], earlier)), _LastTurn([[*given.items()][-1]])
 
     def messages(
         self, fields: Fields, extra: Fields, style: Style, examples: Sequence[Case] = ()
@@ -235,12 +279,17 @@ class TemplateRenderer(OwnRenderer):
         return "" if self._shows_input else self._render({}, {}, None)
 
     def input(self, fields: Fields, extra: Fields) -> str:
-        return self._render(fields, extra, None) if self._shows_input else super().input(fields, {})
+        if self._shows_input and not isinstance(fields, _LastTurn):
+            return self._render(fields, extra, None)
+        return super().input(fields, {})
 
     def opening(self, style: Style) -> str:
         return "" if self._shows_input else self._render({}, {}, style)
 
     def turn(self, fields: Fields, extra: Fields, style: Style) -> str:
+        if isinstance(fields, _LastTurn):
+            asks = style.thinking != "none" or style.constrained
+            return paragraphs(self.input(fields, {}), self.task.reply_format(style) * asks)
         return self._render(fields, extra, style) if self._shows_input else self.input(fields, {})
 
     def _render(self, fields: Fields, extra: Fields, style: Style | None) -> str:
