@@ -3,7 +3,7 @@
 import ast
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any
 
@@ -17,6 +17,35 @@ from kurabe.data.columns import MISSING
 _FORMULA = re.compile(r"'*(?:[\t\r]|\s*[-=+@－＝＋＠])")
 _ITEM = re.compile(r"[^,;|、，；\s][^,;|、，；\n]*")
 _SIGNED_NUMBER = re.compile(r"[-+][0-9]+(\.[0-9]+)?")
+_TOTAL = re.compile(
+    r"(?:(?:grand|sub)[ -]?)?totals?:?|sum:?|average:?|mean:?|count:?|accuracy:?"
+    r"|(?:合|総|小)?計|総合計|平均|件数",
+    re.IGNORECASE,
+)
+_FIGURE = re.compile(r"[-+]?[$€£¥]?\d[\d,. /]*[%件]?|=.*")
+ERRORS = frozenset(
+    (
+        "#N/A",
+        "#REF!",
+        "#VALUE!",
+        "#DIV/0!",
+        "#NAME?",
+        "#NUM!",
+        "#NULL!",
+        "#SPILL!",
+        "#CALC!",
+        "#ERROR!",
+    )
+)
+"""What a spreadsheet shows for a formula that failed."""
+
+
+def is_total(row: Iterable[Any]) -> bool:
+    """Whether a sheet's row is a word such as "Total", and then only figures."""
+    filled = filter(None, row)
+    if not (isinstance(first := next(filled, None), str) and _TOTAL.fullmatch(first)):
+        return False
+    return all(isinstance(cell, str) and _FIGURE.fullmatch(cell) for cell in filled)
 
 
 def is_empty(value: Any) -> bool:

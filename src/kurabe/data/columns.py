@@ -29,6 +29,10 @@ INPUT_PAIRS = (
 CONTEXTS = ("context", "passage", "doc", "document", "text", "文脈", "文書", "本文")
 STORIES = ("body", "story", "article", "paragraph", "scenario")
 """Beside a question, these hold what it asks about."""
+STARTS = ("ctx", "context", "startphrase")
+"""Beside `endings`, these hold the text that each would finish."""
+CHATS = ("messages", "conversations", "conversation", "input", "prompt")
+"""These may hold a list of turns."""
 CHOICES = ("choices", "options", "選択肢")
 ANSWERS = (
     *("expected", "gold", "gold_label", "gold_answer", "ground_truth", "expected_output"),

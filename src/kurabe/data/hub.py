@@ -57,6 +57,8 @@ def open_dataset(reference: str, open_file: Callable[[File], Table]) -> Table:
     shards = [open_file(local_file(fetch(file), f"{name}, {Path(file).name}")) for file in files]
     guessed = name != reference and len(splits) > 1
     notes = [f"{reference}: read the split {split!r}, of {', '.join(splits)}."] * guessed
+    if "/partial-" in files[0]:
+        notes.append(f"{name}: the Hub's Parquet copy holds only the first part of this split.")
     return replace(
         shards[0],
         name=name,
@@ -78,6 +80,15 @@ def training_split(reference: str) -> str | None:
     if selection.split == "train" or not selection.splits.get("train"):
         return None
     return with_split(reference, selection.split).rpartition(":")[0] + ":train"
+
+
+def other_splits(reference: str) -> list[str]:
+    """References to the splits that may have labels where the one referred to has none."""
+    selection = _select(reference)
+    dataset = with_split(reference, selection.split).rpartition(":")[0]
+    others = [split for split in selection.splits if split != selection.split]
+    held_out = [split for split in others if _split_of(split) == "validation"]
+    return [f"{dataset}:{split}" for split in (*held_out, *{"train"}.intersection(others))]
 
 
 def _parse(reference: str) -> re.Match[str]:
@@ -110,7 +121,9 @@ def _select(reference: str) -> _Selection:
     if config not in configs:
         raise KurabeError(f"{reference}: no configuration {config!r}. {suggest(config, configs)}")
     splits = configs[config]
-    split = found["split"] or next((s for s in _DEFAULT_SPLITS if s in splits), next(iter(splits)))
+    split = (found["split"] or "").removeprefix("partial-") or next(
+        (s for s in _DEFAULT_SPLITS if s in splits), next(iter(splits))
+    )
     if split not in splits and _SPLIT_WORDS.get(split) not in splits:
         raise KurabeError(f"{reference}: no split {split!r}. {suggest(split, splits)}")
     split = split if split in splits else _SPLIT_WORDS[split]
@@ -242,11 +255,12 @@ def _inferred_configs(files: list[str]) -> dict[str, Splits]:
 
 
 def _converted_configs(files: list[str]) -> dict[str, Splits]:
-    """The Parquet copy's paths are CONFIG/SPLIT/FILE."""
+    """The Parquet copy's paths are CONFIG/SPLIT/FILE. A large split is `partial-SPLIT`."""
     configs: dict[str, Splits] = {}
     for file in _data_files(files):
         if len(parts := file.split("/")) == 3:
-            configs.setdefault(parts[0], {}).setdefault(parts[1], []).append(file)
+            split = re.sub(r"\Apartial-|-part\d+\Z", "", parts[1])
+            configs.setdefault(parts[0], {}).setdefault(split, []).append(file)
     return configs
 
 
@@ -265,7 +279,8 @@ def _card_label_names(card: dict[str, Any], config: str) -> dict[str, tuple[str,
     infos = _mappings(card, "dataset_info")
     infos = [info for info in infos if info.get("config_name", config) == config]
     for feature in _mappings(infos, "features"):
-        for labels in _mappings(feature, "dtype", "class_label"):
+        places = (("dtype",), ("sequence",), ("list",), ("large_list",), ("list", "dtype"))
+        for labels in (each for at in places for each in _mappings(feature, *at, "class_label")):
             names = labels.get("names")
             names = names.values() if isinstance(names, dict) else _listed(names)
             found[str(feature.get("name"))] = tuple(map(str, names))

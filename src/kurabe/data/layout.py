@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Sequence
 from itertools import filterfalse, islice
 from typing import Any
@@ -12,7 +13,7 @@ from msgspec.structs import replace
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.text import as_text, normalise
 from kurabe.data import columns as names
-from kurabe.data.cells import is_empty
+from kurabe.data.cells import is_empty, structured
 from kurabe.data.columns import column_key, find, input_flags, require
 from kurabe.data.formats.base import Table
 from kurabe.data.source import Columns, Source
@@ -88,9 +89,9 @@ def find_layout(
         if layout.inputs and (task is None or task.options or not source.input):
             _take_choices(layout, free, lettered=task.options if task else not source.input)
     if needs_input and not layout.inputs:
-        raise _no_column(table, "input", "--input", names.INPUTS)
+        raise _no_column(table, layout, "input")
     if labelled and not (layout.expected or layout.open_ended or (task and not task.expected)):
-        raise _no_column(table, "expected answers", "--expected", names.EXPECTED)
+        raise _no_column(table, layout, "expected answers")
     if labelled and needs_input and layout.expected and not (source.input or layout.open_ended):
         _refuse_left_out_input(layout, table, free, layout.expected[0])
     if table.format != "conllu":  # A treebank's other tags would give the answer away.
@@ -192,6 +193,8 @@ def _take_checks(layout: Layout, table: Table, free: list[str]) -> None:
             layout.notes.append(f"{table.name}: {found[0]!r} was read as `expected`.")
     if not layout.inputs:
         axes = {path[0] for path in layout.axes.values()}
+        if "messages" in free and _is_chat(table, "messages"):  # Not the column it was read from.
+            axes |= {c for c in find(free, names.CHATS[1:]) if _holds_lists(table, c)}
         for column in [column for column in free if column not in axes]:
             if column in free:
                 key = column_key(column)
@@ -199,6 +202,31 @@ def _take_checks(layout: Layout, table: Table, free: list[str]) -> None:
                 _take_all(free, [key])
         replies = find(layout.inputs, (*names.REPLIES, *_FOR_A_GRADER))
         layout.doubtful = (*filter(names.gives_answer, layout.inputs), *replies)
+        _note_answers_in_input(layout, table)
+
+
+def _note_answers_in_input(layout: Layout, table: Table) -> None:
+    """Warn of an input field, whatever its name, that mostly equals what the reply must say."""
+    wanted = [c for c, key in layout.checks.items() if key in ("must_include", "must_include_all")]
+    wanted += (layout.expected or ())[:1]
+    if len(layout.inputs) < 2 or not wanted:
+        return
+    rows = [row.values for row in islice(table, _SAMPLE_ROWS)]
+
+    def items(value: Any) -> set[str]:
+        listed = structured(value, table.name)
+        parts = listed if isinstance(listed, list) else [listed]
+        return {normalise(as_text(part)) for part in parts if not is_empty(part)}
+
+    demanded = [set().union(*(items(row.get(column)) for column in wanted)) for row in rows]
+    for name, (column, *_) in layout.inputs.items():
+        same = sum(bool(items(r.get(column)) & d) for r, d in zip(rows, demanded, strict=True))
+        if 2 * same > len(rows) and name not in layout.doubtful:
+            rest = [path[0] for other, path in layout.inputs.items() if other != name]
+            layout.notes.append(
+                f"{table.name}: the model is shown {column!r}, which holds the very words that its "
+                f"reply must have. If that gives the answer away, give `{input_flags(rest)}`."
+            )
 
 
 def _take_problem(layout: Layout, table: Table, free: list[str], labelled: bool) -> None:
@@ -265,10 +293,17 @@ def _label_is_first(table: Table, *columns: str) -> bool:
 
 
 def _take_inputs(layout: Layout, table: Table, free: list[str]) -> None:
+    if (chat := find(free, ("messages", "turns"))) and _is_chat(table, chat[0]):
+        # The column that a chat was read from stays among the extra ones, for templates.
+        layout.inputs[column_key(chat[0])] = (chat[0],)
+        free.remove(chat[0])
+        return
     pair = next((pair for pair in names.INPUT_PAIRS if all(find(free, [n]) for n in pair)), None)
     for usual in [[name] for name in pair] if pair else [names.INPUTS]:
         if column := _take(free, usual):
             layout.inputs[column_key(column)] = (column,)
+    if not layout.inputs and find(free, ["endings"]) and (start := _take(free, names.STARTS)):
+        layout.inputs[column_key(start)] = (start,)
     if not layout.inputs and len(table.columns) == len(free) == 1:
         layout.inputs[table.columns[0].strip()] = (free.pop(),)
     shown = _passages(table, find(free, names.CONTEXTS)) if layout.inputs else {}
@@ -278,6 +313,17 @@ def _take_inputs(layout: Layout, table: Table, free: list[str]) -> None:
         shown = _passages(table, find(free, names.STORIES))
     layout.inputs = shown | layout.inputs
     layout.optional |= set(shown)
+
+
+def _is_chat(table: Table, column: str) -> bool:
+    """Whether a column holds lists, and no other holds the question in plain words."""
+    plain = [c for c in find(table.columns, names.INPUTS) if not _holds_lists(table, c)]
+    return not plain and _holds_lists(table, column)
+
+
+def _holds_lists(table: Table, column: str) -> bool:
+    first = next(filterfalse(is_empty, _values(table, column)), None)
+    return isinstance(structured(first, table.name), list)
 
 
 def _passages(table: Table, columns: list[str]) -> dict[str, Path]:
@@ -296,6 +342,11 @@ def _take_choices(layout: Layout, free: list[str], *, lettered: bool) -> None:
         layout.inputs["choices"] = layout.inputs.pop(given[0])
         return
     found = {"choices": column} if (column := _take(free, names.CHOICES)) else {}
+    if not found and (endings := find([*layout.inputs, *free], ["endings"])):
+        # It stays among the extra columns too, where a template may name it.
+        if path := layout.inputs.pop(endings[0], None):
+            free.append(path[0])
+        found = {"choices": path[0] if path else endings[0]}
     if lettered and not found:
         found = {column.strip(): column for column in names.option_columns(free)}
         _take_all(free, [column_key(column) for column in found])
@@ -346,7 +397,8 @@ def _words(text: str) -> str:
     return re.sub(r"\W+", "", text.casefold())
 
 
-def _no_column(table: Table, what: str, flag: str, usual: Sequence[str]) -> KurabeError:
+def _no_column(table: Table, layout: Layout, what: str) -> KurabeError:
+    flag = "--input" if what == "input" else "--expected"
     if table.format == "text":
         return KurabeError(
             f"{table.name} is plain text with no {what}. Name a file of labels, one for each "
@@ -355,21 +407,56 @@ def _no_column(table: Table, what: str, flag: str, usual: Sequence[str]) -> Kura
     if table.headerless:
         return KurabeError(
             f"{table.name} has no header, and {len(table.columns)} column(s). Say by number which "
-            f"holds the {what}, as in `--input 1 --expected 2`."
+            f"holds the {what}, as in `{_by_number(table)}`."
         )
     unknown = [column for column in table.columns if column_key(column) not in names.USUAL]
-    near = [column for column in unknown if suggest(column, usual).endswith("?")]
-    example = shlex.quote(_wordiest(table) if flag == "--input" else next(iter(near), "COLUMN"))
-    listed = names.listing(table.columns)
+    example = _likely_input(table, layout) if what == "input" else _likely_expected(layout, unknown)
     doubtful = table.is_spreadsheet and len(unknown) == len(table.columns)
-    numbers = " If that row is a case, not a header, give numbers: `--input 1 --expected 2`."
+    numbers = " If that row is a case, not a header, give numbers: `{}`."
     return KurabeError(
-        f"{table.name}: cannot tell which column holds the {what}. It has {listed}. "
-        f"Name it with `{flag} {example}`.{numbers if doubtful else ''}"
+        f"{table.name}: cannot tell which column holds the {what}. It has "
+        f"{names.listing(table.columns)}. Name it with `{flag} {shlex.quote(example)}`."
+        + (numbers.format(_by_number(table)) if doubtful else "")
     )
 
 
-def _wordiest(table: Table) -> str:
-    """The likeliest input: the longest column that does not give the answer away."""
-    columns = [column for column in table.columns[:100] if not names.gives_answer(column)]
-    return max(columns, key=lambda name: len("".join(_texts(table, name))), default="COLUMN")
+def _by_number(table: Table) -> str:
+    """Flags for numbered columns. They name one only where its values leave little doubt."""
+    columns = [_texts(table, column) for column in table.columns[:100]]
+    sizes = [len("".join(texts)) for texts in columns]
+    short = [n for n, texts in enumerate(columns) if 0 < len(set(texts)) <= len(texts) / 3]
+    if len(columns) <= 2:
+        return "--input 1 --expected 2"
+    if len(short) != 1 or sizes[short[0]] == max(sizes):
+        return "--input N --expected N"
+    return f"--input {sizes.index(max(sizes)) + 1} --expected {short[0] + 1}"
+
+
+def _likely_input(table: Table, layout: Layout) -> str:
+    """The longest column that is no answer and no option; "COLUMN" if it might be either."""
+    options = _in_series(table.columns)
+    sizes = {
+        column: len("".join(_texts(table, column)))
+        for column in table.columns[:100]
+        if not (names.gives_answer(column) or names.is_key(column) or column in options)
+        and (column,) != (layout.expected or ())[:1]
+        and not find([column], (*names.EXPECTED, *names.REPLIES, *names.CHOICES, *names.SOLUTIONS))
+    }
+    longest = max(sizes, key=sizes.__getitem__, default="COLUMN")
+    # With the answers' column unknown too, a long one after the first may well be it.
+    return longest if layout.expected or longest == next(iter(sizes), "") else "COLUMN"
+
+
+def _likely_expected(layout: Layout, unknown: list[str]) -> str:
+    """A column named nearly as the expected answers are, unless it is an input or an option."""
+    taken = {path[0] for path in layout.inputs.values()} | _in_series(unknown)
+    near = (c for c in unknown if c not in taken and suggest(c, names.EXPECTED).endswith("?"))
+    return next(near, "COLUMN")
+
+
+def _in_series(columns: Sequence[str]) -> set[str]:
+    """The columns such as `answerA` and `answerB`, whose names differ only in a last mark."""
+    stems = {column: _SERIES.fullmatch(column_key(column)) for column in columns}
+    uses = Counter(stem[1] for stem in stems.values() if stem)
+    found = {column for column, stem in stems.items() if stem and uses[stem[1]] > 1}
+    return found.union(names.option_columns(columns))

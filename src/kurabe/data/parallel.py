@@ -12,6 +12,7 @@ from kurabe.data.columns import locate
 from kurabe.data.encoding import TextFile, text_file
 from kurabe.data.formats.base import Row, Table
 from kurabe.data.local import is_file, local_file
+from kurabe.data.reshape import reshaped
 from kurabe.data.source import Source
 from kurabe.data.tables import open_plain, open_table, plain_lines
 
@@ -22,7 +23,7 @@ _FILE_NAME = re.compile(r".*\.(txt|labels?|csv|tsv)(\.gz)?", re.IGNORECASE)
 def open_source(source: Source) -> tuple[Table, Source]:
     """Open a source's table, joining on any label file, whose column becomes `expected`."""
     if source.table is not None:
-        return source.table, source
+        return reshaped(source.table, source), source
     labels = _labels_file(source)
     if labels and source.path.lower().endswith(".txt"):  # Tabs and commas are then only text.
         table = open_plain(text_file(local_file(source.path), source.encoding), source.header)
@@ -33,7 +34,7 @@ def open_source(source: Source) -> tuple[Table, Source]:
             source.path, header=source.header, names=wanted, encoding=source.encoding
         )
         if labels is None or (source.expected and locate(table.columns, source.expected)):
-            return table, source
+            return reshaped(table, source), source
     column = "label" if table.format == "text" else Path(labels).name
     return _joined(table, labels, column, source.encoding), replace(source, expected=column)
 

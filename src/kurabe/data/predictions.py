@@ -9,6 +9,7 @@ from typing import Any
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, normalise
 from kurabe.data import columns as names
+from kurabe.data.batches import KEY, batch_replies, is_batch_output
 from kurabe.data.cases import CaseSet
 from kurabe.data.cells import is_empty, plain_text, unguard
 from kurabe.data.columns import (
@@ -27,6 +28,8 @@ from kurabe.data.formats.base import Row, Table
 from kurabe.data.local import is_file, local_file
 from kurabe.data.tables import open_table, plain_lines
 from kurabe.reading.tagged import write_tagged
+
+_WHOLE = re.compile(r"0*([0-9]+?)(?:[.,]0{1,2})?")
 
 Prediction = str | list[str | None] | None
 """A reply, several sampled replies, or None where the file has null."""
@@ -47,6 +50,8 @@ def read_predictions(
     cases.warnings += [note for note in table.notes if note not in cases.warnings]
     if not table.columns:
         return dict.fromkeys(_by_position(table, cases))
+    if not column and is_batch_output(table):  # Its lines are in no set order.
+        table, id_column = batch_replies(table), id_column or KEY
     tagging = cases.profile.format == "conllu"
     if table.format == "conllu" and not column:
         column = cases.profile.expected if tagging else "upos"
@@ -144,6 +149,11 @@ def _cell(value: Any) -> str:
     return "" if is_empty(value) else unguard(plain_text(value))
 
 
+def _number(key: str) -> str:
+    """A whole number without what spreadsheets and pandas add or drop: 7 for 7.0 and 007."""
+    return whole[1] if (whole := _WHOLE.fullmatch(key)) else key
+
+
 def _keys(table: Table, column: str) -> list[str]:
     path = require(table.columns, column, table.name)
     return [_cell(pick(row.values, path)) for row in table]
@@ -155,7 +165,9 @@ def _case_keys(cases: CaseSet, column: str) -> list[str]:
 
 def _hashes(rows: Iterable[dict[str, Any]], columns: Sequence[str]) -> list[tuple[int, ...]]:
     """Each column's values, hashed so that long inputs take no room."""
-    hashed = ([hash(normalise(_cell(pick(row, (name,))))) for name in columns] for row in rows)
+    hashed = (
+        [hash(normalise(_number(_cell(pick(row, (name,)))))) for name in columns] for row in rows
+    )
     return list(zip(*hashed, strict=True))
 
 
@@ -253,6 +265,9 @@ def _by_position(table: Table, cases: CaseSet) -> range:
 
 def _by_id(table: Table, given: list[str], ids: list[str], cases: CaseSet) -> list[int]:
     places = [row.place for row in table]
+    left_out = [id for reader in cases.readers for id in reader.left_out_ids]
+    if not set(ids) <= set(given) and len(set(map(_number, ids))) == len(ids):
+        given, ids, left_out = (list(map(_number, keys)) for keys in (given, ids, left_out))
     rows: dict[str, int] = {}
     for row, id in enumerate(given):
         if not id:
@@ -262,7 +277,7 @@ def _by_id(table: Table, given: list[str], ids: list[str], cases: CaseSet) -> li
                 f"{places[row]}: duplicate id {id!r}, first used at {places[first]}. "
                 "Give each case one row, with several samples as a list."
             )
-    known = set(ids).union(*(reader.left_out_ids for reader in cases.readers))
+    known = {*ids, *left_out}
     faults = []
     if missing := [id for id in ids if id not in rows]:
         faults.append(f"no reply for {len(missing):,} of the cases' ids ({listing(missing, 3)})")

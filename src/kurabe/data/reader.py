@@ -17,12 +17,14 @@ from kurabe.data.check_cells import CheckReader
 from kurabe.data.columns import MISSING, column_key, input_flags, is_expected, pick, require
 from kurabe.data.encoding import text_file
 from kurabe.data.formats.base import Row
+from kurabe.data.hidden import open_labelled
 from kurabe.data.layout import find_layout
 from kurabe.data.local import is_file, local_file
 from kurabe.data.parallel import open_source
 from kurabe.data.source import Columns, Source
 
 _LONGEST_GROUP = 40
+_LISTS = ("choices", "turns")
 
 
 class SourceReader:
@@ -31,7 +33,7 @@ class SourceReader:
     def __init__(
         self, source: Source, task: Columns | None, *, labelled: bool, needs_input: bool
     ) -> None:
-        self.table, source = open_source(source)
+        self.table, source = open_labelled(source) if labelled else open_source(source)
         if not self.table.columns:
             raise KurabeError(f"{self.table.name}: it holds no cases.")
         self.layout = layout = find_layout(
@@ -46,8 +48,10 @@ class SourceReader:
         self._marks = mark_columns(source, self.table.columns, self.table.name)
         self.left_out: Counter[str] = Counter()
         self.left_out_ids: set[str] = set()
+        self._totals: list[str] = []
         self.needs_input = labelled and needs_input
         self._needs_expected = labelled and not layout.open_ended and (not task or task.expected)
+        self._has_formulas = labelled and self.table.is_spreadsheet
         self._has_lists = bool(task and task.lists)
         # Until the task is known, an empty list may be an answer.
         self._keeps_empty = self._has_lists or (self._needs_expected and not task)
@@ -80,7 +84,7 @@ class SourceReader:
         layout = self.layout
         left_out: Counter[str] = Counter()
         prefix = f"{self.name}:" if self.name else ""
-        for row in self.table:
+        for row in self._without_totals() if self.table.is_spreadsheet else self.table:
             values = row.values
             given = self._text(values, layout.id) if layout.id else ""
             flags = layout.flags and [c for c in layout.flags if cells.is_set(values.get(c))]
@@ -109,9 +113,24 @@ class SourceReader:
             position += 1
         self.left_out = left_out
 
+    def _without_totals(self) -> Iterator[Row]:
+        """A sheet's rows, less any such as "Total" at its foot."""
+        foot: list[Row] = []
+        for row in self.table:
+            if cells.is_total(row.values.values()):
+                foot.append(row)
+                continue
+            if foot:
+                yield from foot
+                foot = []
+            yield row
+        self._totals = [row.place for row in foot]
+
     def notes(self, values: Iterable[str]) -> Iterator[str]:
         """Warnings on how the source was read, given the expected values that were found."""
         yield from filter(None, [*self.table.notes, *self.layout.notes, self._check_reader.warning])
+        for place in self._totals:
+            yield f"{place} was left out, as a row of totals."
         if self.left_out:
             kinds = (counted(n, f"{flag} case") for flag, n in sorted(self.left_out.items()))
             yield f"{self.table.name}: left out {' and '.join(kinds)}."
@@ -158,7 +177,7 @@ class SourceReader:
         for name, path in layout.inputs.items():
             value = pick(row.values, path)
             if not is_empty(value):
-                fields[name] = cells.structured(value, row.place) if name == "choices" else value
+                fields[name] = cells.structured(value, row.place) if name in _LISTS else value
                 filled = filled or name not in layout.optional
             elif name not in layout.optional:
                 if value is MISSING and self.needs_input:
@@ -174,6 +193,8 @@ class SourceReader:
         fields = {
             name: "" if value is None else value for name, value in found if value is not MISSING
         }
+        if "turns" in fields:
+            fields["turns"] = cells.structured(fields["turns"], row.place)
         if not fields and self.needs_input:  # An empty input is a fair test of an application.
             raise KurabeError(f"{row.place}: this case has no input, such as a `question`.")
         return fields
@@ -189,6 +210,12 @@ class SourceReader:
             if self._needs_expected:
                 raise _lacks(row, "expected answer", path)
             return None
+        failed = self._has_formulas and type(value) is str and value in cells.ERRORS
+        if failed and normalise(value) not in self._label_map:
+            raise KurabeError(
+                f"{row.place}: the expected answer is the spreadsheet error {value}. Mend its "
+                f"formula, or remove the row. If it is meant, give --label-map '{value}={value}'."
+            )
         if type(value) is str and not self._keeps_padding:
             value = cells.structured(value, row.place) if self._lists else value.strip()
         if self._label_map and self._has_lists:

@@ -9,7 +9,7 @@ from kurabe.core.errors import KurabeError
 from kurabe.data import limits
 from kurabe.data.encoding import TextFile, text_file
 from kurabe.data.formats.base import Row, Table
-from kurabe.data.formats.delimited import has_header, open_delimited
+from kurabe.data.formats.delimited import has_header, is_r_table, open_delimited
 from kurabe.data.formats.grid import Hints
 from kurabe.data.formats.jsonl import open_json
 from kurabe.data.local import File, is_file, local_file
@@ -109,7 +109,7 @@ def _guess_format(text: TextFile, head: str, hints: Hints) -> str:
         return "json"
     if _CONLLU.search(head) and (head.lstrip().startswith("#") or "\t_\t" in head):
         return "conllu"
-    if any(has_header(line, hints) for line in lines[:5]):
+    if is_r_table(head) or any(has_header(line, hints) for line in lines[:5]):
         return "csv"
     if sum("\t" in line.strip() for line in lines) * 2 > len(lines):
         return "tsv"

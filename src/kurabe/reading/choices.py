@@ -60,6 +60,9 @@ _SEVERAL = re.compile(
     r"| )\W?[a-z]\W{0,2}){1,6}(?:です)?\W{0,3}",
     re.IGNORECASE,
 )
+_SEPARATORS = tuple(
+    map(re.compile, (r"\n", r",? and |[,;|&、・]", r",? and |[,;|&、・と ]|および"))
+)
 _FORMULA = re.compile(r"[\\^√=]|\d ?[-+*/] ?\d")
 _OPTION_NUMBER = re.compile(
     r"\W{0,2}(?i:option |choice |number |no\. ?|選択肢)?\W{0,2}(\d{1,2})"
@@ -138,6 +141,38 @@ def find_choice(reply: Scanned, options: Options, numbers: Options | None = None
     ):
         return Found(letter, "the reply is the answer", 0, len(reply.text)) if letter else None
     return _unmarked(reply, options)
+
+
+def find_choices(reply: Scanned, options: Options) -> Found | None:
+    """Where several options may be right: their letters in order, as in "A, C"."""
+    stated = reply.statements[0] if reply.statements else None
+    if stated and not (stated.open or stated.listed):
+        if letters := options_named(next(sentences(stated.text), ""), options):
+            return stated.found(reply.text, letters)
+    elif not reply.cut:
+        below = reply.text[stated.start :].partition("\n")[2] if stated else reply.text
+        blocks = below[-LONGEST:].split("\n\n")
+        for block in (blocks[0], blocks[-1], below.partition("\n")[0], below.rpartition("\n")[2]):
+            if letters := options_named(block, options):
+                start = reply.text.rfind(block)
+                return Found(letters, "alone on a line", start, start + len(block))
+    return find_choice(reply, options)
+
+
+def options_named(written: str, options: Options) -> str | None:
+    """The letters in order, if the whole text lists options by letter or by their own text."""
+    text = fold_width(written[:LONGEST]).strip().removesuffix("です。").removesuffix("です")
+    if letter := option_named(text, options):
+        return letter
+    bare = text.strip(_WRAPPING)
+    if [*bare.upper()] == sorted(options.keys() & {*bare.upper()}) and bare:
+        return ", ".join(bare.upper())
+    for separator in _SEPARATORS:
+        parts = [part.strip().removeprefix("- ") for part in separator.split(text) if part.strip()]
+        letters = {option_named(part, options) or "" for part in parts}
+        if letters and all(letters):
+            return ", ".join(sorted(letters))
+    return None
 
 
 def _stated(

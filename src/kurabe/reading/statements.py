@@ -39,7 +39,8 @@ _MARKER = re.compile(
     r"[*_]{0,2} (?:is|would be|will be|should be|must be)\b[*_]{0,2}(?: ?:)?"
     r"(?! (?:based|derived|found|given|obtained|stated|supported|(?:in)?correct|helpful)\b)"
     rf"|(?<![a-z])(?:{_IN_OTHER_LANGUAGES})(?:[是为為은]| (?:es|est|ist|lautet|é|è|adalah|là)\b)"
-    r" ?[:：]?|(?:答え|[回解]答|正[解答])は[、,:：]?)",
+    r" ?[:：]?|(?:\banswers|(?<=correct )(?:options|choices))(?: are\b:?|\*{0,2}:)"
+    r"|(?:答え|[回解]答|正[解答])は[、,:：]?)",
     re.IGNORECASE,
 )
 _ABOUT_ANOTHER = re.compile(

@@ -1,17 +1,20 @@
 """The `choice` task: questions with lettered options, answered by a letter."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from string import ascii_uppercase
 from typing import Any, ClassVar, Literal, Self
 
 import msgspec
+from msgspec import UNSET, UnsetType
 
 from kurabe.core.case import Case, Fields, Profile
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text, fold, normalise
+from kurabe.data.cells import structured
 from kurabe.data.source import Columns
-from kurabe.reading.choices import find_choice, option_named
+from kurabe.reading.choices import find_choice, find_choices, option_named, options_named
 from kurabe.reading.found import Found
 from kurabe.reading.statements import Scanned
 from kurabe.tasks.base import Baseline, Reply, Style, TaskOptions
@@ -46,6 +49,8 @@ class Choice(Question, frozen=True, kw_only=True):
     """The possible answers to a case that does not show its options."""
     digits_are: Digits = "from 0"
     """What an expected answer such as 2 means."""
+    several: bool | UnsetType = UNSET
+    """Some cases have several right options, and a reply must name them all: "A, C"."""
 
     @classmethod
     def from_data(cls, profile: Profile, options: TaskOptions) -> Self:
@@ -53,7 +58,11 @@ class Choice(Question, frozen=True, kw_only=True):
         used = [ascii_uppercase.index(mark) + 1 for mark in map(letter_in, profile.values) if mark]
         count = max([_FEWEST_UNSEEN, *shown, *used])
         digits = _meaning_of_digits(profile)
-        return cls(language=options.language, letters=ascii_uppercase[:count], digits_are=digits)
+        task = cls(language=options.language, letters=ascii_uppercase[:count], digits_are=digits)
+        plain = all(letter_in(value) or _index(value) is not None for value in profile.values)
+        cases = () if plain else chain(profile.sample, options.cases)
+        several = any("," in (task._letters(case) or "") for case in cases)
+        return msgspec.structs.replace(task, several=True) if several else task
 
     def prepare(self, case: Case) -> Case:
         case = split_working(case)
@@ -61,15 +70,17 @@ class Choice(Question, frozen=True, kw_only=True):
         if found and len(found.texts) > MAX_OPTIONS:
             fault = f"is one of {len(found.texts)} options, and letters run out at {MAX_OPTIONS}"
             raise bad_expected(case, f"{fault}; use --task classify or qa")
-        written = fold(as_text(case.expected)).strip()
-        if found and written in found.marks:
-            letter: str | None = ascii_uppercase[found.marks.index(written)]
-        else:
-            options = _all_options(case.fields) or self._options(case.fields)
-            letter = _letter(case.expected, options, self.digits_are)
-        if letter is None:
+        letters = self._letters(case)
+        if letters is None or ("," in letters and not self.several):
             raise bad_expected(case, self._fault(case.fields))
-        return msgspec.structs.replace(case, expected=letter)
+        return msgspec.structs.replace(case, expected=letters)
+
+    def remarks(self, profile: Profile) -> Iterator[str]:
+        if self.several:
+            yield "Some cases have several right options, and a reply must name them all."
+
+    def instruction(self) -> str:
+        return str(self.words["choices"]["instruction"]) if self.several else super().instruction()
 
     def show_input(self, fields: Fields) -> str:
         if not (found := listed(fields)):
@@ -79,6 +90,9 @@ class Choice(Question, frozen=True, kw_only=True):
         return "\n".join([super().show_input(rest), *lines]).lstrip()
 
     def reply_format(self, style: Style) -> str:
+        if self.several:
+            one, all_of = (self.words[table]["answer_is"] for table in ("choice", "choices"))
+            return super().reply_format(style).replace(one, all_of)
         if not style.option_text:
             return super().reply_format(style)
         return str(self.words["bare"].format(what=self.words[self.section]["text_is"]))
@@ -88,23 +102,47 @@ class Choice(Question, frozen=True, kw_only=True):
         return text or super().show_answer(case, style)
 
     def candidates(self, fields: Fields) -> Sequence[str]:
-        return tuple(self._options(fields))
+        return () if self.several else tuple(self._options(fields))
 
     def answer_schema(self, fields: Fields) -> dict[str, Any]:
+        if self.several:
+            return {"type": "string"}
         return {"type": "string", "enum": list(self._options(fields))}
 
     def find_answer(self, scanned: Scanned, reply: Reply) -> Found | None:
         options = self._options(reply.fields)
+        if self.several:
+            return find_choices(scanned, options)
         return find_choice(scanned, options, numbered(reply.fields, options))
 
     def is_only(self, written: str, answer: str) -> bool:
-        return letter_in(written.removesuffix(".")) == answer
+        letters = [letter_in(part) or "" for part in written.removesuffix(".").split(",")]
+        return ", ".join(sorted(letters)) == answer
 
     def baseline(self, profile: Profile, pool: Sequence[Case]) -> Baseline | None:
         if not profile.values:
             return None
         letter = max(sorted(profile.values), key=profile.values.__getitem__)
         return Baseline(f"always {letter}", lambda fields: letter)
+
+    def _letters(self, case: Case) -> str | None:
+        """The letter of the expected option, or those of several, in order."""
+        found = listed(case.fields)
+        options = _all_options(case.fields) or self._options(case.fields)
+
+        def letter(value: Any) -> str | None:
+            written = fold(as_text(value)).strip()
+            if found and written in found.marks[:MAX_OPTIONS]:
+                return ascii_uppercase[found.marks.index(written)]
+            return _letter(value, options, self.digits_are)
+
+        items = _items(case.expected)
+        if len(items) != 1 and (one := letter(case.expected)):
+            return one
+        if not items:
+            return options_named(as_text(case.expected), options)
+        letters = {letter(item) or "" for item in items}
+        return ", ".join(sorted(letters)) if all(letters) else None
 
     def _options(self, fields: Fields) -> dict[str, str]:
         return options_of(fields) or dict.fromkeys(self.letters, "")
@@ -126,6 +164,14 @@ def letter_in(written: str) -> str | None:
     """The capital of a text that is only a letter, such as "b" or "(B)"."""
     letter = _LETTER.fullmatch(normalise(written))
     return letter[1].upper() if letter else None
+
+
+def _items(value: Any) -> list[Any]:
+    """The items of an expected answer that is a list, or a cell such as "1, 3"."""
+    if isinstance(value, str) and re.fullmatch(r"\d+(?: ?[,;|] ?\d+)+", value):
+        return re.split(" ?[,;|] ?", value)
+    value = structured(value, "")
+    return value if isinstance(value, list) else []
 
 
 def _index(value: Any) -> int | None:
@@ -164,6 +210,9 @@ def _meaning_of_digits(profile: Profile) -> Digits:
 
 def _proven_meaning(sample: Sequence[Case], values: dict[str, int]) -> Digits | None:
     """The only meaning that fits every digit, or None if there is no digit to read."""
+    if (singles := [one for case in sample for one in _each_right_option(case)]) != list(sample):
+        sample = singles
+        values = {as_text(one): 1 for value in values for one in _items(value) or [value]}
     answers = [(as_text(case.expected), _all_options(case.fields)) for case in sample]
     digits = [answer for case, answer in zip(sample, answers, strict=True) if _needs_meaning(case)]
     if not digits:
@@ -191,6 +240,16 @@ def _proven_meaning(sample: Sequence[Case], values: dict[str, int]) -> Digits | 
         )
     # Where nothing fits, `prepare` names the first row that does not.
     return next(iter(advice), "from 0" if 0 in numbers else "from 1")
+
+
+def _each_right_option(case: Case) -> list[Case]:
+    """A case for each option that the expected answer lists, unless it is one option's text."""
+    items = _items(case.expected)
+    if not items or (
+        len(items) > 1 and option_named(as_text(case.expected), _all_options(case.fields))
+    ):
+        return [case]
+    return [msgspec.structs.replace(case, expected=item) for item in items]
 
 
 def _needs_meaning(case: Case) -> bool:

@@ -19,6 +19,7 @@ _LETTERED = re.compile(
 )
 _BULLETED = re.compile(r"^(?:options|choices|選択肢):[ \t]*+((?:\r?\n[-*・] ?.++)++)", re.I | re.M)
 _NUMBERED = re.compile(r"(?:^[ \t]{0,8}+|(?<=\s)(?=\())\(?(\d{1,2})[.):] ?(?=\S)", re.MULTILINE)
+_LINE_START = re.compile(r"^[ \t-]*+\Z", re.MULTILINE)
 _OWN_LETTER = re.compile(r"\(?([A-Za-z])[.):] ?(?=\S)")
 
 
@@ -36,6 +37,8 @@ def options_of(fields: Fields) -> dict[str, str]:
     """Each option's text by its letter; empty if the case shows none."""
     found = listed(fields)
     texts = found.texts if found else _in_question(fields)
+    if texts and not found and option_columns(fields):  # Then those marks are the question's own.
+        texts = separate_options(fields)
     return dict(zip(ascii_uppercase, texts, strict=False))
 
 
@@ -127,11 +130,34 @@ def _in_question(fields: Fields) -> list[str]:
 
 
 def _lettered(question: str) -> list[str]:
-    """The texts of the last run of marks that goes A, B, C..., all written alike."""
+    """The texts of the last run of marks that goes A, B, C..., all written alike.
+
+    A run whose marks each open a line wins, since options may speak of "(A)" themselves.
+    """
     text = fold_width(question)
+    marks = list(_LETTERED.finditer(text))
+    opening = [m for m in marks if _LINE_START.search(text, max(0, m.start() - 12), m.start())]
+    best, by_line = _last_run(marks), _last_run(opening)
+    # Unless the options come after those lines, or go on along them: "A. x  B. y".
+    if (
+        by_line
+        and (not best or best[0].start() < _line_end(text, by_line[-1].end()))
+        and len(by_line) >= len(best)
+    ):
+        best = by_line
+    ends = [*(mark.start() for mark in best[1:]), len(text)]
+    spans = zip(best, ends, strict=False)
+    return [text[mark.end() : end].strip().partition("\n")[0].strip(" ,;\r") for mark, end in spans]
+
+
+def _line_end(text: str, at: int) -> int:
+    return end if (end := text.find("\n", at)) >= 0 else len(text)
+
+
+def _last_run(marks: list[re.Match[str]]) -> list[re.Match[str]]:
     runs: dict[str, list[re.Match[str]]] = {}
     best: list[re.Match[str]] = []
-    for mark in _LETTERED.finditer(text):
+    for mark in marks:
         letter = mark[1] or mark[2] or mark[3]
         shape = f"{mark[0][-1]}{letter.isupper()}{bool(mark[2])}"
         run = runs.setdefault(shape, [])
@@ -140,9 +166,7 @@ def _lettered(question: str) -> list[str]:
         elif ascii_uppercase.find(letter.upper()) == len(run):
             run.append(mark)
             best = run
-    ends = [*(mark.start() for mark in best[1:]), len(text)]
-    spans = zip(best, ends, strict=False)
-    return [text[mark.end() : end].strip().partition("\n")[0].strip(" ,;\r") for mark, end in spans]
+    return best
 
 
 def _bullets(block: str) -> list[str]:

@@ -17,17 +17,29 @@ from kurabe.data.formats.grid import Hints, Line, grid_table
 _SEPARATORS = "\t;,|"  # The least likely inside a cell first, which breaks ties.
 _QUOTED = re.compile(r'(?<![^\n,;|\t]) ?"(?:[^"]|"")*+"(?= *[\n,;|\t])')
 _ALL_QUOTED = re.compile(r'"[^"\t\n]*"(\t"[^"\t\n]*")+\n')
+_R_TABLE = re.compile(r'"[^"\n]++"(?:([ \t,;])"[^"\n]++")++\n(?:"|\d)')
+_R_CELL = re.compile(r'"(?:\\"|[^"])*+"')
 _DECLARED = re.compile(r'"?sep=([^"\n])"?[,;\t]*\n', re.IGNORECASE)
 
 
 def open_delimited(text: TextFile, hints: Hints, usual: str) -> Table:
     """Read a file whose name suggests that its separator is `usual`."""
     declared = _DECLARED.match(text.head(100))
-    separator = declared[1] if declared else _find_separator(text, hints, usual)
+    by_r = _written_by_r(text.head())
+    separator = declared[1] if declared else by_r or _find_separator(text, hints, usual)
     quoted = separator != "\t" or _uses_quoting(text)
 
+    def read() -> Iterator[tuple[int, list[str]]]:
+        if by_r:
+            return _r_records(text, separator)
+        return _quoted_records(text, separator) if quoted else _unquoted_records(text)
+
+    row_names = _has_row_names([cells for _, cells in islice(read(), 50) if any(cells)], by_r)
+
     def lines() -> Iterator[Line]:
-        records = _quoted_records(text, separator) if quoted else _unquoted_records(text)
+        records = read()
+        if row_names:
+            records = ((number, cells[bool(i) :]) for i, (number, cells) in enumerate(records))
         for number, cells in islice(records, bool(declared), None):
             cells = [cell.rstrip("\0\x1a").strip() for cell in cells]
             if any(cells):
@@ -36,6 +48,36 @@ def open_delimited(text: TextFile, hints: Hints, usual: str) -> Table:
     format = "tsv" if separator == "\t" else "csv"
     table = grid_table(text.name, format, lines, hints, f"{text.name}, line ")
     return replace(table, notes=text.notes + table.notes)
+
+
+def _written_by_r(head: str) -> str:
+    """The separator of a table that R's `write.table` wrote; else ""."""
+    if not (found := _R_TABLE.match(head)):
+        return ""
+    header, row = _R_CELL.sub("x", head).split("\n")[:2]
+    named = row.count(found[1]) == header.count(found[1]) + 1
+    return found[1] if named or found[1] == " " else ""
+
+
+def is_r_table(head: str) -> bool:
+    return bool(_written_by_r(head))
+
+
+def _has_row_names(rows: list[list[str]], by_r: str) -> bool:
+    """Whether each row starts with a name that the header has no cell for, as in R's tables."""
+    if len(rows) < 2 or any(len(row) != len(rows[0]) + 1 or not row[-1] for row in rows[1:3]):
+        return False
+    names = [row[0] for row in rows[1:]]
+    numbered = all(map(str.isdigit, names)) and len(rows[0]) > 1 and not rows[0][0].isdigit()
+    return len(set(names)) == len(names) and bool(by_r or (numbered and len(names) > 1))
+
+
+def _r_records(text: TextFile, separator: str) -> Iterator[tuple[int, list[str]]]:
+    # R writes a quote mark in a cell as \", and leaves other backslashes alone.
+    mark = re.escape(separator)
+    inner = re.compile(rf'\\"(?!{mark}["\d]|{mark}(?:NA|TRUE|FALSE)\b|\r?$)')
+    lines = (inner.sub('""', line) for line in text.lines())
+    return ((first, cells) for first, _, cells in csv_records(text, lines, delimiter=separator))
 
 
 def has_header(line: str, hints: Hints) -> bool:
@@ -70,14 +112,16 @@ def _uses_quoting(text: TextFile) -> bool:
     if _ALL_QUOTED.match(text.head()):
         return True
     lines, copy = tee(text.lines())
+    whole: set[bool] = set()
     try:
         for first, last, cells in csv_records(text, lines, delimiter="\t"):
             taken = [line for line in islice(copy, last - first + 1) if line.strip()]
-            if len(taken) > 1 and all(line.count("\t") >= max(len(cells) - 1, 1) for line in taken):
-                return False  # Two stray marks would swallow the rows between them.
+            if len(taken) > 1:
+                # Two stray marks would swallow the rows between them, each of which is whole.
+                whole.add(all(line.count("\t") >= max(len(cells) - 1, 1) for line in taken))
     except KurabeError:
         return False
-    return True
+    return whole != {True}
 
 
 def _unquoted_records(text: TextFile) -> Iterator[tuple[int, list[str]]]:

@@ -4,7 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
-from typing import NamedTuple
+from string import ascii_uppercase
+from typing import Any, NamedTuple
 
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import fold
@@ -78,6 +79,18 @@ def grid_table(
     return Table(name, format, columns, rows, headerless=not header, notes=notes)
 
 
+def is_exam(rows: Sequence[Sequence[Any]]) -> bool:
+    """Whether each row is a question, three or more options, and the right one's letter."""
+    width = len(rows[0]) if rows else 0
+    letters = list(ascii_uppercase[: max(0, width - 2)])
+    if not 5 <= width <= 12 or any(len(row) != width for row in rows):
+        return False
+    # One faulty answer is then refused by its place. A first column of ids is no question.
+    lettered = sum(row[-1] in letters for row in rows)
+    asks = sum(" " in str(row[0]) or not str(row[0]).isascii() for row in rows)
+    return rows[0][-1] in letters and lettered >= 0.9 * len(rows) and 2 * asks > len(rows)
+
+
 def _extent(cells: list[str]) -> int:
     """How many cells there are, up to the last that is filled."""
     return max(index for index, cell in enumerate(cells) if cell) + 1
@@ -96,6 +109,8 @@ def _width(lines: list[Line]) -> int:
 def _find_start(sample: list[Line], hints: Hints) -> tuple[int, bool, bool]:
     """The index of the table's first line, whether that is a header, and whether that is sure."""
     typical = Counter(map(_filled, reversed(sample))).most_common(1)[0][0]
+    if not hints.header and is_exam([line.cells for line in sample]):
+        return 0, False, True  # An option may well be a word that names a column.
     titles = 0
     while titles < len(sample) - 1 and _is_title(sample[titles], typical):
         titles += 1

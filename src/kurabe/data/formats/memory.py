@@ -55,9 +55,15 @@ def _is(value: Any, library: str, *classes: str) -> bool:
 
 def _label_names(data: Any) -> dict[str, tuple[str, ...]]:
     if _is(data, "datasets", "Dataset", "IterableDataset"):
+        items = {
+            column: feature[0]
+            if isinstance(feature, list)
+            else getattr(feature, "feature", feature)
+            for column, feature in (data.features or {}).items()
+        }
         return {
             column: tuple(feature.names)
-            for column, feature in (data.features or {}).items()
+            for column, feature in items.items()
             if _is(feature, "datasets", "ClassLabel")
         }
     if _is(data, "pyarrow", "Table", "RecordBatch"):

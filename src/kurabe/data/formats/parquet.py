@@ -63,10 +63,17 @@ def label_names(schema: Any) -> dict[str, tuple[str, ...]]:
         features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
         return {
             column: tuple(map(str, feature["names"]))
-            for column, feature in features.items()
+            for column, feature in zip(features, map(_item_of, features.values()), strict=True)
             if isinstance(feature, dict) and feature.get("_type") == "ClassLabel"
         }
     return {}
+
+
+def _item_of(feature: Any) -> Any:
+    """The feature of a list's items, in any of the ways that `datasets` has written it."""
+    if isinstance(feature, list) and len(feature) == 1:
+        return feature[0]
+    return feature.get("feature", feature) if isinstance(feature, dict) else feature
 
 
 def _values(column: Any, encoded: bool) -> list[Any]:
