@@ -110,6 +110,19 @@ def test_a_gain_that_was_only_luck_is_not_recommended():
     assert result.summary.recommendation.arm == 0
 
 
+def test_copies_of_two_held_out_cases_do_not_make_a_gain():
+    rows = [row | {"id": f"{row['id']}.{n}"} for row in tickets(40) for n in range(6)]
+    held_out = {row["input"]["text"] for row in optimize(rows, max_calls=300)[0].rows()}
+    helped = {row["text"] for row in rows} - set(sorted(held_out)[2:])
+
+    def model(prompt, text):
+        return reply_to(prompt.replace("Mind", str(rules)) if text in helped else "", text)
+
+    rules = [rule_for("", [{"input": r["text"], "expected": r["label"]}]) for r in tickets(4)]
+    summary = optimize(rows, model=model, proposer=lambda: "Mind.", max_calls=300)[0].summary
+    assert summary.comparisons[0].b_wins == 12 and summary.search.kept is False
+
+
 def test_with_nothing_to_fix_it_stops_and_keeps_the_start():
     rules = [rule_for("", [{"input": r["text"], "expected": r["label"]}]) for r in tickets(4)]
     result, sent = optimize(model=lambda prompt, text: reply_to(str(rules), text), max_calls=900)

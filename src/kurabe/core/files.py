@@ -21,6 +21,7 @@ _INPUT_OPTIONS = (
     "tools",
     "corpus",
     "checks",
+    "proposer",
     "human_labels",
 )
 

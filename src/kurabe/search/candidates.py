@@ -18,6 +18,7 @@ from kurabe.core.secrets import scrub
 from kurabe.core.text import as_text, digest, shorten
 from kurabe.data.template import is_jinja
 from kurabe.runner.arms import Arm, Setup
+from kurabe.strategies.asking import WithExamples
 from kurabe.strategies.base import Pool, Strategy
 from kurabe.tasks.base import Style
 
@@ -102,9 +103,15 @@ class CandidateBuilder:
             name = "+".join(filter(None, (prompt.name, f"instruction-{digest(instruction)[:6]}")))
             prompt = replace(self._prompt, instruction=instruction, name=name)
             renderer = build_renderer(start.setup.task, prompt, self._sample)
-        pool = start.setup.pool if strategy == start.strategy else self.pool
-        if own := [case for case in examples if case.by_row_only]:
+        pool = start.setup.pool  # The start is checked with this pool too, and must not change.
+        if own := [
+            replace(c, by_row_only=True) for c in examples if c.position + 1 not in pool.rows
+        ]:
             pool = Pool(start.setup.task, [*pool.cases, *own], start.setup.seed)
+        elif not examples and any(
+            isinstance(p, WithExamples) and p.count() for p in strategy.walk()
+        ):
+            pool = self.pool
         arm = Arm(start.arm.model, strategy, prompt, renderer, index=1, name="best")
         setup = dataclasses.replace(start.setup, pool=pool)
         setup.check(arm, self._sample[0])

@@ -45,9 +45,10 @@ class Search:
         )
         self._plan, self._trials, self._proposer, self._report = plan, trials, proposer, report
         self._start, self._random = plan.builder.start, Random(info.seed)
-        self._racer = Racer(trials, plan.cases, info, plan.max_calls)
-        self._moves = Moves(plan.builder, plan.cases, plan.strategies, examples=plan.examples)
-        self._rules = InstructionRules(self._start.instruction, plan.cases)
+        self._cases = plan.cases[: plan.max_calls]  # It could never run more.
+        self._racer = Racer(trials, self._cases, info, plan.max_calls)
+        self._moves = Moves(plan.builder, self._cases, plan.strategies, examples=plan.examples)
+        self._rules = InstructionRules(self._start.instruction, self._cases)
         self._times_shown: Counter[int] = Counter()
         self._tried = {self._start.key}
         self._unusable = self._changes_dropped = self._rewrites_dropped = 0
@@ -57,8 +58,8 @@ class Search:
     async def run(self) -> None:
         trials = self._trials
         try:
-            await trials.run(self._start, self._plan.cases[:BATCH])
-            await trials.fit(self._start, self._plan.cases[: 3 * BATCH])
+            await trials.run(self._start, self._cases[:BATCH])
+            await trials.fit(self._start, self._cases[: 3 * BATCH])
             while await self._step():
                 pass
             self.log.ended = "It had nothing more to try."
@@ -152,9 +153,9 @@ class Search:
             record = best.records.get(case.position)
             return 0 if record is None or record.score is None else 1 - record.score
 
-        unseen = (case for case in self._plan.cases if case.position not in best.records)
+        unseen = (case for case in self._cases if case.position not in best.records)
         while True:
-            failed = list(filter(shortfall, self._plan.cases))
+            failed = list(filter(shortfall, self._cases))
             fresh = sum(times[case.position] < 2 for case in failed)
             if fresh >= _FAILURES_TO_PICK_FROM or not (batch := list(islice(unseen, BATCH))):
                 break

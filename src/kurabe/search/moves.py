@@ -130,8 +130,7 @@ class Moves:
 
     def _as_example(self, case: Case, *, worked: bool = False) -> Case:
         """A search case, with a row of its own after the pool's."""
-        position = self._first_free_row + 2 * case.position + worked
-        return replace(case, position=position, by_row_only=True)
+        return replace(case, position=self._first_free_row + 2 * case.position + worked)
 
     def _redraw(self, best: Candidate) -> Way | None:
         return _showing(best.strategy, self._drawn(_count(best) or _USUAL_EXAMPLES))

@@ -88,6 +88,8 @@ def plan_search(experiment: Experiment, progress: Progress, command: str = "") -
     workload = Workload.of(held_out, start, plan.setup)
     _require_budget(e, workload, start.strategy)
     setup, notes = plan.setup, plan.info.notes
+    if held_out[0].group and not cases[0].group:
+        notes.append("Many held-out cases repeat an input, so the copies of each are a group.")
     train = apart_from(setup.pool.cases, held_out)
     if left_out := len(setup.pool.cases) - len(train):
         setup = dataclasses.replace(setup, pool=Pool(setup.task, train, e.seed))

@@ -4,6 +4,8 @@ from collections.abc import Hashable, Iterable, Sequence
 from math import sqrt
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import counted, digest
@@ -13,6 +15,7 @@ from kurabe.strategies.base import duplicate_keys
 FEWEST_CASES = 20
 """On each side of the split."""
 _FEWEST_SEARCH_GROUPS = 5
+_MOSTLY_DISTINCT = 0.9
 
 
 class Split(NamedTuple):
@@ -50,17 +53,19 @@ def split_cases(cases: Sequence[Case], wanted: int, seed: int, *, episodes: bool
             f" and half to check the result on, and this data has {has}. With 200 or more it"
             " could show a gain of about 15 points."
         )
-    held: list[Case] = []
-    left: list[list[Case]] = []
-    taken = 0
+    taken: list[list[Case]] = []
+    search: list[Case] = []
+    size = 0
     for unit in units:
-        fits = len(held) + len(unit) <= wanted and len(units) - taken > least_left
-        if taken < least_held or fits:
-            held += unit
-            taken += 1
+        fits = size + len(unit) <= wanted and len(units) - len(taken) > least_left
+        if len(taken) < least_held or fits:
+            taken.append(unit)
+            size += len(unit)
         else:
-            left.append(unit)
-    search = [case for unit in left for case in unit]
+            search += unit
+    # Copies of one input are one piece of evidence, and many would make any gain look certain.
+    copies = not grouped and len(taken) < _MOSTLY_DISTINCT * size
+    held = [replace(c, group=unit[0].id) if copies else c for unit in taken for c in unit]
     search.sort(key=lambda case: digest(seed, "search", case.id))
     return Split(search, sorted(held, key=lambda case: case.position))
 
