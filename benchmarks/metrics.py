@@ -25,7 +25,7 @@ def run(options: Namespace) -> None:
     )
     taken = through_kurabe(rows, "generate", "chrf")
     say(
-        f"kurabe takes {taken:.1f} s of CPU; sacrebleu {chrf:.1f} s for chrF and {bleu:.1f} s for BLEU"
+        f"kurabe takes {taken:.1f} s; sacrebleu {chrf:.1f} s for chrF, {bleu:.1f} s for BLEU"
     )
     beyond("chrF", taken - chrf)
     rows = ratings(cases)

@@ -57,7 +57,7 @@ def _outcomes(
     failures = {id_: text for id_ in ids if (text := "\n".join(_failures(results, id_)))}
     problem = gate_sentence(gate) if gate and not gate.passed else gap
     blamed, missing = set(failures), set(ids) - results.ids
-    if gate and (gate.diff or gate.min_score is not None or gate.max_score is not None):
+    if gate and (gate.diff or gate.has_limit):
         blamed = {*gate.failed_cases, *results.errors}
     if problem:  # Some test must fail, even if no case is the cause.
         blamed = (blamed | missing if results.gap else blamed) or set(failures or ids)

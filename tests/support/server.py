@@ -56,6 +56,7 @@ class Received:
     path: str
     headers: Any
     body: Any
+    method: str = "POST"
 
 
 def chat(text, *, finish="stop", usage=(10, 5), logprobs=None, **message):
@@ -159,7 +160,7 @@ class ScriptedServer:
         body = await request.content.read()
         if request.content_type == "application/json":
             body = json.loads(body)
-        self.received.append(Received(request.raw_path, request.headers, body))
+        self.received.append(Received(request.raw_path, request.headers, body, request.method))
         self.in_flight += 1
         self.peak = max(self.peak, self.in_flight)
         try:

@@ -29,12 +29,12 @@ SIZES = {
 MERGES = [("p", "o"), ("po", "s"), ("i", "t"), ("v", "e"), ("n", "e"), ("a", "a"), ("ç", "ļ")]
 
 
-def tokenizer():
+def tokenizer(special=()):
     pieces = SPECIAL + sorted(pre_tokenizers.ByteLevel.alphabet()) + [a + b for a, b in MERGES]
     made = Tokenizer(models.BPE({piece: i for i, piece in enumerate(pieces)}, MERGES))
     made.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
     made.decoder = decoders.ByteLevel()
-    made.add_special_tokens(SPECIAL)
+    made.add_special_tokens([*SPECIAL, *special])
     return made
 
 

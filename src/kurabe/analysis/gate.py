@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from kurabe.analysis.diff import Diff, diff, pair_arms, rejudged, rescaled
 from kurabe.analysis.inference import Inference, too_few
+from kurabe.analysis.latency import latency_of
 from kurabe.analysis.measuring import scores_of
 from kurabe.analysis.results import ArmResults, Results
 from kurabe.analysis.wording import listing
@@ -40,6 +41,13 @@ class GateResult(Struct, frozen=True):
     failed_cases: list[str] = []
     """The cases behind `reasons`."""
     max_score: float | None = None
+    max_p95: float | None = None
+    min_passes: int | None = None
+
+    @property
+    def has_limit(self) -> bool:
+        limits = self.min_score, self.max_score, self.max_p95, self.min_passes
+        return any(limit is not None for limit in limits)
 
     @property
     def exit_code(self) -> int:
@@ -54,6 +62,8 @@ def decide(
     arms: Sequence[str] = (),
     gaps: Sequence[str] = (),
     max_score: float | None = None,
+    max_p95: float | None = None,
+    min_passes: int | None = None,
 ) -> GateResult:
     """Apply a rule to the change from `old`, if there is one, and a limit to each arm's score.
 
@@ -85,13 +95,22 @@ def decide(
             reasons += filter(None, [reason])
             gaps += filter(None, [gap])
             failed += [id_ for id_, case in arm.cases.items() if reason and case.failed]
+        whose = f" of {arm.name}" * (len(judged.arms) > 1)
+        reason, gap = _against_p95(arm, whose, max_p95) if max_p95 else ("", "")
+        reasons += filter(None, [reason])
+        gaps += filter(None, [gap])
+        if few := [
+            id_ for id_, c in arm.cases.items() if c.failed and c.passes < (min_passes or 0)
+        ]:
+            repeats = f"{min_passes} of {arm.cases[few[0]].repeats} repeats"
+            reasons.append(f"{counted(len(few), 'case')}{whose} passed fewer than {repeats}.")
+            failed += few
     gaps += _missing(judged, changes, rule)
     gaps = gaps if gaps or reasons else undecided
-    gated = limit is not None or (changes is not None and rule != "none")
+    gated = limit is not None or bool(max_p95 or min_passes or (changes and rule != "none"))
     passed, failed = not (reasons or gaps), [*dict.fromkeys(failed)]
-    return GateResult(
-        passed, bool(gaps), changes, reasons, gaps, gated, min_score, failed, max_score
-    )
+    limits = max_score, max_p95, min_passes
+    return GateResult(passed, bool(gaps), changes, reasons, gaps, gated, min_score, failed, *limits)
 
 
 def chosen_arms(new: Results, changes: Diff | None, arms: Sequence[str]) -> Results:
@@ -126,6 +145,16 @@ def _against_limit(arm: ArmResults, new: Results, limit: float) -> tuple[str, st
             f"{whose} is not shown to reach {shown}: the race stopped it after "
             f"{counted(len(arm.cases), 'case')}. Run without --race."
         )
+    return "", ""
+
+
+def _against_p95(arm: ArmResults, whose: str, most: float) -> tuple[str, str]:
+    """Why an arm is too slow, and why it is not known to be fast enough."""
+    if (took := latency_of(arm.seconds)) is None:
+        why = "they were made elsewhere, or in a batch"
+        return "", f"Some replies{whose} have no time for --max-p95: {why}."
+    if took.p95 > most:
+        return f"The p95 latency{whose} is {took.p95:.4g} s, over the maximum of {most:g} s.", ""
     return "", ""
 
 

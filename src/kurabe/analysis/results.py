@@ -1,7 +1,8 @@
 """Reading rows as one result for each arm and case: the input of a diff or a gate."""
 
+from collections import defaultdict
 from collections.abc import Iterable
-from math import fsum
+from math import fsum, nan
 from typing import Annotated, Any
 
 import msgspec
@@ -57,6 +58,8 @@ class ArmResults(Struct, frozen=True):
     parts: tuple[str, ...]
     """Its value of each of `ARM_PARTS`; "" for those that it lacks."""
     cases: dict[str, CaseResult]
+    seconds: list[float] = []
+    """What each scored attempt took; NaN where that is not known."""
 
     @property
     def name(self) -> str:
@@ -119,12 +122,14 @@ class _Row(Struct):
     group: Any = None
     counts: dict[str, float] | None = None
     metric: dict[str, Any] | None = None
+    seconds: float | None = None
 
 
 def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
     """Validate some rows, and group them by arm and case."""
     attempts: dict[int, dict[str, dict[int, CaseResult]]] = {}
     parts: dict[int, tuple[str, ...]] = {}
+    seconds: dict[int, list[float]] = defaultdict(list)
     task, metric, judging = "", None, None
     for number, values in enumerate(rows, 1):
         row = _validated(values, f"{name}, row {number}")
@@ -140,11 +145,18 @@ def gather(name: str, rows: Iterable[dict[str, Any]]) -> Results:
             metric = restore_metric(row.metric, f"{name}, row {number}")
         if values.get("judge") and judging is None:
             judging = Judging(as_text(values["judge"]), as_text(values.get("rubrics") or ""))
+        if row.status != "error":
+            seconds[arm].append(nan if row.seconds is None else row.seconds)
         repeats[repeat], task = _result(row), as_text(values.get("task") or task)
     if not attempts:
         raise KurabeError(f"{name}: it holds no results. {_HINT}")
     arms = [
-        ArmResults(arm, parts[arm], {id_: _merged([*each.values()]) for id_, each in cases.items()})
+        ArmResults(
+            arm,
+            parts[arm],
+            {id_: _merged([*each.values()]) for id_, each in cases.items()},
+            seconds[arm],
+        )
         for arm, cases in sorted(attempts.items())
     ]
     return Results(name, arms, task, metric=metric, judging=judging)

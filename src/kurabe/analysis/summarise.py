@@ -9,6 +9,7 @@ from msgspec import structs
 
 from kurabe.analysis import confidence
 from kurabe.analysis.inference import Inference, reverse
+from kurabe.analysis.latency import latency_of
 from kurabe.analysis.summary import (
     ArmSummary,
     BaselineSummary,
@@ -227,6 +228,7 @@ def _arm(name: str, tally: ArmTally, info: RunInfo, inference: Inference) -> Arm
         ],
         votes=votes,
         parts=tally.parts.fallback_use(rates),
+        latency=latency_of(tally.latencies),
     )
     if tally.spend.calls:
         arm.spend_per_case = _cost(tally.spend, attempts - tally.statuses["error"])
@@ -259,7 +261,7 @@ def _cost(spend: Spend, attempts: int | None = None) -> Cost:
         each(spend.calls),
         None if spend.uncounted else each(spend.input_tokens),
         None if spend.uncounted else each(spend.output_tokens),
-        each(spend.seconds),
+        None if spend.untimed else each(spend.seconds),
         None if spend.cost is None else each(spend.cost),
     )
 

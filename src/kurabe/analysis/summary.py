@@ -63,9 +63,16 @@ class Cost(Struct, frozen=True):
     calls: float
     input_tokens: float | None
     output_tokens: float | None
-    seconds: float
-    """The calls' own times, added up."""
+    seconds: float | None
+    """The calls' own times, added up. A batch does not give them."""
     dollars: float | None
+
+
+class Latency(Struct, frozen=True):
+    """Percentiles of the seconds that an attempt's model calls and tools took, errors aside."""
+
+    p50: float
+    p95: float
 
 
 class LabelScore(Struct, frozen=True):
@@ -237,6 +244,8 @@ class ArmSummary(Struct, kw_only=True):
     """Present when a target error was given and the arm has a confidence."""
     votes: list[VoteCurve] = []
     parts: list[PartUse] = []
+    latency: Latency | None = None
+    """None unless the time of every attempt is known."""
 
 
 class BaselineSummary(Struct, frozen=True):

@@ -170,6 +170,8 @@ class ArmTally:
         """By index, the share of a case's repeats that were errors."""
         self.seconds, self.dollars = array("f"), array("f")
         """What each case's first scored attempt cost."""
+        self.latencies = array("d")
+        """The seconds of every scored attempt."""
         self._columns = {
             count: array("d") for metric in shared.metrics for count in _counts_read(metric)
         }
@@ -285,6 +287,8 @@ class ArmTally:
                 self.causes[cause] += 1
         if record.score is None:
             return
+        seconds = record.seconds
+        self.latencies.append(nan if seconds is None else seconds)
         if self.shared.macro:
             answer = self.shared.code(record.answer) if answered else -1
             self._cells.extend((len(self.positions), self.shared.code(record.expected), answer))

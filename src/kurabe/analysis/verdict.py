@@ -211,6 +211,8 @@ class Ranking:
         calls, models = self._calls, [arm.model for arm in self._summary.arms]
         if len(calls) < max(len(self._scores), 2):
             return {}
+        if not self.priced and any(self._tallies[arm].spend.untimed for arm in calls):
+            return {}
         by_cost = sorted(calls, key=self._cost)
         levels, first = {by_cost[0]: 0}, by_cost[0]
         for arm in by_cost[1:]:
@@ -223,7 +225,7 @@ class Ranking:
     def _cost(self, arm: int) -> float:
         spend = self._summary.arms[arm].spend_per_case
         assert spend is not None
-        return (spend.dollars or 0.0) if self.priced else spend.seconds
+        return (spend.dollars if self.priced else spend.seconds) or 0.0
 
     def _costs_more(self, arm: int, other: int) -> bool:
         """Whether an arm costs enough more to matter, on average and by a paired sign test."""

@@ -56,6 +56,11 @@ class CallOptions(ServiceOptions, total=False):
     cluster: str
 
 
+class BatchOptions(TypedDict, total=False):
+    batch: bool
+    cancel_batch: bool
+
+
 class FileOptions(TypedDict, total=False):
     input: Some[str]
     header: bool
@@ -114,12 +119,14 @@ class VerdictOptions(ScoringOptions, total=False):
     gate: Literal["broken", "significant", "none"]
     min_score: float | None
     max_score: float | None
+    max_p95: float | None
+    min_passes: int | None
     out: File
     junit: File
     markdown: File
 
 
-class RunOptions(AskOptions, VerdictOptions, total=False):
+class RunOptions(AskOptions, VerdictOptions, BatchOptions, total=False):
     arms: Sequence[Mapping[str, Any]]
     noise: Some[str]
     repeats: int
@@ -128,7 +135,7 @@ class RunOptions(AskOptions, VerdictOptions, total=False):
     langfuse: bool
 
 
-class ScoreOptions(VerdictOptions, ServiceOptions, total=False):
+class ScoreOptions(VerdictOptions, ServiceOptions, BatchOptions, total=False):
     pred: Some[Result | Data]
     pred_id: str
 
@@ -140,7 +147,7 @@ class OptimizeOptions(AskOptions, ScoringOptions, total=False):
     held_out: int
 
 
-class PredictOptions(FileOptions, CallOptions, total=False):
+class PredictOptions(FileOptions, CallOptions, BatchOptions, total=False):
     pass
 
 

@@ -1,6 +1,8 @@
 """A run's result, as a program or a notebook meets it."""
 
 from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import attrgetter
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -70,7 +72,9 @@ class Result:
         """One row for each arm, case and repeat."""
         arms = self.arms(arm)
         with Store(self.store, create=False) as store:
-            yield from (row_of(self.info, r) for r in store.records(self.id) if r.arm in arms)
+            for position, records in groupby(store.records(self.id), attrgetter("position")):
+                fields = store.case_at(self.info.data_hash, position).fields
+                yield from (row_of(self.info, r, fields) for r in records if r.arm in arms)
 
     def _row_columns(self) -> list[str]:
         return list(next(self.rows(), ROW_COLUMNS))  # A grouped run's rows have one more.

@@ -56,7 +56,7 @@ class Workflow:
     ) -> None:
         e = self._experiment = experiment
         self._progress, self._command, self._scoring = progress, command, scoring
-        limited = e.min_score is not None or e.max_score is not None
+        limited = e.min_score is not None or e.max_score is not None or e.max_p95 or e.min_passes
         asked = e.baseline or limited or e.junit or e.markdown or e.gate != "broken"
         self._has_gate, self._gated = bool(asked), bool(asked or gated)
         self._held, self._started = ExitStack(), time.time()
@@ -86,10 +86,14 @@ class Workflow:
         if self._scoring:
             self._plan = plans.plan_scoring(e, store, progress, self._command)
         self._check_outputs()
+        if (e.min_passes or 0) > (repeats := self._plan.info.repeats):
+            raise KurabeError(
+                f"--min-passes {e.min_passes} needs that many --repeats, and there are {repeats}."
+            )
         if self._has_gate:
             from kurabe.evalsets.gate import Gate, load_baseline
 
-            self._gate = Gate(e.baseline, e.gate, e.min_score, e.junit, e.markdown, e.max_score)
+            self._gate = Gate(**{name: getattr(e, name) for name in Gate.__struct_fields__})
             self._baseline = load_baseline(store, self._gate)
             self._baseline_id = self._baseline.name.removeprefix("run ") if self._baseline else None
         store.save_cases(self._plan.dataset.hash, self._plan.dataset)

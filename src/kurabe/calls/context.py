@@ -9,6 +9,7 @@ from typing import Any, Literal, Self, TypeVar
 
 from msgspec.structs import replace
 
+from kurabe.calls import thinking
 from kurabe.calls.sender import Sender
 from kurabe.calls.session import Session
 from kurabe.core.case import Fields
@@ -45,6 +46,7 @@ class Attempt:
     """The calls in `spend`, by key. Two parts of one arm may share a call, which is sent once."""
     prompted_conversation: bool = False
     """An application gets the arm's prompt within the case's `messages`."""
+    tool_seconds: float = 0.0
 
 
 @dataclass(slots=True)
@@ -112,41 +114,73 @@ class Context:
                 f" {self.attempt.case_id}, the limit for one attempt."
             )
         own = isinstance(request.messages, OwnMessages)
-        request = (own and self._paid_for(request, tokens)) or self.fill(request, tokens)
-        key = session.key(model, request, self.path, self.attempt.case_id)
-        self.step.children.append(step := Step("model", model.name, time.time(), call=key))
+        self.step.children.append(step := Step("model", model.name, time.time()))
         try:
-            completion, step.cached = await session.complete(self.sender, key, request)
+            request, completion = await self._complete(request, tokens, step)
         except (CallError, PromptTooLong) as error:
             step.status = "error" if isinstance(error, CallError) else "truncated"
             step.note = scrub(str(error))
             raise
         step.seconds = completion.seconds or 0.0
         step.note = completion.note
-        if key not in self.attempt.replies:
-            self.attempt.replies[key] = completion
-            self.attempt.spend.add(self.sender.pricing.spend(completion))
+        if step.call not in self.attempt.replies:
+            self.attempt.replies[step.call] = completion
+            self.attempt.spend.add(self.sender.pricing.spend(completion, self.sender.share))
         if completion.note:
             session.note(f"{model.name}: {completion.note}")
         if session.watcher:
             session.watcher(step, completion.text)
         return whole_reply(request, completion) if own or session.settings.stop else completion
 
-    def _paid_for(self, request: Request, tokens: int) -> Request | None:
-        """An ordinary template's request without room to reason, if its whole reply is stored.
+    async def _complete(
+        self, request: Request, tokens: int, step: Step
+    ) -> tuple[Request, Completion]:
+        """What was sent and the reply. A model found to think is asked again, with room to."""
+        session, sender = self.attempt.session, self.sender
+        while True:
+            if session.batches:
+                await session.batches.ready(sender)
+            sent = self._paid_for(request, tokens) or self.fill(request, tokens)
+            step.call = self._key(sent)
+            completion, step.cached = await session.complete(sender, step.call, sent)
+            if not (
+                sender.may_think
+                and not sent.thinks
+                and thinking.shows_thinking(sent, completion)
+                and self._filled(request, tokens, thinks=True).thinks
+            ):
+                return sent, completion
+            session.found_thinking(sender)
+            if not thinking.lost_answer(sent, completion):
+                return sent, completion
 
-        The first release sent it so, and more room would not have changed that reply.
+    def _key(self, request: Request) -> str:
+        attempt = self.attempt
+        return attempt.session.key(self.sender.model, request, self.path, attempt.case_id)
+
+    def _paid_for(self, request: Request, tokens: int) -> Request | None:
+        """The request with less room to reason, if its whole reply is stored.
+
+        It was sent so by the first release, or before the model was found to think, and more room
+        would not have changed that reply.
         """
-        if isinstance(request.messages, OwnMessages) and request.messages.request.exact:
-            return None
-        session = self.attempt.session
-        earlier = self.fill(replace(request, messages=tuple(request.messages)), tokens)
-        key = session.key(self.sender.model, earlier, self.path, self.attempt.case_id)
-        stored = session.store.completion(key)
-        return earlier if stored and stored.finish != "length" else None
+        forms = [request] if self.sender.thinks else []
+        if isinstance(request.messages, OwnMessages) and not request.messages.request.exact:
+            forms.insert(0, replace(request, messages=tuple(request.messages)))
+        for form in forms:
+            earlier = self._filled(form, tokens, thinks=False)
+            stored = self.attempt.session.store.completion(self._key(earlier))
+            if stored and stored.finish != "length":
+                thought = thinking.shows_thinking(earlier, stored)
+                if not (thought and thinking.lost_answer(earlier, stored)):
+                    return earlier
+        return None
 
     def fill(self, request: Request, tokens: int) -> Request:
         """The request as it is sent, with the run's settings where it has none of its own."""
+        return self._filled(request, tokens, thinks=self.sender.thinks)
+
+    def _filled(self, request: Request, tokens: int, *, thinks: bool) -> Request:
         attempt, model = self.attempt, self.sender.model
         settings, own = attempt.session.settings, None
         if isinstance(request.messages, OwnMessages):
@@ -159,18 +193,22 @@ class Context:
                 fields = fields | {MESSAGES: [*map(written, request.messages)]}
             request = replace(request, fields=fields, extra=attempt.extra)
         if request.candidates:
-            return request
+            closes = model.thinking_tokens and model.capabilities.continuations
+            return replace(request, thinks=True) if closes and not request.plain else request
         temperature = self.temperature if request.temperature is None else request.temperature
         limit = request.max_tokens or settings.max_tokens or (own and own.max_tokens)
         stop = (own and own.stop) or request.stop
         if settings.stop and self.step.kind != "judge":
             stop = tuple(dict.fromkeys((*settings.stop, *stop)))
+        thinks = thinks and not request.plain and bool(stop or not limit)
+        room = thinking.room_for(model) if thinks else model.thinking_tokens
         return replace(
             request,
             temperature=temperature or 0.0,
             seed=self.seed() if temperature else None,
-            max_tokens=limit or tokens + model.thinking_tokens,
+            max_tokens=limit or tokens + room,
             stop=stop,
+            thinks=thinks,
         )
 
     async def use_tool(
@@ -209,6 +247,7 @@ class Context:
             if key is not None:
                 result = {"text": step.output, "seconds": step.seconds}
                 await session.store.save_tool_result(key, result)
+        self.attempt.tool_seconds += step.seconds
         if session.watcher:
             session.watcher(step, step.output)
         return step.output

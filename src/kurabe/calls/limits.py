@@ -15,6 +15,13 @@ class BudgetReached(Exception):
     """No more calls may be sent. Those in flight finish, and the run is incomplete."""
 
 
+class Deferred(BaseException):
+    """A call waits for a batch, and its attempt will be run again.
+
+    Like a cancellation it is no `Exception`, so that no strategy takes it for a failure.
+    """
+
+
 class Budget:
     """What one invocation may send. Every attempt counts as a call, retries included."""
 
@@ -64,6 +71,26 @@ class Budget:
         self._open += 1
         self._reserved += held
         return held
+
+    def reserve_now(self, model: str, at_most: float, share: float) -> float:
+        """Claim one call of a batch, which is charged this share of a direct call's price."""
+        held = max(at_most, share * self._dearest.get(model, 0.0))
+        if self.max_cost is not None and self._spent + self._reserved + held > self.max_cost:
+            raise BudgetReached(f"The next call could pass --max-cost {self.max_cost:g}.")
+        self.count_call()
+        self._reserved += held
+        return held
+
+    def hold(self, calls: int, dollars: float) -> None:
+        """Count a batch that an earlier command submitted."""
+        self._calls += calls
+        self._reserved += dollars
+
+    def release(self, dollars: float) -> None:
+        self._reserved -= dollars
+
+    def charge(self, dollars: float) -> None:
+        self._spent += dollars
 
     def count_call(self) -> None:
         self.check()

@@ -2,15 +2,19 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from kurabe.core.record import Spend
 from kurabe.core.request import Completion, Request, Usage
 from kurabe.core.text import as_text
 
 ANY_MODEL = "*"
+BATCHED = 0.5
+"""The share of its price that a call costs in a batch."""
 _PerMillion = Annotated[float, Meta(ge=0, le=1e9)]
 _TOKENS_AROUND_A_MESSAGE = 8
+_WRITING = 1.25
+"""What OpenAI and Anthropic charge for writing to their caches, as a multiple of input."""
 
 
 class Price(Struct, frozen=True, forbid_unknown_fields=True):
@@ -20,6 +24,8 @@ class Price(Struct, frozen=True, forbid_unknown_fields=True):
     output: _PerMillion
     cached: _PerMillion | None = None
     """For input read from the service's cache; the same as `input` unless given."""
+    cache_write: _PerMillion | UnsetType = UNSET
+    """For input written to it. Unless given, `input` with the usual surcharge."""
 
 
 class Pricing:
@@ -32,8 +38,10 @@ class Pricing:
     def cost(self, usage: Usage) -> float | None:
         if own := self._own:
             cached = own.input if own.cached is None else own.cached
-            fresh = usage.input - usage.cache_read
-            return (fresh * own.input + usage.cache_read * cached + usage.output * own.output) / 1e6
+            write = own.input * _WRITING if own.cache_write is UNSET else own.cache_write
+            fresh = max(usage.input - usage.cache_read - usage.cache_write, 0)
+            read = fresh * own.input + usage.cache_read * cached + usage.cache_write * write
+            return (read + usage.output * own.output) / 1e6
         return self._list_price(usage, *self._listed) if self._listed else None
 
     def at_most(self, request: Request) -> float | None:
@@ -43,11 +51,11 @@ class Pricing:
         )
         return self.cost(Usage(input=size, output=request.max_tokens or 0))
 
-    def spend(self, completion: Completion) -> Spend:
+    def spend(self, completion: Completion, share: float = 1.0) -> Spend:
         usage = completion.usage
         cost = None if self._own and usage else completion.cost
-        if cost is None and usage:
-            cost = self.cost(usage)
+        if cost is None and usage and (cost := self.cost(usage)):
+            cost *= share
         return Spend(
             calls=1,
             input_tokens=usage.input if usage else 0,
@@ -56,6 +64,7 @@ class Pricing:
             dollars=cost or 0.0,
             unpriced=int(cost is None),
             uncounted=int(usage is None),
+            untimed=int(completion.seconds is None),
         )
 
     def _list_price(self, usage: Usage, provider: str, model: str) -> float | None:

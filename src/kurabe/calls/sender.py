@@ -114,6 +114,15 @@ class Sender:
         self.retrier = retrier
         self.other_requests = 0
         """Those that gave no completion of their own: failures, and the parts of a call."""
+        self.share = 1.0
+        """Of its price, what an arm is said to pay: the same for stored calls as for new ones."""
+        can = model.capabilities
+        self.may_think = (
+            model.reusable and can.chat and not can.fields and not model.thinking_tokens
+        )
+        """Whether to watch its replies for reasoning that nothing foretold."""
+        self.thinks = False
+        """Its replies have shown such reasoning, in this run or an earlier one."""
         self._rate = rate
         self._budget = budget
         self._loader = loader
@@ -161,6 +170,12 @@ class Sender:
             self._loader.leave(self.model)
         self.slots.succeeded()
         seconds = time.monotonic() - started if completion.seconds is None else completion.seconds
-        if logprobs := completion.logprobs:
-            logprobs = tuple(p if math.isfinite(p) else UNSEEN for p in logprobs)
-        return replace(completion, seconds=round(seconds, 6), logprobs=logprobs)
+        return replace(finite(completion), seconds=round(seconds, 6))
+
+
+def finite(completion: Completion) -> Completion:
+    """A completion whose log-probabilities JSON can hold."""
+    if not completion.logprobs:
+        return completion
+    logprobs = tuple(p if math.isfinite(p) else UNSEEN for p in completion.logprobs)
+    return replace(completion, logprobs=logprobs)

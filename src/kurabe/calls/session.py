@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Mapping
-from typing import Self
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TYPE_CHECKING, Self
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -11,13 +11,18 @@ from msgspec.structs import replace
 from kurabe.calls.limits import Budget, ModelLoader, RateLimit, Slots
 from kurabe.calls.prices import ANY_MODEL, Price, Pricing
 from kurabe.calls.sender import Retrier, Sender
+from kurabe.calls.thinking import room_for
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Spend, Step
 from kurabe.core.request import Completion, Request, Usage
 from kurabe.core.secrets import scrub
 from kurabe.core.text import digest
-from kurabe.models.base import CallError, Model, PromptTooLong
+from kurabe.models.base import CallError, Model, PromptTooLong, SourceError
+from kurabe.store.batches import BatchFiles
 from kurabe.store.store import Store
+
+if TYPE_CHECKING:
+    from kurabe.calls.batches import Batches
 
 Watcher = Callable[[Step, str], None]
 """Told of each model and tool step as it ends, with the text that came back."""
@@ -42,6 +47,12 @@ class CallSettings(Struct, frozen=True, kw_only=True):
     fresh: bool = False
     least_concurrency: int = 1
     """Raises each model's own default, unless that is one call at a time."""
+    batch: bool = False
+    cancel_batch: bool = False
+
+    @property
+    def batched(self) -> bool:
+        return self.batch or self.cancel_batch
 
     def pricing(self, model: Model) -> Pricing:
         own = (
@@ -106,6 +117,11 @@ class Session:
         """As in `RunInfo`."""
         self.replayed: set[str] = set()
         """The models that stored replies stood in for."""
+        self.batches: Batches | None = None
+        """Made by the first `in_rounds`, with --batch."""
+        self.waiting: Callable[[str], None] = lambda text: None
+        """Told which batch is being waited for, and "" once none is."""
+        self._in_batches = {key for batch in BatchFiles(store.folder).all() for key in batch.keys}
         self._owns_limits = shared is None
         self._limits = limits = shared or SharedLimits(settings)
         self._in_flight, self._failed, self.budget = limits.in_flight, limits.failed, limits.budget
@@ -124,6 +140,9 @@ class Session:
             for name, model in models.items()
         }
         self._check_prices()
+        for sender in self.senders.values():
+            if sender.may_think and store.thinks(sender.model.identity):
+                self._give_room(sender)
 
     def _check_prices(self) -> None:
         names = [name for sender in self.senders.values() for name in _price_names(sender.model)]
@@ -141,8 +160,26 @@ class Session:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        if self.batches:
+            await self.batches.close()
         if self._owns_limits:
             await self._limits.loader.close()
+
+    async def in_rounds(self, work: Callable[[], Awaitable[object]]) -> None:
+        """Do some work. With --batch, do it again after each batch, until no call is `Deferred`."""
+        if not self.settings.batched:
+            await work()
+            return
+        if self.batches is None:
+            from kurabe.calls.batches import Batches
+
+            self.batches = Batches(
+                *(self.store, self.budget, self.received, self.note, self.waiting),
+                retries=self.settings.retries,
+                cancel=self.settings.cancel_batch,
+            )
+            await self.batches.open(self.senders.values())
+        await self.batches.in_rounds(work)
 
     @property
     def spent(self) -> Spend:
@@ -154,6 +191,20 @@ class Session:
         """Tell the user something about the run, once."""
         if (text := scrub(text)) not in self.notes and len(self.notes) < _MOST_NOTES:
             self.notes.append(text)
+
+    def found_thinking(self, sender: Sender) -> None:
+        """Give a model room to reason. Later runs must do so too, to find its calls stored."""
+        if not sender.thinks:
+            self.store.save_thinks(sender.model.identity)
+            self._give_room(sender)
+
+    def _give_room(self, sender: Sender) -> None:
+        sender.thinks = True
+        self.note(
+            f"{sender.model.name} thinks before it answers, so its default limit is raised by"
+            f" {room_for(sender.model):,} tokens, and stop strings wait for its answer. Replies"
+            " that were cut off before this was known were asked for again."
+        )
 
     def retrier(self, name: str) -> Retrier:
         """The retry loop for a model or a tool."""
@@ -180,12 +231,21 @@ class Session:
         if stored := self.store.completion(key):
             self._note_reply(sender.model, stored, 0.0)
             self.replayed.add(sender.model.name)
+            if self.batches:
+                self.batches.replayed(key)
             return stored, True
+        if key in self._in_batches and not self.batches:
+            raise SourceError(
+                f"Some of these calls to {sender.model.name} are waiting in a batch, and would be"
+                " paid for twice. Add --batch to collect it, or --cancel-batch to cancel it."
+            )
         self._in_flight[key] = done = asyncio.Event()
         try:
-            completion = await sender.send(request)
-            self.answered.add(sender.pricing.spend(completion))
-            self._note_reply(sender.model, completion, time.time())
+            batches = self.batches
+            completion = await (
+                batches.send(sender, key, request) if batches else sender.send(request)
+            )
+            self.received(sender, completion)
             await self.store.save_call(key, request, completion)
         except (CallError, PromptTooLong) as error:
             await self.store.save_call(key, request, None)
@@ -197,6 +257,12 @@ class Session:
             del self._in_flight[key]
             done.set()
         return completion, False
+
+    def received(self, sender: Sender, completion: Completion, share: float = 1.0) -> Spend:
+        """Count a new reply, for which this share of the price was charged."""
+        self.answered.add(spend := sender.pricing.spend(completion, share))
+        self._note_reply(sender.model, completion, time.time())
+        return spend
 
     def _note_reply(self, model: Model, completion: Completion, received: float) -> None:
         if completion.model:

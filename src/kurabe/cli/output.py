@@ -108,7 +108,11 @@ def print_estimate(estimate: "Estimate", *, as_json: bool) -> int:
     lines.append(
         f"\nIn all: {_range(estimate.calls)} calls on {estimate.cases:,} cases,"
         f" {dollars(estimate.dollars)}{', and the judge on top' if estimate.judged else ''}."
-        "\nTokens are estimated from first calls. Stored or shared calls and a race make it less."
+    )
+    if estimate.batch_dollars:
+        lines.append(f"With --batch, if the service takes it: {dollars(estimate.batch_dollars)}.")
+    lines.append(
+        "Tokens are estimated from first calls. Stored or shared calls and a race make it less."
         "\nNothing was sent."
     )
     print(inert("\n".join(lines)))

@@ -42,6 +42,10 @@ class TaskData:
     prepared: bool = False
     """The source is a stored run's cases, which the task has prepared already."""
 
+    def tell(self, say: Callable[[str], None]) -> None:
+        for text in (*self.remarks, *self.warnings):
+            say(text)
+
     def as_read(self) -> Iterator[Case]:
         """Stream the cases drawn."""
         return (case for case in self.source if self.drawn is None or case.position in self.drawn)

@@ -297,6 +297,18 @@ class Experiment:
         shape=shapes.prices,
         kept=True,
     )
+    batch: bool = _calls(
+        "",
+        "Send calls through the provider's batch API, at half price.",
+        default=False,
+        only="run score predict",
+    )
+    cancel_batch: bool = _calls(
+        "",
+        "Cancel this command's batch, and keep the replies that are ready.",
+        default=False,
+        only="run score predict",
+    )
     fresh: bool = _any_calls(
         "", "Call again instead of using earlier runs' stored replies.", default=False
     )
@@ -349,6 +361,8 @@ class Experiment:
     )
     min_score: _Share | None = _verdict("X", "Fail below this score.")
     max_score: _Amount | None = _verdict("X", "Fail above this score, where lower is better.")
+    max_p95: _Positive | None = _verdict("SECONDS", "Fail if an arm's 95th percentile is slower.")
+    min_passes: _Repeats | None = _verdict("K", "Fail if a case passes fewer of its repeats.")
 
     proposer: Any = _search(
         "MODEL", "The model that rewrites the instruction; else it stays.", path="maybe", first=True

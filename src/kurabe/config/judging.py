@@ -41,7 +41,7 @@ def chosen_metric(experiment: Experiment) -> Any:
     e = experiment
     if e.metric != "corrected" or e.human_labels is None:
         return e.metric
-    if e.baseline or e.min_score is not None or e.race:
+    if e.baseline or e.min_score is not None or e.min_passes or e.race:
         raise KurabeError(
             "A gate or a race goes by the judge's score of each case, so not by --metric corrected."
         )

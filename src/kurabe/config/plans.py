@@ -63,6 +63,7 @@ def plan_run(
     """Check an experiment, build its arms, and say what was inferred about it."""
     if experiment.pred:
         raise KurabeError("`pred` is for `kurabe score`; `kurabe run` asks a model.")
+    _check_batching(experiment)
     outdated = load_code(experiment)
     strategies = resolve.resolve_strategies(experiment.strategies)
     prompts = resolve_prompts(experiment.prompts, experiment.instruction if searching else None)
@@ -105,8 +106,7 @@ def plan_run(
         chosen = "; ".join(dict.fromkeys(str(arm.strategy) for arm in arms))
         data.remarks.append(f"Strategies: {chosen}. Choose others with -s.")
     data.remarks += [f"Model: {m.identity}" for m in setup.models.values() if m.holds_weights]
-    for text in (*data.remarks, *data.warnings):
-        progress.say(text)
+    data.tell(progress.say)
     unseen = [model for model in setup.models.values() if resolve.may_change_unseen(model)]
     for model in unseen if gated else ():
         model.reusable = False
@@ -168,9 +168,19 @@ def plan_scoring(experiment: Experiment, store: Store, progress: Progress, comma
     _note_metric(info, setup)
     if not experiment.pred:
         info.data = runs[0].info.data
-    for text in (*data.remarks, *data.warnings):
-        progress.say(text)
+    data.tell(progress.say)
     return Plan(info, dataset, setup, resolve.call_settings(experiment), replies=sources)
+
+
+def _check_batching(e: Experiment) -> None:
+    refused = {
+        "--race": (e.race, "a race decides after each case what to send next"),
+        "--env human": (e.env == "human", "you would be asked everything again in each round"),
+        "--max-p95": (e.max_p95, "a batch does not say how long each call took"),
+    }
+    for flag, (given, why) in refused.items():
+        if given and (e.batch or e.cancel_batch):
+            raise KurabeError(f"--batch cannot go with {flag}: {why}.")
 
 
 def _check_metric(experiment: Experiment, setup: Setup) -> None:

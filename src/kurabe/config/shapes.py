@@ -122,6 +122,6 @@ def _json_or_text(value: Any) -> Any:
 def _price(value: Any) -> Any:
     if isinstance(value, Mapping):
         return value
-    if len(numbers := names(value)) not in (2, 3):
-        raise KurabeError("A price is INPUT,OUTPUT or INPUT,OUTPUT,CACHED, per million tokens.")
-    return dict(zip(("input", "output", "cached"), numbers, strict=False))
+    if len(numbers := names(value)) not in (2, 3, 4):
+        raise KurabeError("A price is INPUT,OUTPUT[,CACHED[,CACHE_WRITE]], per million tokens.")
+    return dict(zip(("input", "output", "cached", "cache_write"), numbers, strict=False))

@@ -20,6 +20,8 @@ class Spend(Struct, omit_defaults=True):
     """Calls whose price is unknown."""
     uncounted: int = 0
     """Calls whose tokens are unknown."""
+    untimed: int = 0
+    """Calls whose time is unknown, since they went in a batch."""
 
     @property
     def cost(self) -> float | None:
@@ -34,6 +36,7 @@ class Spend(Struct, omit_defaults=True):
         self.dollars += other.dollars
         self.unpriced += other.unpriced
         self.uncounted += other.uncounted
+        self.untimed += other.untimed
 
 
 class Step(Struct, omit_defaults=True):
@@ -107,3 +110,10 @@ class Record(Struct, frozen=True, omit_defaults=True):
     tool_calls: tuple[dict[str, Any], ...] | None = None
     conversation: tuple[dict[str, str], ...] = ()
     read_from: Excerpt | None = None
+    tool_seconds: float = 0.0
+
+    @property
+    def seconds(self) -> float | None:
+        """What its model calls and tools took when they were made; None if that is not known."""
+        spend = self.spend
+        return spend.seconds + self.tool_seconds if spend and not spend.untimed else None

@@ -73,6 +73,8 @@ class Request(Struct, frozen=True, omit_defaults=True):
     """An exact request that is sent as one plain completion, even to a model that can chat."""
     verbatim: bool = False
     """The candidates are continuations: each is scored whole and as written."""
+    thinks: bool = False
+    """The model reasons first, so stop strings and candidates belong after its reasoning."""
 
     @property
     def prefill(self) -> str:

@@ -85,3 +85,5 @@ class RunInfo(Struct, kw_only=True):
     search: SearchLog | None = None
     judging: Judging | None = None
     labels: GivenLabels | None = None
+    waiting: str = ""
+    """The batch that it was waiting for when it was last saved, in a sentence."""

@@ -30,6 +30,8 @@ class Gate(Struct, frozen=True):
     junit: str | None = None
     markdown: str | None = None
     max_score: float | None = None
+    max_p95: float | None = None
+    min_passes: int | None = None
 
     def __post_init__(self) -> None:
         if self.min_score is not None and not 0 <= self.min_score <= 1:
@@ -72,7 +74,8 @@ def check(
     gaps: Sequence[str] = (),
 ) -> GateResult:
     """Check some results against a gate, as `decide` does, and write the files that it names."""
-    result = decide(old, new, gate.gate, gate.min_score, arms, gaps, gate.max_score)
+    limits = gate.max_score, gate.max_p95, gate.min_passes
+    result = decide(old, new, gate.gate, gate.min_score, arms, gaps, *limits)
     if gate.junit or gate.markdown:
         from kurabe.report.ci import junit_xml, pull_request_markdown
 

@@ -106,8 +106,10 @@ def tokens(cost: Cost) -> str:
     return f"{total:.0f}"
 
 
-def duration(seconds: float) -> str:
+def duration(seconds: float | None) -> str:
     """A time in hours, minutes, seconds or milliseconds."""
+    if seconds is None:
+        return "?"
     for size, unit, least in ((3600, "h", 1.6), (60, "m", 2), (1, "s", 0.9995)):
         if seconds >= size * least:
             return f"{seconds / size:.{1 if seconds < 9.95 * size else 0}f}{unit}"

@@ -28,6 +28,7 @@ def tables_of(summary: Summary) -> dict[str, ReportTable]:
         "metrics": _metrics(summary),
         "labels": _labels(summary),
         "tags": _tags(summary),
+        "latency": _latency(summary),
         "noise": _noise(summary),
         "fallbacks": _fallbacks(summary),
         **task_tables(summary),
@@ -194,6 +195,16 @@ def _tags(summary: Summary) -> ReportTable:
     rows.sort(key=lambda row: row.names[0].text)
     headers = [*_score_headers(summary), "cases"]
     return ReportTable("Scores by tag", "tag", headers, rows, percent=summary.scale().percent)
+
+
+def _latency(summary: Summary) -> ReportTable:
+    rows = [
+        ReportRow([name], [*map(fmt.duration, (took.p50, took.p95))], values | {"": took})
+        for name, arm, values in _arms(summary)
+        if (took := arm.latency)
+    ]
+    note = "An attempt's model calls and tools, added up, as timed when each was really made."
+    return ReportTable("Latency", "arm", ["p50", "p95"], rows, note)
 
 
 def _score_row(subject: str, arm: RowName, values: dict[str, Any], scale: Scale) -> ReportRow:

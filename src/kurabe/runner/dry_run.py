@@ -9,10 +9,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kurabe.calls.context import Context
+from kurabe.calls.prices import BATCHED
 from kurabe.calls.sender import Sender
 from kurabe.core.case import Case
 from kurabe.core.request import Completion, Message, Request, Usage
 from kurabe.models.plain import plain_stops, plain_text
+from kurabe.models.remote.batch import batch_service
 from kurabe.runner.arms import Arm
 from kurabe.runner.evaluator import Evaluator
 from kurabe.runner.plan import Plan
@@ -44,6 +46,8 @@ class ArmEstimate(Struct, frozen=True):
     candidates: tuple[str, ...] = ()
     tools: tuple[str, ...] = ()
     """The names of those offered as functions."""
+    batch_dollars: tuple[float, float] | None = None
+    """What --batch would make of `dollars`; None if no model of the arm takes batches."""
 
 
 class Estimate(Struct, frozen=True):
@@ -57,6 +61,7 @@ class Estimate(Struct, frozen=True):
     judged: bool
     """A judge's calls come on top."""
     dry_run: bool = True
+    batch_dollars: tuple[float, float] | None = None
 
 
 class _FirstCall(Exception):
@@ -78,16 +83,22 @@ async def estimate(plan: Plan) -> Estimate:
     with TemporaryDirectory() as folder, Store(folder) as store:
         async with Evaluator(plan.setup, store, plan.calls, "") as evaluator:
             arms = [await _arm(evaluator, arm, sample, total) for arm in plan.arms]
-    priced = [arm.dollars for arm in arms if arm.dollars]
-    dollars = (sum(low for low, _ in priced), sum(high for _, high in priced))
+    batched = [arm.batch_dollars or arm.dollars for arm in arms]
     return Estimate(
         task=plan.setup.task.name,
         cases=count,
         calls=(sum(arm.calls[0] for arm in arms), sum(arm.calls[1] for arm in arms)),
-        dollars=dollars if len(priced) == len(arms) else None,
+        dollars=_total([arm.dollars for arm in arms]),
         arms=arms,
         judged=plan.setup.judge is not None,
+        batch_dollars=_total(batched) if any(arm.batch_dollars for arm in arms) else None,
     )
+
+
+def _total(ranges: Sequence[tuple[float, float] | None]) -> tuple[float, float] | None:
+    known = [each for each in ranges if each]
+    total = sum(low for low, _ in known), sum(high for _, high in known)
+    return total if len(known) == len(ranges) else None
 
 
 async def _arm(evaluator: Evaluator, arm: Arm, sample: Sequence[Case], total: int) -> ArmEstimate:
@@ -96,7 +107,7 @@ async def _arm(evaluator: Evaluator, arm: Arm, sample: Sequence[Case], total: in
     total = round(total * fmean(len(arm.turns(case.fields)) or 1 for case in sample))
     calls, reads, writes, dollars = [0, 0], [0, 0], 0, [0.0, 0.0]
     first, text = Request(()), None
-    priced = True
+    priced, batched = True, [0.0, 0.0]
     for leaf, model, times in _leaves(arm.strategy, None, total, total):
         sender = evaluator.session.senders[model] if model else evaluator.sender(arm.model)
         requests = [r for c in sample if (r := await _first_call(evaluator, arm, c, leaf, sender))]
@@ -109,12 +120,14 @@ async def _arm(evaluator: Evaluator, arm: Arm, sample: Sequence[Case], total: in
                 first = first if first.candidates else replace(first, stop=plain_stops(first))
         read = round(fmean(map(_tokens, requests)))
         written = round(fmean(request.max_tokens or 1 for request in requests))
+        share = BATCHED if batch_service(sender.model) else 1.0
         for end, usage in enumerate((Usage(read), Usage(read, written))):
             count, cost = times[end] * leaf.calls()[end], sender.pricing.cost(usage)
             calls[end] += count
             reads[end] += count * read
             writes += count * usage.output
             dollars[end] += count * (cost or 0.0)
+            batched[end] += count * (cost or 0.0) * share
             priced = priced and cost is not None
     info = arm.describe()
     return ArmEstimate(
@@ -129,6 +142,7 @@ async def _arm(evaluator: Evaluator, arm: Arm, sample: Sequence[Case], total: in
         max_tokens=first.max_tokens,
         candidates=first.candidates,
         tools=tuple(tool.name for tool in first.tools),
+        batch_dollars=(batched[0], batched[1]) if priced and batched != dollars else None,
     )
 
 

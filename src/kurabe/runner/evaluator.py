@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator, Sequence
-from typing import Any, Self
+from contextlib import suppress
+from typing import Any, Self, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from kurabe.calls.context import Attempt, Context
+from kurabe.calls.limits import Deferred
 from kurabe.calls.sender import Sender
 from kurabe.calls.session import CallSettings, Session, SharedLimits, Watcher
 from kurabe.core.case import Case
@@ -25,6 +27,8 @@ from kurabe.scoring.base import ScoringContext, ScoringError
 from kurabe.store.store import Store
 from kurabe.strategies.base import Problem
 
+T = TypeVar("T")
+
 
 class Answer(Struct, frozen=True):
     """One attempt's outcome, with its steps and its cost. A reply made elsewhere has neither."""
@@ -34,6 +38,7 @@ class Answer(Struct, frozen=True):
     spend: Spend | None = None
     steps: tuple[dict[str, Any], ...] | None = None
     """As in `ScoringContext`. Made only where the user's code may read them."""
+    tool_seconds: float = 0.0
 
 
 class Evaluator:
@@ -102,7 +107,7 @@ class Evaluator:
         if self.setup.environments or arm.model.capabilities.fields:
             outcome = with_activity(outcome, trace, replies, acts=self.setup.sees_calls(arm))
         steps = None if self.setup.scorer.reusable else steps_of(trace, replies)
-        return Answer(outcome, trace, context.attempt.spend, steps)
+        return Answer(outcome, trace, context.attempt.spend, steps, context.attempt.tool_seconds)
 
     async def score(self, answer: Answer, case: Case, arm: int, repeat: int = 0) -> Record:
         """The record of an answer. One that cannot be scored is an error."""
@@ -148,6 +153,7 @@ class Evaluator:
             tool_calls=answer.outcome.tool_calls,
             conversation=answer.outcome.conversation,
             judge_spend=judge.spend if judge and judge.spend.calls else None,
+            tool_seconds=answer.tool_seconds,
         )
 
     async def record(self, arm: Arm, case: Case, repeat: int = 0) -> tuple[Record, Step | None]:
@@ -172,23 +178,50 @@ class Evaluator:
                 skipped = done(case) if done else ()
                 for repeat in range(repeats):
                     for arm in own:
-                        if (arm.index, repeat) not in skipped:
+                        is_due = due is None or (arm.index, case.position, repeat) in due
+                        if is_due and (arm.index, repeat) not in skipped:
                             yield arm, case, repeat
 
         async def work(queue: Iterator[tuple[Arm, Case, int]]) -> None:
-            for job in queue:
-                await keep(*await self.record(*job))
+            for arm, case, repeat in queue:
+                try:
+                    await keep(*await self.record(arm, case, repeat))
+                except Deferred:
+                    deferred.add((arm.index, case.position, repeat))
 
         async def in_turn(models: Sequence[Model]) -> None:
             for model in models:
                 queue = jobs(model)
                 await all_of((work(queue) for _ in range(self.width(model))), budget)
 
-        # Each model goes at its own speed, but those with weights in memory take turns.
+        async def one_round() -> None:
+            nonlocal due, deferred
+            # Each model goes at its own speed, but those with weights in memory take turns.
+            local = [model for model in models if model.holds_weights]
+            remote = [in_turn([model]) for model in models if not model.holds_weights]
+            await all_of([in_turn(local), *remote], budget)
+            due, deferred = deferred, set()
+
         budget, models = self.session.budget, {id(a.model): a.model for a in arms}.values()
-        local = [model for model in models if model.holds_weights]
-        remote = [in_turn([model]) for model in models if not model.holds_weights]
-        await all_of([in_turn(local), *remote], budget)
+        deferred: set[tuple[int, int, int]] = set()
+        due: set[tuple[int, int, int]] | None = None
+        await self.session.in_rounds(one_round)
+
+    async def for_each(
+        self, items: Callable[[], Iterable[T]], work: Callable[[T], Awaitable[object]], width: int
+    ) -> None:
+        """Do some work for each item, `width` at a time; with --batch, again after each batch."""
+
+        async def worker(queue: Iterator[T]) -> None:
+            for item in queue:
+                with suppress(Deferred):
+                    await work(item)
+
+        async def one_round() -> None:
+            queue = iter(items())
+            await all_of((worker(queue) for _ in range(width)), self.session.budget)
+
+        await self.session.in_rounds(one_round)
 
     async def _parts(self, outcome: Outcome, case: Case) -> tuple[Part, ...]:
         parts = []

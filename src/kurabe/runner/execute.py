@@ -15,7 +15,7 @@ from kurabe.core.record import Record, Step
 from kurabe.models.base import SourceError
 from kurabe.runner import resume
 from kurabe.runner.concurrency import in_order
-from kurabe.runner.evaluator import Evaluator
+from kurabe.runner.evaluator import Answer, Evaluator
 from kurabe.runner.pairwise import Comparer, withdraw_uncompared
 from kurabe.runner.plan import Plan, rank, shuffled
 from kurabe.runner.progress import Progress
@@ -53,7 +53,7 @@ class Execution:
         known = {a.engine for run in store.runs() for a in run.arms} if plan.unverified else set()
         evaluator = Evaluator(plan.setup, store, plan.calls, info.id, shared=shared)
         session = evaluator.session
-        session.served = info.served
+        session.served, session.waiting = info.served, self._waiting
         self._save_running()
         for sender in session.senders.values():  # Earlier errors come first, and may fail again.
             sender.retrier.gives_up = not store.count_records(info.id)[1]
@@ -89,6 +89,12 @@ class Execution:
             with suppress(StoreError):  # A full disk must not hide the error that it caused.
                 store.save_run(info, self.fingerprint)
 
+    def _waiting(self, text: str) -> None:
+        self.info.waiting = text
+        self._save_running()
+        if text:
+            self._progress.say(text)
+
     def _withdraw_uncompared(self) -> None:
         if self._plan.setup.scorer.only_pairwise:
             withdraw_uncompared(self._store, self.info)
@@ -104,7 +110,7 @@ class Execution:
             return
         self._progress.start(total, done, info)
         if self._unfitted():
-            await self._fit(evaluator)
+            await evaluator.session.in_rounds(partial(self._fit, evaluator))
         arms = [dataclasses.replace(arm, fitted=info.fitted[arm.index]) for arm in plan.arms]
         if plan.race:
             from kurabe.runner.race import run_race
@@ -149,14 +155,22 @@ class Execution:
     async def _score_replies(self, evaluator: Evaluator) -> None:
         plan, store, info = self._plan, self._store, self.info
 
-        async def score(case: Case) -> list[Record]:
-            records, first = [], 0
+        def answers(case: Case) -> Iterator[tuple[Answer, Case, int, int]]:
+            first = 0
             for source in plan.replies:
                 for arm, repeat, answer in source.answers(case):
-                    records.append(await evaluator.score(answer, case, first + arm, repeat))
+                    yield answer, case, first + arm, repeat
                 first += len(source.arms)
-            return records
 
+        async def score(case: Case) -> list[Record]:
+            return [await evaluator.score(*each) for each in answers(case)]
+
+        if plan.calls.batched:  # The judge's replies are fetched first.
+            await evaluator.for_each(
+                lambda: (each for case in self._cases() for each in answers(case)),
+                lambda each: evaluator.score(*each),
+                _SCORED_AT_ONCE,
+            )
         page: list[Record] = []
         window = 1 if plan.setup.scorer.reusable else _SCORED_AT_ONCE
         scored = in_order(self._cases(), score, window, evaluator.session.budget)

@@ -12,7 +12,6 @@ from kurabe.core.run import RunInfo
 from kurabe.core.secrets import scrub
 from kurabe.core.text import as_text, shorten
 from kurabe.models.base import CallError, PromptTooLong
-from kurabe.runner.concurrency import all_of
 from kurabe.runner.evaluator import Evaluator
 from kurabe.runner.judge import Judge
 from kurabe.runner.progress import Progress
@@ -36,19 +35,17 @@ class Comparer:
     async def run(self, cases: Callable[[], Iterable[Case]], progress: Progress) -> None:
         """Compare all that can be. A judge's fault makes that record an error."""
 
-        async def work(queue: Iterator[tuple[Case, Record, Record]]) -> None:
-            for case, first, record in queue:
-                trace = self._store.trace(self._info.id, record)
-                record = await self._compared(case, first, record, trace)
-                await self._store.save_record(self._info.id, record, trace)
-                progress.advance(record.status)
+        async def work(job: tuple[Case, Record, Record]) -> None:
+            trace = self._store.trace(self._info.id, job[2])
+            record = await self._compared(*job, trace)
+            await self._store.save_record(self._info.id, record, trace)
+            progress.advance(record.status)
 
         if total := sum(1 for _ in self._waiting(cases())):
             progress.stop()
             progress.start(total, 0, self._info)
-            queue, evaluator = self._waiting(cases()), self._evaluator
-            workers = (work(queue) for _ in range(evaluator.width(self._model)))
-            await all_of(workers, evaluator.session.budget)
+            width = self._evaluator.width(self._model)
+            await self._evaluator.for_each(lambda: self._waiting(cases()), work, width)
 
     def _waiting(self, cases: Iterable[Case]) -> Iterator[tuple[Case, Record, Record]]:
         for case in cases:

@@ -10,7 +10,7 @@ from typing import IO, Any
 import msgspec
 from msgspec.structs import replace
 
-from kurabe.calls.limits import BudgetReached
+from kurabe.calls.limits import BudgetReached, Deferred
 from kurabe.calls.session import CallSettings
 from kurabe.core.case import Case
 from kurabe.core.outcome import STATUSES, Outcome
@@ -92,7 +92,10 @@ class PredictionJob:
         result = Predictions([*cases.columns, *added], Counter(), "", TemporaryFile())  # noqa: SIM115
 
         async def answer(pair: tuple[Case, dict[str, Any]]) -> dict[str, Any]:
-            outcome = await self._outcome(evaluator, pair[0], result)
+            try:
+                outcome = await self._outcome(evaluator, pair[0], result)
+            except Deferred:
+                outcome = Outcome("error", cause=waits, review=True)
             if code.grew:
                 store.save_prediction(fingerprint, scope, code.hashes())
             result.counts[outcome.status] += 1
@@ -112,13 +115,28 @@ class PredictionJob:
             progress.start(len(cases), 0)
             held.callback(progress.stop)
             async with evaluator, aclosing(answers):
+                waits = await self._fetch(evaluator, window, progress) if self.calls.batched else ""
                 async for row in answers:
                     (emit or result.keep)(row)
+            result.stopped = result.stopped or waits
             if result.complete or (self.calls.fresh and not result.stopped):
                 store.end_prediction(fingerprint)
         for note in evaluator.session.notes:
             progress.say(note)
         return result
+
+    async def _fetch(self, evaluator: Evaluator, width: int, progress: Progress) -> str:
+        """Get every row's calls into the store by batches. Say why, if that stopped early."""
+        evaluator.session.waiting = lambda text: progress.say(text) if text else None
+        try:
+            await evaluator.for_each(
+                lambda: (case for case, _ in self.cases.with_rows()),
+                lambda case: predict_one(evaluator, self.arm, case, None),
+                width,
+            )
+        except BudgetReached as error:
+            return str(error)
+        return ""
 
     def _scope(
         self, earlier: tuple[str, Any] | None, code: resume.UserCode, progress: Progress

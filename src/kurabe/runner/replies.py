@@ -136,7 +136,7 @@ class StoredReplies:
             if again:
                 outcome = replace(again, **{name: getattr(old, name) for name in _ACTIVITY})
             steps = steps_of(trace, self._store.completion) if trace else None
-            yield old.arm, old.repeat, Answer(outcome, spend=old.spend, steps=steps)
+            yield old.arm, old.repeat, Answer(outcome, None, old.spend, steps, old.tool_seconds)
 
     def _reread(
         self, strategy: Strategy | None, step: Step, case: Case, old: Record

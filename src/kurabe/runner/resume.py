@@ -55,7 +55,7 @@ def fingerprint_of(plan: Plan) -> str:
         [_content(file) for file in dict.fromkeys(files)],
         (info.seed, info.repeats, calls.temperature, calls.max_tokens, calls.prices),
         (judge, calls.fresh, info.margin if plan.race else None),
-        *filter(None, (instructions, plan.variant, calls.stop)),
+        *filter(None, (instructions, plan.variant, calls.stop, calls.batched)),
     )
 
 

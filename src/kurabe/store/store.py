@@ -151,6 +151,15 @@ class Store:
         statement = f"INSERT OR IGNORE INTO tool_results VALUES (?, {_JSON})"
         return self.database.write_soon((statement, (key, _encode(result))))
 
+    def thinks(self, identity: str) -> bool:
+        """Whether a model has been found to reason before it answers."""
+        return self.tool_result(digest("thinks", identity)) is not None
+
+    def save_thinks(self, identity: str) -> None:
+        # That table holds any JSON by key, and a new one would change the store's format.
+        statement = "INSERT OR IGNORE INTO tool_results VALUES (?, '{}')"
+        self.database.write([(statement, (digest("thinks", identity),))])
+
     # Cases
 
     def save_cases(self, data_hash: str, cases: Iterable[Case]) -> None:

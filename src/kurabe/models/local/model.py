@@ -21,6 +21,7 @@ from kurabe.core.usercode import call
 from kurabe.models.base import CallError, Capabilities, Model, ModelSettings, TransientError
 from kurabe.models.local.architecture import Shape, unsupported
 from kurabe.models.local.checkpoint import Checkpoint, weight_files
+from kurabe.models.local.thinking import TAGS, thinking_of
 from kurabe.models.local.worker import EngineProcess, Load
 
 if TYPE_CHECKING:
@@ -97,8 +98,8 @@ class LocalModel(Model):
             self.capabilities, chat=chat, plain=True, prefill=True, continuations=True
         )
         variables = settings.options.get("chat_template_kwargs")
-        silenced = isinstance(variables, dict) and variables.get("enable_thinking") is False
-        if chat and "<think>" in str(checkpoint.chat_template) and not silenced:
+        self._thinking = thinking_of(checkpoint.chat_template, variables) if chat else None
+        if self._thinking:
             self.thinking_tokens = _THINKING_TOKENS
         self._opened: tuple[Prompter, EngineProcess] | None = None
         self._opening = asyncio.Lock()
@@ -114,6 +115,8 @@ class LocalModel(Model):
             parts.append(f"window {settings.context_size}")
         if settings.shorten:
             parts.append("long inputs shortened")
+        if self._thinking not in (None, TAGS):  # Replies stored without the marks lack the answer.
+            parts.append("reasoning kept apart")
         variables = sorted(settings.options.get("chat_template_kwargs", {}).items())
         return ", ".join(parts + [f"{name}={value}" for name, value in variables])
 
@@ -155,7 +158,7 @@ class LocalModel(Model):
         if result.error:
             kind = TransientError if result.abandoned else CallError
             raise kind(f"{self.name}: {result.error}")
-        return prompter.completion(job, result, note)
+        return prompter.reply(request, job, result, note)
 
     def _prepare(self, prompter: "Prompter") -> dict[str, Any]:
         """Get the files that the engine needs, and return any further options for it."""

@@ -16,13 +16,14 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from msgspec.structs import replace
 from tokenizers import AddedToken, Tokenizer
 
-from kurabe.core.request import Completion, Message, Request, Usage
+from kurabe.core.request import UNSEEN, Completion, Message, Request, Usage
 from kurabe.core.text import encodable
 from kurabe.core.usercode import describe
 from kurabe.models.base import CallError, ModelSettings, PromptTooLong, SourceError
 from kurabe.models.local.checkpoint import Checkpoint
+from kurabe.models.local.thinking import HARMONY, thinking_of
 from kurabe.models.local.worker import Job, Result
-from kurabe.models.plain import chat_turns, plain_stops, plain_text, space_after
+from kurabe.models.plain import chat_turns, first_stop, plain_stops, plain_text, space_after
 
 DEFAULT_MAX_TOKENS = 1024
 _ANY_INPUT = "\ue000"
@@ -49,15 +50,22 @@ class Prompter:
         self._shorten = settings.shorten
         self._seq2seq = bool(checkpoint.config.get("is_encoder_decoder"))
         special = checkpoint.special_tokens
-        self._template = None
+        self._template = self._thinking = None
         if checkpoint.chat_template and not settings.raw:
             variables = special | settings.options.get("chat_template_kwargs", {})
             self._template = ChatTemplate(checkpoint.chat_template, variables, checkpoint.target)
+            self._thinking = thinking_of(checkpoint.chat_template, variables)
         self._thinks = "<think>" in str(checkpoint.chat_template)
+        self._splits = bool(self._thinking and self.tokenizer.is_special(self._thinking.closing))
+        """The marks are special tokens, which the engines and ordinary decoding leave out."""
         self._start = special.get("bos_token")
         own_end = self.tokenizer.id_of(special.get("eos_token", ""))
         ends = [*self._end_of_turn(), own_end, *checkpoint.end_tokens]
-        self.end_tokens = [token for token in dict.fromkeys(ends) if token is not None]
+        inner = None
+        if self._thinking is HARMONY:
+            inner = self.tokenizer.id_of(HARMONY.closing)
+            ends += map(self.tokenizer.id_of, ("<|return|>", "<|call|>"))
+        self.end_tokens = [t for t in dict.fromkeys(ends) if t is not None and t != inner]
         """The first is the one that the chat template ends a turn with, if it has one."""
         if not self.end_tokens:
             raise SourceError(f"{checkpoint.target} names no end-of-text token in its configs.")
@@ -73,6 +81,9 @@ class Prompter:
         if not prompt:
             raise CallError("The prompt is empty, so there is nothing to continue.")
         plain = self._is_plain(request)
+        if candidates and (opening := self._may_open(request, text)):
+            candidates = [*candidates, opening]
+        stop = () if self._may_hide_thought(request) else request.stop
         job = Job(
             job_id,
             prompt,
@@ -80,7 +91,7 @@ class Prompter:
             max_tokens=wanted if self._seq2seq else min(wanted, self.window - len(prompt)),
             temperature=request.temperature or 0.0,
             seed=secrets.randbits(31) if request.seed is None else request.seed % 2**32,
-            stop=tuple(filter(None, plain_stops(request) if plain else request.stop)),
+            stop=tuple(filter(None, plain_stops(request) if plain else stop)),
             until=request.until,
             schema=None if request.schema is None else msgspec.json.encode(request.schema).decode(),
             pattern=request.pattern,
@@ -89,6 +100,36 @@ class Prompter:
             thinking=None if plain or not self._thinks else _thinking(text, request.prefill),
         )
         return job, note
+
+    def reply(self, request: Request, job: Job, result: Result, note: str) -> Completion:
+        """The completion, with reasoning that special tokens mark kept apart from the answer."""
+        made = self.completion(job, result, note)
+        if request.candidates:
+            count = len(request.candidates)
+            if max(made.logprobs[count:], default=UNSEEN) > max(made.logprobs[:count]):
+                raise SourceError(
+                    "The model would think before it answers, and its chat template has no way to"
+                    " turn that off. Use another strategy than logprob."
+                )
+            usual = self._render(replace(request, thinks=False))
+            if (self._thinking is HARMONY and not request.plain) or self._render(request) != usual:
+                note = f"{note} Its answers were scored with its thinking turned off.".strip()
+            return replace(made, logprobs=made.logprobs[:count], note=note)
+        if not (self._thinking and self._may_hide_thought(request)):
+            return made
+        written = [token for token in result.tokens if token not in self.end_tokens]
+        reasoning, answer = self._thinking.split(
+            self.tokenizer.spell(written),
+            opened=self._thinking.is_open(self.tokenizer.spell(job.prompt[-8:])),
+        )
+        answer = self.tokenizer.without_special(answer).lstrip()
+        end = first_stop(answer, request.stop)
+        return replace(
+            made,
+            text=answer[:end],
+            reasoning=self.tokenizer.without_special(reasoning, " ").strip(),
+            finish=made.finish if end is None else "stop",
+        )
 
     def completion(self, job: Job, result: Result, note: str) -> Completion:
         # Some tokenizers drop the space that begins a text, so this one begins before the reply.
@@ -117,7 +158,28 @@ class Prompter:
         request = replace(request, messages=safe)
         if self._template is None:
             return plain_text(request)
-        return self._template.render(chat_turns(request)) + request.prefill
+        turns = chat_turns(request)
+        text = self._template.render(turns)
+        if self._thinking is HARMONY and not self._may_hide_thought(request):
+            text += HARMONY.skip
+        elif self._thinking and request.thinks and request.candidates and not request.prefill:
+            text = self._template.render(turns, enable_thinking=False)
+            text += self._thinking.skip if self._thinking.is_open(text) else ""
+        return text + request.prefill
+
+    def _may_hide_thought(self, request: Request) -> bool:
+        """Whether the reply may begin with reasoning whose end an engine cannot see."""
+        held = request.candidates or request.schema or request.pattern or request.prefill
+        return self._splits and not (held or request.plain)
+
+    def _may_open(self, request: Request, text: str) -> list[int]:
+        """The token with which a model could still start to think, to be scored with the rest."""
+        if not (self._thinking and request.thinks) or request.prefill:
+            return []
+        if self._thinking is HARMONY or self._thinking.closing in text[-16:]:
+            return []
+        token = self.tokenizer.id_of(self._thinking.opening)
+        return [] if token is None else [token]
 
     def _tokens(self, request: Request, text: str) -> list[int]:
         """The prompt's tokens, from its rendered text."""
@@ -267,6 +329,16 @@ class TextTokenizer:
     def decode(self, tokens: list[int]) -> str:
         return str(self._tokenizer.decode(tokens))
 
+    def spell(self, tokens: list[int]) -> str:
+        """The text with its special tokens."""
+        return str(self._tokenizer.decode(tokens, skip_special_tokens=False))
+
+    def is_special(self, piece: str) -> bool:
+        return piece in self._id_of
+
+    def without_special(self, text: str, gap: str = "") -> str:
+        return self._finder.sub(gap, text)
+
     def id_of(self, piece: str) -> int | None:
         token: int | None = self._tokenizer.token_to_id(piece)
         return token
@@ -320,6 +392,7 @@ class ChatTemplate:
         )
         environment.filters["tojson"] = _to_json
         functions = {"raise_exception": _refuse, "strftime_now": _TODAY.strftime}
+        variables = {"tools": None, "documents": None} | variables  # As transformers gives them.
         try:
             self._template = environment.from_string(source, functions | variables)
         except TemplateError as error:
@@ -328,7 +401,7 @@ class ChatTemplate:
         if _PROBE not in self.render([Message("user", _PROBE)]):
             raise SourceError(f"The chat template of {owner} drops the user's text. Try --raw.")
 
-    def render(self, messages: Sequence[Message]) -> str:
+    def render(self, messages: Sequence[Message], **variables: Any) -> str:
         turns = [{"role": message.role, "content": message.content} for message in messages]
         if not self._takes_system and turns[0]["role"] == "system":
             system = turns.pop(0)["content"]
@@ -336,7 +409,7 @@ class ChatTemplate:
                 system += "\n\n" + turns.pop(0)["content"]
             turns.insert(0, {"role": "user", "content": system})
         try:
-            return self._template.render(messages=turns, add_generation_prompt=True)
+            return self._template.render(variables, messages=turns, add_generation_prompt=True)
         except Exception as error:  # A template is a program, and can fail in any way.
             raise self._failure(error) from error
 

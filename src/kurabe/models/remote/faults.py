@@ -181,28 +181,33 @@ class Adaptations:
 
     def __init__(self, options: Collection[str]) -> None:
         self._options = options
-        self._notes: dict[str, str] = {}
+        self.notes: dict[str, str] = {}
+        """What the user was told, by the thing that was refused."""
         self.alternatives = 20
         """How many of the likeliest tokens to ask for."""
 
     def refused(self, parameter: str) -> bool:
-        return parameter in self._notes
+        return parameter in self.notes
+
+    def adopt(self, refused: str, note: str) -> Adapted:
+        """Do without something from now on."""
+        return Adapted(self.notes.setdefault(refused, note))
 
     def apply(self, body: dict[str, Any]) -> str:
         """Change a body to suit the service, and return a note if that can change the reply."""
         notes = []
-        for parameter, note in self._notes.items():
+        for parameter, note in self.notes.items():
             if parameter in body:
                 value = body.pop(parameter)
                 if parameter in _LIMITS:
                     body[_LIMITS[parameter]] = value
                 elif parameter in ("temperature", "tools"):
                     notes.append(note)
-        if _SYSTEM in self._notes and _has_system_turn(body):
+        if _SYSTEM in self.notes and _has_system_turn(body):
             system, first, *rest = body["messages"]
             joined = first | {"content": f"{system['content']}\n\n{first['content']}"}
             body["messages"] = [joined, *rest]
-            notes.append(self._notes[_SYSTEM])
+            notes.append(self.notes[_SYSTEM])
         return " ".join(notes)
 
     def learn(self, fault: Fault, sent: dict[str, Any]) -> Exception | None:
@@ -217,7 +222,7 @@ class Adaptations:
             )
         if _has_system_turn(sent) and says("no_system_role", fault.text):
             note = "The model has no system role, so the instruction opens the first message."
-            return Adapted(self._notes.setdefault(_SYSTEM, note))
+            return self.adopt(_SYSTEM, note)
         parameter = self._refused_parameter(fault, sent)
         return self._drop(parameter, fault, sent[parameter]) if parameter else None
 
@@ -236,7 +241,7 @@ class Adaptations:
         else:
             consequence = SERVICES.optional_parameters[parameter]
         note = f"The service refused the parameter {parameter!r}, so {consequence}."
-        return Adapted(self._notes.setdefault(parameter, note))
+        return self.adopt(parameter, note)
 
     def _too_many_alternatives(self, fault: Fault, sent: dict[str, Any]) -> bool:
         asked = sent.get("top_logprobs", sent.get("logprobs", 0))
@@ -262,6 +267,8 @@ class Adaptations:
         # Some models refuse tools in the name of another parameter that they clash with.
         if refusal and "tools" in named:
             return "tools"
+        if {"temperature", "top_p"} <= named.keys() and says("exclusive", message):
+            return "temperature"  # Of the two, only top_p can be the user's option.
         if (field := re.split(r"[.\[]", fault.param)[0]) in suspects:
             return field
         if named and (refusal or says("out_of_range", message)):

@@ -27,7 +27,8 @@ from kurabe.models.remote.faults import (
     key_advice,
 )
 from kurabe.models.remote.services import SERVICES, Reason, thinking_tokens
-from kurabe.models.remote.transport import Transport, decode
+from kurabe.models.remote.transport import Response, Transport, decode
+from kurabe.reading.tokens import tokens
 
 Count = Annotated[int, Meta(ge=0, le=2**40)]
 """A number of tokens."""
@@ -67,6 +68,8 @@ class RemoteModel(Model):
     calls_per_server: ClassVar[int] = 16
     default_timeout: ClassVar[float] = 300.0
     too_long_advice: ClassVar[str] = ""
+    no_thinking: ClassVar[str] = "think=false"
+    """The option that turns reasoning off."""
     prefill_advice: ClassVar[str] = "Remove that turn, or write the whole prompt as `text:`."
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
@@ -93,7 +96,8 @@ class RemoteModel(Model):
             raise KurabeError(f"{self.name}: the option unknown_finish is error or stop.")
         self._check_finish = FinishCheck(self.name, lenient=unknown == "stop")
         timeout = settings.timeout or self.default_timeout * (2 if self.thinking_tokens else 1)
-        self._transport = Transport(self.endpoints, route, self.headers(), self.key_header, timeout)
+        self._route = route
+        self.transport = Transport(self.endpoints, route, self.headers(), self.key_header, timeout)
 
     @abstractmethod
     def body(self, request: Request, begun: str = "") -> dict[str, Any]:
@@ -110,6 +114,14 @@ class RemoteModel(Model):
     def headers(self) -> dict[str, str]:
         return {}
 
+    def route(self, request: Request) -> str | None:
+        """Where a request goes, if not to the usual route."""
+        return self.raw_route if request.plain else None
+
+    def learn(self, fault: Fault, sent: dict[str, Any]) -> Exception | None:
+        """The error to raise if a failure is the refusal of something that was sent."""
+        return self.adaptations.learn(fault, sent)
+
     def as_reply(self, fault: Fault) -> Completion | None:
         """The reply to score in place of an HTTP error that the model, not the server, caused."""
         return None
@@ -123,7 +135,7 @@ class RemoteModel(Model):
 
     async def check_rendered(self, body: dict[str, Any], route: str | None, prefill: str) -> None:
         """Have the server apply its chat template, and see that the text ends in the prefill."""
-        response = await self._transport.post(body, route)
+        response = await self.transport.post(body, route)
         if fault := find_fault(response):
             error = classify(fault, self.no_model_advice(), self.too_long_advice)
             if not route or fault.status in (401, 403, 429, 503):  # Else it lacks the route.
@@ -165,33 +177,52 @@ class RemoteModel(Model):
                 raise SourceError(f"{self.name}: {endpoint} needs a key. {key_advice(endpoint)}")
 
     async def close(self) -> None:
-        await self._transport.close()
+        await self.transport.close()
 
     async def complete(self, request: Request) -> Completion:
         plain = self.is_plain(request)
         if not plain and request.prefill not in ("", self._checked_prefill):
             await self.check_prefill(request)
             self._checked_prefill = request.prefill
+        return await self.read(request, None)
+
+    def encode(self, request: Request) -> tuple[str, dict[str, Any]]:
+        """The route and the body that `complete` would post."""
+        body = self.body(request := self._as_sent(request))
+        self.adaptations.apply(body)
+        return self.route(request) or self._route, body
+
+    async def read(self, request: Request, response: Response | None) -> Completion:
+        """The reply in a response that came in a batch. Without one, the request is sent."""
+        first = await self._send(sent := self._as_sent(request), response)
         if request.candidates:
-            return await self._score(request)
-        stops = plain_stops(request) if plain else request.stop
-        if stops:  # A server would stop in mid-thought.
-            request = replace(request, stop=() if self.thinking_tokens and not plain else stops)
+            return await self._score(sent, first)
+        stops = plain_stops(request) if self.is_plain(request) else request.stop
+        return _cut(first.completion, stops) if stops else first.completion
+
+    def _as_sent(self, request: Request) -> Request:
+        if labels := request.candidates:
+            return replace(request, max_tokens=likelihood.depth(labels), temperature=0.0, stop=())
+        if self.is_plain(request):
+            request = replace(request, stop=plain_stops(request))
+        elif request.stop and (self.thinking_tokens or request.thinks):
+            request = replace(request, stop=())  # A server would stop in mid-thought.
         if self.adaptations.refused("tools"):
             request = replace(request, messages=tuple(map(as_text_turn, request.messages)))
-        completion = (await self._send(request)).completion
-        return _cut(completion, stops) if stops else completion
+        return request
 
-    async def _send(self, request: Request, begun: str = "", **fields: Any) -> Parsed:
+    async def _send(
+        self, request: Request, response: Response | None = None, begun: str = "", **fields: Any
+    ) -> Parsed:
         body = self.body(request, begun) | fields
         note = self.adaptations.apply(body)
-        response = await self._transport.post(body, self.raw_route if request.plain else None)
+        response = response or await self.transport.post(body, self.route(request))
         if fault := find_fault(response):
             if request.prefill and fault.status == 400 and "prefill" in fault.text:
                 raise SourceError(f"{fault} Remove the prompt's last assistant turn.")
             if reply := self.as_reply(fault):
                 return Parsed(reply, None)
-            error = self.adaptations.learn(fault, body)
+            error = self.learn(fault, body)
             if self.adaptations.refused("tools"):
                 self.capabilities = replace(self.capabilities, tools=False)
             raise error or classify(fault, self.no_model_advice(), self.too_long_advice)
@@ -213,11 +244,14 @@ class RemoteModel(Model):
         )
         return replace(parsed, completion=completion)
 
-    async def _score(self, request: Request) -> Completion:
-        labels = request.candidates
-        request = replace(request, max_tokens=likelihood.depth(labels), temperature=0.0, stop=())
-        first = await self._send(request)
-        replies = [first.completion]
+    async def _score(self, request: Request, first: Parsed) -> Completion:
+        labels, replies = request.candidates, [first.completion]
+        if _is_thought(first.completion) and not self.is_plain(request):
+            raise SourceError(
+                f"{self.name} thinks before it answers, so its first tokens say nothing of the"
+                " labels. Use another strategy than logprob, or turn thinking off with"
+                f" --model-option {self.no_thinking}."
+            )
         if not first.tokens and (first.completion.text or first.completion.finish == "length"):
             raise SourceError(
                 f"{self.name} returned no log-probabilities, which the logprob strategy needs. "
@@ -227,7 +261,7 @@ class RemoteModel(Model):
         async def follow(begun: str) -> likelihood.Generation:
             if self.before_further_request:
                 await self.before_further_request()
-            further = await self._send(request, begun, **first.continuing or {})
+            further = await self._send(request, None, begun, **first.continuing or {})
             replies.append(further.completion)
             return further.generation
 
@@ -294,6 +328,12 @@ def _scrubbed(completion: Completion) -> Completion:
         tool_calls=tuple(ToolCall(*map(scrub, astuple(call))) for call in completion.tool_calls),
         native=native,
     )
+
+
+def _is_thought(completion: Completion) -> bool:
+    opening = next(tokens(completion.text), None)
+    counted = completion.usage and completion.usage.reasoning
+    return bool(completion.reasoning.strip() or counted or (opening and opening.kind == "think"))
 
 
 def _cut(completion: Completion, stops: Sequence[str]) -> Completion:

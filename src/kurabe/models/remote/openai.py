@@ -10,7 +10,9 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion, Message, Request, Usage
 from kurabe.models.base import Capabilities, ModelSettings, SourceError
 from kurabe.models.plain import chat_turns, plain_text
+from kurabe.models.remote import responses
 from kurabe.models.remote.endpoint import Endpoint
+from kurabe.models.remote.faults import Fault
 from kurabe.models.remote.likelihood import Token
 from kurabe.models.remote.model import (
     Call,
@@ -23,9 +25,11 @@ from kurabe.models.remote.model import (
     given,
     read_calls,
 )
-from kurabe.models.remote.services import SERVICES, Reason, finish_of
+from kurabe.models.remote.services import SERVICES, Reason, finish_of, says
 
 _MOST_STOPS = 4
+_CHAT, _CHAT_WITH_TOOLS = "chat completions", "chat completions with tools"
+_TO_RESPONSES = "go to the Responses API, as the service asked. It has no seed."
 _VLLM_CONTINUES = {"continue_final_message": True, "add_generation_prompt": False}
 _OLLAMA_NOTE = (
     "This server is Ollama, whose OpenAI-style API cuts overlong prompts without saying so. "
@@ -74,15 +78,16 @@ class _Usage(Struct):
 
 
 class OpenAIModel(RemoteModel):
-    """Unstreamed chat completions, or plain completions."""
+    """Unstreamed chat completions, plain completions, or the Responses API."""
 
     home = "openai"
     url_variable = "OPENAI_BASE_URL"
     default_url = "https://api.openai.com/v1"
     chat_route = "/chat/completions"
     raw_route = "/completions"
-    route_suffix = r"(/chat)?/completions$"
-    local_options = ("server", "prefill")
+    route_suffix = r"((/chat)?/completions|/responses)$"
+    local_options = ("server", "prefill", "api")
+    no_thinking = 'reasoning_effort=none, or chat_template_kwargs={"enable_thinking":false}'
     too_long_advice = "Some servers count the reply's limit too: see --max-tokens."
     prefill_advice = (
         f"{RemoteModel.prefill_advice} For vLLM, add --model-option server=vllm; for another"
@@ -97,8 +102,12 @@ class OpenAIModel(RemoteModel):
         vouched = str(settings.options.get("prefill", False)).lower()
         if vouched not in ("true", "false"):
             raise KurabeError(f"{self.name}: the option prefill is true or false.")
-        chat, self._vllm = not settings.raw, server == "vllm"
-        self._continues = self._vllm or vouched == "true"
+        self._api = settings.options.get("api")
+        if self._api not in (None, "chat", "responses"):
+            raise KurabeError(f"{self.name}: the option api is chat or responses.")
+        chats = self._api != "responses"
+        chat, self._vllm = not settings.raw, server == "vllm" and chats
+        self._continues = self._vllm or (vouched == "true" and chats)
         self.capabilities = Capabilities(
             tools=chat,
             schema=chat,
@@ -106,7 +115,7 @@ class OpenAIModel(RemoteModel):
             logprobs=True,
             chat=chat,
             plain=self.provider != "openrouter",  # It may pass the text on as a chat turn.
-            prefill=self._continues or not self.provider,
+            prefill=self._continues or (chats and not self.provider),
         )
         # Other servers may ignore the newer name, and then generate without any limit.
         newer = self.provider in ("openai", "azure")
@@ -123,7 +132,36 @@ class OpenAIModel(RemoteModel):
             return f"{super().no_model_advice()} Most base URLs end in /v1."
         return super().no_model_advice()
 
+    def identity_options(self) -> dict[str, Any]:
+        return self.options | ({"api": "responses"} if self._api == "responses" else {})
+
+    def route(self, request: Request) -> str | None:
+        return responses.ROUTE if self._uses_responses(request) else super().route(request)
+
+    def _uses_responses(self, request: Request) -> bool:
+        refused = self.adaptations.refused
+        told = refused(_CHAT) or (bool(request.tools) and refused(_CHAT_WITH_TOOLS))
+        return (told or self._api == "responses") and not self.is_plain(request)
+
+    def learn(self, fault: Fault, sent: dict[str, Any]) -> Exception | None:
+        told = fault.status in (400, 404) and says("needs_responses", fault.text)
+        if not (told and self._api is None and "messages" in sent):
+            return super().learn(fault, sent)
+        if "tools" in sent and "tools" in fault.text:
+            return self.adaptations.adopt(_CHAT_WITH_TOOLS, f"Calls with tools {_TO_RESPONSES}")
+        return self.adaptations.adopt(_CHAT, f"Calls {_TO_RESPONSES}")
+
     def body(self, request: Request, begun: str = "") -> dict[str, Any]:
+        if self._uses_responses(request):
+            if request.prefill:
+                raise SourceError(
+                    f"{self.name}: the Responses API cannot continue a last assistant turn."
+                    " Remove that turn."
+                )
+            return responses.body(self.model, request, self.options, self.adaptations.alternatives)
+        return self._completions_body(request, begun)
+
+    def _completions_body(self, request: Request, begun: str) -> dict[str, Any]:
         body: dict[str, Any] = {"model": self.model}
         if plain := self.is_plain(request):
             body["prompt"] = plain_text(request) + begun
@@ -163,6 +201,8 @@ class OpenAIModel(RemoteModel):
             await self.check_rendered(self.body(request), "/../apply-template", request.prefill)
 
     def parse(self, data: Any, request: Request) -> Parsed:
+        if isinstance(data, dict) and "output" in data and "choices" not in data:
+            return responses.parse(data)
         choice = msgspec.convert(data, _Reply).choices[0]
         plain, ollama = self.is_plain(request), data.get("system_fingerprint") == "fp_ollama"
         if ollama and plain and request.exact:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from time import monotonic
-from typing import Any
+from typing import IO, Any
 
 import aiohttp
 import msgspec
@@ -20,6 +20,7 @@ from kurabe.models.remote.endpoint import Endpoint
 
 MOST_BYTES = 16 * 1024 * 1024
 _CONNECT_SECONDS = 5.0
+_TRANSFER_SECONDS = 3600.0
 _LONGEST_COOLDOWN = 30.0
 _JSON_BODY = {"Content-Type": "application/json"}
 _NOT_TLS = re.compile("wrong version number|record layer failure|packet length too long")
@@ -117,31 +118,66 @@ class Transport:
         server = self._servers[0]
         return await self._exchange(server, server.url.update_query(query))
 
-    async def _exchange(self, server: _Server, url: URL, payload: bytes | None = None) -> Response:
-        endpoint = server.endpoint
+    async def transfer(
+        self,
+        method: str,
+        route: str | URL,
+        *,
+        query: Mapping[str, str] | None = None,
+        data: Any = None,
+        into: IO[bytes] | None = None,
+    ) -> Response:
+        """Send any request to the first server. A success's body may go `into` a file, at any size.
+
+        `data` is JSON, as bytes or a stream of them, or a form.
+        """
+        server = self._servers[0]
+        url = (
+            route
+            if isinstance(route, URL)
+            else server.endpoint.url(route).update_query(query or {})
+        )
+        large = into is not None or not isinstance(data, bytes | None)
+        timeout = max(self._timeout, _TRANSFER_SECONDS if large else 0)
+        return await self._exchange(server, url, data, method, into, timeout)
+
+    async def _exchange(
+        self,
+        server: _Server,
+        url: URL,
+        payload: Any = None,
+        method: str = "",
+        into: IO[bytes] | None = None,
+        timeout: float = 0.0,
+    ) -> Response:
+        endpoint, timeout = server.endpoint, timeout or self._timeout
+        is_json = not (payload is None or isinstance(payload, aiohttp.MultipartWriter))
         if (loop := asyncio.get_running_loop()) not in self._sessions:
             self._sessions[loop] = _new_session(self._timeout)
         try:
             async with (
-                asyncio.timeout(self._timeout),
+                asyncio.timeout(timeout),
                 self._sessions[loop].request(
-                    "GET" if payload is None else "POST",
+                    method or ("GET" if payload is None else "POST"),
                     url,
                     data=payload,
-                    headers=server.headers if payload is None else _JSON_BODY | server.headers,
+                    headers=_JSON_BODY | server.headers if is_json else server.headers,
                     proxy=endpoint.proxy,
                     allow_redirects=False,
                 ) as reply,
             ):
                 received = bytearray()
                 while chunk := await reply.content.readany():
+                    if into is not None and reply.status == 200:
+                        into.write(chunk)
+                        continue
                     received += chunk
                     if len(received) > MOST_BYTES:
                         raise CallError(
                             f"{endpoint} sent a reply of more than {MOST_BYTES >> 20} MiB."
                         )
         except (aiohttp.ClientError, OSError) as error:
-            raise _network_error(error, endpoint, self._timeout) from None
+            raise _network_error(error, endpoint, timeout) from None
         return Response(endpoint, reply.status, reply.headers, received, decode(received))
 
 

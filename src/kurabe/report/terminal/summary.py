@@ -107,6 +107,7 @@ def _print_details(summary: Summary, tables: dict[str, ReportTable], console: Co
     ]
     print_table(console, ReportTable("Mean reason length", "", ["characters"], reasons))
     _print_curves(summary, console)
+    print_table(console, tables.get("latency"))
     print_table(console, _frontier(summary))
     section(console, "Notes", summary.notes)
 
