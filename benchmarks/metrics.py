@@ -24,9 +24,7 @@ def run(options: Namespace) -> None:
         for score in (corpus_chrf, corpus_bleu)
     )
     taken = through_kurabe(rows, "generate", "chrf")
-    say(
-        f"kurabe takes {taken:.1f} s; sacrebleu {chrf:.1f} s for chrF, {bleu:.1f} s for BLEU"
-    )
+    say(f"kurabe takes {taken:.1f} s; sacrebleu {chrf:.1f} s for chrF, {bleu:.1f} s for BLEU")
     beyond("chrF", taken - chrf)
     rows = ratings(cases)
     expected = [row["expected"] for row in rows]

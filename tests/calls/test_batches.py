@@ -151,8 +151,8 @@ def test_a_waiting_batch_is_not_paid_for_again_directly_and_can_be_cancelled(ser
 def test_a_budget_reserves_the_whole_batch(service):
     ran = run(service, "--max-calls", 12)
     assert (ran.code, service.sizes) == (3, [11])
-    ran = run(service, "--max-cost", 0.03, "--fresh")
-    assert ran.code == 3 and ran.json["spent"]["dollars"] <= 0.03
+    ran = run(service, "--max-cost", 0.02, "--fresh")
+    assert ran.code == 3 and ran.json["spent"]["dollars"] <= 0.02
     assert max(service.sizes[1:]) < 8
 
 

@@ -260,7 +260,7 @@ def test_a_lone_column_is_the_input(tmp_path):
 def test_headerless_columns_are_chosen_by_number(tmp_path):
     path = write(tmp_path, "a.tsv", "7\tpos\tGood one.\n8\tneg\tBad one.\n")
     assert open_table(path).columns == ("1", "2", "3")
-    with pytest.raises(KurabeError, match="--input 1 --expected 2"):
+    with pytest.raises(KurabeError, match="--input N --expected N"):
         cases_of(path)
     first = next(iter(cases_of(path, input=("3",), expected="2")))
     assert (first.fields, first.expected) == ({"text": "Good one."}, "pos")

@@ -141,7 +141,7 @@ def test_offline_what_was_downloaded_is_read(hub, monkeypatch):
         ("hf:imdb", "not of the form hf:OWNER/DATASET"),
         ("hf:acme/nothing", "no such dataset"),
         ("hf:acme/films:tets", "Did you mean 'test'"),
-        ("hf:acme/films:unsupervised", "row 1: .*unlabelled"),
+        ("hf:acme/films:unsupervised", "labels are hidden.*films:train has them"),
         ("hf:acme/multi", "several configurations.*en, ja"),
         ("hf:acme/multi/fr", "no configuration 'fr'"),
     ],

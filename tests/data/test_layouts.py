@@ -214,7 +214,7 @@ def test_batch_output_of_each_service_with_failed_and_cut_requests():
         {"custom_id": "q0", "response": None, "error": {"code": "batch_expired"}},
     ]
     read = score("batch_gold.jsonl", write_jsonl("out.jsonl", rows))
-    assert column(read, "status")[:2] == ["error", "answered"]
+    assert column(read, "status") == ["error", "answered", "truncated"]
     message = {"content": [{"type": "thinking"}, {"type": "text", "text": "Answer: 42"}]}
     rows = [{"custom_id": f"q{n}", "result": {"type": "x", "message": message}} for n in (2, 0, 1)]
     assert column(score("batch_gold.jsonl", write_jsonl("out.jsonl", rows)), "score") == [1, 0, 0]
@@ -270,7 +270,7 @@ def test_ids_that_differ_only_as_numbers_do_stay_apart():
 @pytest.mark.parametrize(
     ("text", "hint"),
     [
-        ("src,tgt\nHi there,Guten Tag allerseits\n", "--input COLUMN"),
+        ("id,eng,deu\n1,Hi there,Guten Tag allerseits\n", "--input COLUMN"),
         ("src,ideal\nHi there,Guten Tag allerseits\n", "--input src"),
         ("stem,o1,o2,label\nWhy?,because it is so,for no reason at all,1\n", "--input stem"),
         ("question,answerA,answerB,key\nWhy?,so,no,1\n", "--expected COLUMN"),

@@ -65,7 +65,7 @@ def test_tools_move_to_it_when_the_service_says_so_and_reasoning_goes_back_whole
 
     write_jsonl("q.jsonl", [{"question": "Six sevens?", "answer": 42}])
     with OpenAI(answer) as server:
-        agent = "-s", "react(protocol=tools)", "--tool", "calculator", "--task", "number"
+        agent = "-s", "react", "--tool", "calculator", "--task", "number"
         ran = run(server, *agent, data="q.jsonl")
     assert ran.json["arms"][0]["metrics"]["accuracy"]["value"] == 1, ran.err
     assert "Responses API" in ran.err and thought in server.direct[-1]["input"]

@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from support.cli import erratic, kurabe, number_of, read_jsonl, reviews, start, truthful
+from support.cli import erratic, kurabe, number_of, results_in, reviews, start, truthful
 from support.server import (
     Hang,
     Malformed,
@@ -45,7 +45,7 @@ def clean_rows(server, *flags):
     kurabe(*command(server, *flags, "--store", "clean", "--out", "clean.jsonl"))
     sent = len(server.requests)
     server.received.clear()
-    return read_jsonl("clean.jsonl"), sent
+    return results_in("clean.jsonl"), sent
 
 
 def after(server, count, reply):
@@ -68,7 +68,7 @@ def test_random_faults_change_nothing(server):
     server.script = lambda body: rng.choice(faults) if rng.random() < 0.2 else erratic(body)
     ran = kurabe(*command(server, *ARMS, "--timeout", 0.3, "--retries", 12, "--out", "r.jsonl"))
     assert ran.code == 0
-    assert read_jsonl("r.jsonl") == expected
+    assert results_in("r.jsonl") == expected
     assert len(server.requests) > 220
     assert kurabe("show", "last", "--json").json["spent"]["calls"] >= len(server.requests)
 
@@ -84,7 +84,7 @@ def test_cases_that_always_fail_are_errors_and_only_they_are_sent_again(server):
     server.received.clear()
     assert kurabe(*command(server, *ARMS, "--out", "r.jsonl")).code == 0
     assert Counter(map(number_of, server.requests)) == dict.fromkeys(range(0, 50, 10), 4)
-    assert read_jsonl("r.jsonl") == expected
+    assert results_in("r.jsonl") == expected
 
 
 def test_one_failed_sample_is_an_error_and_its_siblings_are_kept(server):
@@ -120,7 +120,7 @@ def test_twenty_kills_repeat_only_the_calls_in_flight(server):
         assert (len(server.received) - sent_before) - (stored - stored_before) <= 4
     sent_before = len(server.received)
     assert kurabe(*flags).code == 0
-    assert read_jsonl("r.jsonl") == expected
+    assert results_in("r.jsonl") == expected
     assert len(server.requests) - sent_before == needed - stored
     assert len(kurabe("runs", "--json").json) == 1
 
@@ -164,7 +164,7 @@ def test_a_full_disk_is_a_clear_error_and_damages_nothing(server):
     server.received.clear()
     assert kurabe(*command(server, *ARMS, "--out", "r.jsonl")).code == 0
     assert 0 < len(server.requests) < 200
-    assert read_jsonl("r.jsonl") == expected
+    assert results_in("r.jsonl") == expected
 
 
 @pytest.mark.parametrize(
@@ -204,7 +204,7 @@ def test_max_calls_is_never_passed_and_the_run_goes_on_later(server):
     ran = kurabe(*command(server, *ARMS, "--max-calls", 37, "--concurrency", 16))
     assert (ran.code, len(server.requests)) == (3, 37)
     assert kurabe(*command(server, *ARMS, "--max-calls", needed - 37, "--out", "r.jsonl")).code == 0
-    assert read_jsonl("r.jsonl") == expected
+    assert results_in("r.jsonl") == expected
 
 
 def test_max_cost_is_never_passed_even_by_a_service_that_counts_more_than_foreseen(server):
@@ -254,7 +254,7 @@ def test_a_failed_calibration_is_made_again(server):
     assert "Finish it first" in kurabe("save", "last", "-o", "arm.json").err
     server.received.clear()
     assert (kurabe(*command(server, *arm)).code, server.requests) == (0, [])
-    assert read_jsonl("r.jsonl") == expected
+    assert results_in("r.jsonl") == expected
 
 
 def test_a_service_that_only_fails_stops_the_run_but_not_its_rerun(server, monkeypatch):

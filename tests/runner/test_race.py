@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from support.cli import kurabe, label_of, number_of, read_jsonl, reviews, says, start
+from support.cli import kurabe, label_of, number_of, results_in, reviews, says, start
 from support.server import Hang, ScriptedServer, Slow
 
 WRONG_EVERY = {"good": 20, "fair": 3, "poor": 2}
@@ -46,7 +46,7 @@ def test_decisions_depend_on_neither_timing_nor_stops(server):
     server.script = lambda body: Slow(number_of(body) % 5 / 500, script(body))
     assert race(server, "--max-calls", 25, "--concurrency", 16).code == 3
     assert race(server, "--concurrency", 16, "--out", "rough.jsonl").code == 0
-    assert read_jsonl("rough.jsonl") == read_jsonl("calm.jsonl")
+    assert results_in("rough.jsonl") == results_in("calm.jsonl")
 
 
 def test_equal_arms_stop_within_the_margin(server):
@@ -73,7 +73,7 @@ def test_a_killed_race_is_still_analysed_as_one_and_resumes(server):
     server.received.clear()
     assert race(server, "--out", "resumed.jsonl").code == 0
     assert not any(body in early for body in server.requests)
-    assert read_jsonl("resumed.jsonl") == read_jsonl("calm.jsonl")
+    assert results_in("resumed.jsonl") == results_in("calm.jsonl")
 
 
 def test_a_finished_race_replays_for_nothing(server):

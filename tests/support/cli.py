@@ -57,6 +57,11 @@ def read_jsonl(path):
     return [json.loads(line) for line in Path(path).read_text("utf-8").split("\n") if line]
 
 
+def results_in(path):
+    """A file's rows without their times, which differ from run to run."""
+    return [row | {"seconds": None} for row in read_jsonl(path)]
+
+
 def reviews(path, count, first=0):
     """Numbered reviews. The odd ones are positive."""
     numbers = range(first, first + count)

@@ -19,7 +19,7 @@ def sentences(seed, count=30):
 
 
 def score(references, *flags, **arms):
-    rows = [{"text": f"input {n}", "reference": x} for n, x in enumerate(references)]
+    rows = [{"id": n, "text": f"input {n}", "reference": x} for n, x in enumerate(references)]
     write_jsonl("cases.jsonl", rows)
     for name, replies in arms.items():
         write_jsonl(f"{name}.jsonl", [{"output": reply} for reply in replies])

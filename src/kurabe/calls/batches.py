@@ -187,7 +187,9 @@ class Batches:
             lane = next((wanted[key] for key in batch.keys if key in wanted), None)
             if lane is None:
                 continue
-            if not (batch.ids or await self._retried(lane, partial(self._find, lane, batch))):
+            if not batch.ids:
+                await self._retried(lane, partial(self._find, lane, batch))
+            if not batch.ids:
                 self._files.delete(batch)  # The command was killed before it was submitted.
                 continue
             held = sum(self._at_most(lane, key) for key in batch.keys)

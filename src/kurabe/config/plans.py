@@ -16,6 +16,7 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.prompt import PromptText
 from kurabe.core.run import RunInfo
 from kurabe.core.text import as_text, normalise
+from kurabe.data.batches import CutReply
 from kurabe.data.cases import CaseSet, marked_anew
 from kurabe.data.cells import map_items, plain_text
 from kurabe.data.formats.base import Table
@@ -293,4 +294,4 @@ def _as_recorded(reply: Prediction, data: TaskData, label_map: Mapping[str, str]
         names = {normalise(value): label for value, label in label_map.items()}
         mapped = map_items(reply, lambda x: names.get(normalise(plain_text(x)), x), "--pred")
         reply = mapped if isinstance(reply, list) else as_text(mapped)
-    return reply if reply is None else data.task.recorded(reply)
+    return reply if isinstance(reply, CutReply | None) else data.task.recorded(reply)

@@ -129,8 +129,8 @@ def _chat(table: Table, column: str, source: Source) -> Table:
         answer = None
         if splits and turns[-1]["role"] == "assistant":
             *turns, answer = turns
-        elif reply:
-            answer = (_turns(row.values.get(reply), row.place) or [None])[-1]
+        elif reply and (replies := _turns(row.values.get(reply), row.place)):
+            answer = replies[-1]
         values = {name: value for name, value in row.values.items() if name != reply}
         values |= {"messages": turns}
         if column != "messages" and splits:

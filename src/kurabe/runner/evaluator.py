@@ -171,6 +171,8 @@ class Evaluator:
         done: Callable[[Case], Collection[tuple[int, int]]] | None = None,
     ) -> None:
         """Give `keep` a record of each arm on each case, but for the (arm, repeat) pairs `done`."""
+        deferred: set[tuple[int, int, int]] = set()
+        due: set[tuple[int, int, int]] | None = None
 
         def jobs(model: Model) -> Iterator[tuple[Arm, Case, int]]:
             own = [arm for arm in arms if arm.model is model]
@@ -203,8 +205,6 @@ class Evaluator:
             due, deferred = deferred, set()
 
         budget, models = self.session.budget, {id(a.model): a.model for a in arms}.values()
-        deferred: set[tuple[int, int, int]] = set()
-        due: set[tuple[int, int, int]] | None = None
         await self.session.in_rounds(one_round)
 
     async def for_each(

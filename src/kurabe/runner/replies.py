@@ -15,6 +15,7 @@ from kurabe.core.record import Part, Record, Step
 from kurabe.core.request import Completion
 from kurabe.core.run import ArmInfo, RunInfo
 from kurabe.core.text import normalise, seed_from
+from kurabe.data.batches import CutReply
 from kurabe.data.predictions import Prediction
 from kurabe.runner.activity import steps_of
 from kurabe.runner.evaluator import Answer
@@ -84,10 +85,11 @@ class FileReplies:
             return count_votes(self._task, samples, _tie_breaker(self._seed, case, 0))
         if not isinstance(reply, str):
             return Outcome("error", cause="the file has no reply for this case")
-        text = self._decoded(case, reply)
-        outcome = read_completion(self._task, case.fields, Completion(text), self._style)
+        text, cut = str(self._decoded(case, reply)), isinstance(reply, CutReply)
+        completion = Completion(text, finish="length" if cut else "stop")
+        outcome = read_completion(self._task, case.fields, completion, self._style)
         kept = outcome.formatted if self._has_format else None
-        return replace(outcome, output=reply, formatted=kept, strategy="recorded")
+        return replace(outcome, output=str(reply), formatted=kept, strategy="recorded")
 
     def _decoded(self, case: Case, reply: str) -> str:
         """A classifier's file gives labels as the gold file does: by number, or before mapping."""

@@ -287,7 +287,7 @@ def batch_service(model: Model) -> BatchService | None:
     if not (isinstance(model, RemoteModel) and model.provider in (None, model.home)):
         return None
     kind = {"openai": OpenAIBatches, "anthropic": AnthropicBatches}.get(model.home)
-    return kind(model) if kind else None  # type: ignore[abstract]
+    return kind(model) if kind else None
 
 
 def keyed(line: bytes) -> tuple[str, dict[str, Any]]:
