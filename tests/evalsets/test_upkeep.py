@@ -4,6 +4,7 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from pathlib import Path
 
 import pytest
 
@@ -259,3 +260,49 @@ def test_a_promptfoo_test_left_with_nothing_to_require_is_a_draft(tmp_path):
     )
     added = import_cases(tmp_path / "cases.jsonl", source)
     assert (added.cases, added.drafts) == (["whole"], ["lost"])
+
+
+def imported(tmp_path, *assertions):
+    source, path = tmp_path / "tests.json", tmp_path / "cases.yaml"
+    source.write_text(json.dumps([{"vars": {"q": "a", "order": "12"}, "assert": assertions}]))
+    notes = import_cases(path, source).notes
+    return load_yaml(path)[0], " ".join(notes)
+
+
+def test_promptfoo_assertions_on_tools_are_met_by_the_same_calls(tmp_path):
+    refund = {"name": "refund", "args": {"id": "{{ order }}"}, "mode": "partial"}
+    row, notes = imported(
+        tmp_path,
+        {"type": "trajectory:tool-used", "value": "refund"},
+        {"type": "trajectory:tool-args-match", "value": refund},
+        {"type": "trajectory:tool-sequence", "value": {"steps": ["find", "refund"]}},
+        {"type": "not-trajectory:tool-used", "value": ["delete"]},
+        {"type": "trajectory:tool-used", "value": "email"},
+        {"type": "trajectory:tool-used", "value": {"pattern": "f*", "min": 2}},
+    )
+    assert row["must_call"] == [{"name": "find"}, {"name": "refund", "args": {"id": "12"}}]
+    assert row["calls_in_order"] and row["must_not_call"] == [{"name": "delete"}]
+    assert "email" in notes and "pattern" in notes and "refund" not in notes
+
+
+def test_promptfoo_assertions_by_a_judge_become_rubrics(tmp_path):
+    row, notes = imported(
+        tmp_path,
+        {"type": "context-faithfulness", "threshold": 0.9},
+        {"type": "answer-relevance"},
+        {"type": "factuality", "value": "It opens at 9."},
+        {"type": "equals", "value": {"open": 9}},
+        {"type": "context-recall", "value": "x"},
+        {"type": "latency", "threshold": 500},
+    )
+    assert row["rubric"][:2] == ["faithful_to_context", "answers_question"]
+    assert row["rubric"][2].endswith("It opens at 9.") and json.loads(row["equals"]) == {"open": 9}
+    assert all(x in notes for x in ("threshold of context-f", "context-recall", "--max-p95"))
+
+
+def test_a_quoted_comma_in_a_promptfoo_list_stays_in_its_item(tmp_path):
+    source = Path(__file__).parents[1] / "cases/files/promptfoo_commas.csv"
+    import_cases(tmp_path / "cases.yaml", source)
+    lamp, flag = load_yaml(tmp_path / "cases.yaml")
+    assert lamp["must_include_all"] == ["2,400", "yen"]
+    assert flag["must_include"] == ["red, white", "blue"]

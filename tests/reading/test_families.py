@@ -158,7 +158,7 @@ def calls_made(reply):
 
 @pytest.mark.slow
 def test_work_grows_in_step_with_length():
-    """Calls are counted here. benchmarks/reading.py times the same, with what patterns do."""
+    """Calls are counted, since tests time nothing."""
     rng = Random(0)
     for _ in range(2):
         piece = "".join(rng.sample(LOOPS, 6))

@@ -24,7 +24,7 @@ from kurabe.analysis.summary import (
 from kurabe.analysis.sweeps import draw_spreads, learning_curves
 from kurabe.analysis.tally import ArmTally, Shared, by_case
 from kurabe.analysis.verdict import Ranking, race_notes, warnings
-from kurabe.analysis.wording import arm_names
+from kurabe.analysis.wording import arm_names, mentions
 from kurabe.core.record import Record, Spend
 from kurabe.core.run import ArmInfo, RunInfo
 from kurabe.core.scale import FRACTION
@@ -109,6 +109,8 @@ def summarise(
                 arms[pair.b].against_baseline = structs.replace(pair, kind="baseline")
     _conclude(summary, info, Ranking(summary, scores, tallies, inference))
     summary.warnings = [*warnings(summary, info), *common.tags.warnings()]
+    for name, tally in zip(mentions(arms), tallies, strict=True):
+        summary.warnings += tally.misreading.warnings(name)
     reviews = task.column_kinds.checks or type(task).review is not Task.review
     if reviews and any(arm.votes or arm.parts for arm in arms):
         summary.warnings.append("The parts of votes and fallbacks are scored on text checks alone.")

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from kurabe.analysis.inference import Inference
+from kurabe.analysis.misreading import Misreading
 from kurabe.analysis.summary import CurvePoint, FlakyCase, PartUse, TagScore, VoteCurve
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.outcome import STATUSES, ConfidenceSource
@@ -165,6 +166,7 @@ class ArmTally:
         self.flaky: list[FlakyCase] = []
         self.confidences: dict[ConfidenceSource, Confidences] = defaultdict(Confidences)
         self.parts = PartTally(given, shared.task)
+        self.misreading = Misreading(shared.task)
         self.positions = array("q")
         self.missing: dict[int, float] = {}
         """By index, the share of a case's repeats that were errors."""
@@ -287,6 +289,7 @@ class ArmTally:
                 self.causes[cause] += 1
         if record.score is None:
             return
+        self.misreading.add(record)
         seconds = record.seconds
         self.latencies.append(nan if seconds is None else seconds)
         if self.shared.macro:

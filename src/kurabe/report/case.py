@@ -1,18 +1,19 @@
 """One case with all that happened to it: as stored data, and as text for a page or terminal."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Literal
 
 from msgspec import Struct
 
 from kurabe.core.case import Case
-from kurabe.core.judgement import preference
+from kurabe.core.judgement import judgements, preference
 from kurabe.core.record import Part, Record, Step
 from kurabe.core.request import UNSEEN, Completion, Message, Request
 from kurabe.core.run import RunInfo
 from kurabe.core.text import as_text, shorten
 from kurabe.report.formatting import dollars, duration, shown
 from kurabe.report.word_diff import Pieces, word_diff
+from kurabe.scoring.tool_calls import show_call
 from kurabe.store.store import Store
 from kurabe.tasks.display import Alignment, Display, FieldRow
 from kurabe.tasks.registry import display_of
@@ -20,6 +21,8 @@ from kurabe.tasks.registry import display_of
 State = Literal["right", "partial", "wrong", "blank", "error"]
 Block = tuple[str, str]
 """A label and its text."""
+_AROUND_CHARS = 80
+_RESULTS = {1: "beats the first arm", 0.5: "ties with the first arm", 0: "loses to the first arm"}
 
 
 class Call(Struct, frozen=True):
@@ -75,6 +78,12 @@ class AttemptSheet(Struct, frozen=True):
     fields: list[FieldRow] = []
     diff: tuple[Pieces, ...] = ()
     """The nearest reference and the answer, where their words can be compared."""
+    read: tuple[str, ...] = ()
+    """The rule that read the answer, and the reply before, in and after the words that it read."""
+    conversation: list[Block] = []
+    """The turns before the last reply."""
+    activity: list[Block] = []
+    """The context and the tool calls that were reported, and what the judge said."""
 
 
 class CaseSheet(Struct, frozen=True):
@@ -131,8 +140,7 @@ def record_facts(record: Record) -> list[str]:
     """A record's score and confidence, in words."""
     facts = [] if record.score is None else [f"score {record.score:.3g}"]
     if found := preference(record.detail):
-        result = {1.0: "beats", 0.5: "ties with", 0.0: "loses to"}[found.judgement.score]
-        facts.append(f"{result} the first arm")
+        facts.append(_RESULTS[found.judgement.score])
     if record.confidence is not None:
         facts.append(f"{record.confidence_source} confidence {record.confidence:.2f}")
     return facts
@@ -160,7 +168,35 @@ def _attempt(attempt: AttemptView, steps: "_Steps", display: Display) -> Attempt
         steps.sheet(attempt.trace, None, record.parts) if attempt.trace else None,
         list(map(_shown_field, display.fields(record))) if answered else [],
         word_diff(shown(reference), shown(record.answer), 0) if reference else (),
+        _read(record),
+        [(shown(turn["role"]), shown(turn["content"])) for turn in record.conversation],
+        [(shown(label), shown(text)) for label, text in _activity(record)],
     )
+
+
+def _read(record: Record) -> tuple[str, ...]:
+    if (place := record.read_from) is None:
+        return ()
+    text, start, end = record.output, place.start, place.end
+    before = "…" * (start > _AROUND_CHARS) + text[max(0, start - _AROUND_CHARS) : start]
+    after = text[end : end + _AROUND_CHARS] + "…" * (len(text) > end + _AROUND_CHARS)
+    return tuple(map(shown, (place.rule, before, text[start:end], after)))
+
+
+def _activity(record: Record) -> Iterator[Block]:
+    results = [call.get("result") for call in record.tool_calls or ()]
+    for number, passage in enumerate(record.context or (), 1):
+        if passage not in results:
+            yield f"context {number}", as_text(passage)
+    if record.tool_calls:
+        yield "tool calls", "\n".join(show_call(call, 2000) for call in record.tool_calls)
+    for each in (each for found in judgements(record.detail).values() for each in found):
+        verdict = "pass" if each.score else "fail"
+        verdict = f"{each.grade(each.score):g} of {each.scale[1]}" if each.scale else verdict
+        yield f"the judge on {shorten(each.rubric, 60)!r}: {verdict}", each.reason
+    if (found := preference(record.detail)) and found.asked:
+        for order, each in (("first", found.shown_first), ("second", found.shown_second)):
+            yield f"the judge, shown this reply {order}: it {_RESULTS[each.score]}", each.reason
 
 
 def _shown_field(row: FieldRow) -> FieldRow:

@@ -89,7 +89,10 @@ class FileReplies:
         completion = Completion(text, finish="length" if cut else "stop")
         outcome = read_completion(self._task, case.fields, completion, self._style)
         kept = outcome.formatted if self._has_format else None
-        return replace(outcome, output=str(reply), formatted=kept, strategy="recorded")
+        place = outcome.read_from if text == reply else None
+        return replace(
+            outcome, output=str(reply), formatted=kept, strategy="recorded", read_from=place
+        )
 
     def _decoded(self, case: Case, reply: str) -> str:
         """A classifier's file gives labels as the gold file does: by number, or before mapping."""

@@ -8,6 +8,7 @@ from scipy.sparse import csr_array
 
 _BUCKETS = 1 << 20
 _MOST_CHARS = 2000
+_FIRST = 32
 _MIX = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -30,7 +31,11 @@ class SimilarityIndex:
         """The index of every text, the most similar first."""
         grams = _grams(text)
         similarity = self._rarity[grams] @ self._by_gram[grams]
-        return map(int, np.argsort(-similarity, kind="stable"))
+        # Few callers go past the first few, so the rest are sorted only on demand.
+        least = np.partition(similarity, -_FIRST)[-_FIRST] if len(similarity) > _FIRST else 0
+        for part in (similarity >= least, similarity < least):
+            indices = np.flatnonzero(part)
+            yield from map(int, indices[np.argsort(-similarity[indices], kind="stable")])
 
 
 def _grams(text: str) -> NDArray[np.int32]:

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from kurabe.core.case import Case, Fields, Language, Profile
-from kurabe.core.outcome import Outcome
+from kurabe.core.outcome import Excerpt, Outcome
 from kurabe.core.request import Completion
 from kurabe.core.text import as_text, normalise, shorten
 from kurabe.data.source import Columns
@@ -336,4 +336,5 @@ def read_completion(
         reason=reading.reason,
         cause="the reply reached its token limit" if cut else "",
         formatted=reading.formatted,
+        read_from=Excerpt(reading.rule, *reading.span) if reading.span else None,
     )

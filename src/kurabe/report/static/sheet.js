@@ -78,7 +78,10 @@ function attemptNode(attempt, messages, open) {
     attempt.fields.length && fieldsNode(attempt.fields),
     attempt.diff.length && diffNode(...attempt.diff),
     attempt.words.length && wordsNodes(attempt.words),
+    attempt.conversation.map((turn) => block(turn, "prose")),
     trace ? stepNodes(trace, messages, true) : block(["reply", attempt.output]),
+    attempt.activity.map((each) => block(each, "prose")),
+    attempt.read.length && readNodes(...attempt.read),
     attempt.reason && block(["reason given", attempt.reason], "prose"),
     answered &&
       !attempt.words.length &&
@@ -88,6 +91,11 @@ function attemptNode(attempt, messages, open) {
       block(["read as", attempt.answer], "prose"),
   ];
   return disclosure("attempt.card", heading, content, open);
+}
+
+function readNodes(rule, before, words, after) {
+  const text = make("div.text.code", before, make("mark", words), after);
+  return [make("p.label", `read by the rule “${rule}”`), text];
 }
 
 function fieldsNode(fields) {

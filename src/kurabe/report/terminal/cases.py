@@ -39,7 +39,11 @@ def print_case(sheet: CaseSheet, arm_names: Mapping[int, str], console: Console)
         if attempt.trace:
             _print_step(attempt.trace, sheet.messages, set(), console, 2)
         else:
-            _print_blocks(console, [("reply", attempt.output)], 2)
+            _print_blocks(console, [*attempt.conversation, ("reply", attempt.output)], 2)
+        if attempt.read:
+            rule, before, words, after = attempt.read
+            _print_blocks(console, [(f"read by the rule '{rule}'", f"{before}»{words}«{after}")], 2)
+        _print_blocks(console, attempt.activity, 2)
 
 
 def _print_diff(sides: Sequence[Pieces], console: Console) -> None:
