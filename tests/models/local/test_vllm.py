@@ -47,6 +47,7 @@ async def test_options_and_requests_reach_vllm(model, tmp_path, capfd):
         "enable_prefix_caching": False,
         "max_model_len": 512,
         "trust_remote_code": False,
+        "language_model_only": True,
         "no_stats": "1",
     } == started  # fmt: skip
     assert (first["temperature"], first["seed"]) == (0.6, 7)
@@ -73,6 +74,17 @@ async def test_a_refused_request_fails_alone(model):
     with pytest.raises(CallError, match="vLLM refused"):
         await model.complete(Request(HELLO, pattern="("))
     assert (await model.complete(Request(HELLO))).text == "one two three"
+
+
+async def test_a_window_that_memory_shrank_gives_errors_and_no_cut_replies(model, tmp_path):
+    fitted = VllmModel(f"vllm:{tmp_path}", ModelSettings())
+    try:
+        room = 100 - (await fitted.complete(Request(HELLO))).usage.input
+        for extra, cause in ((room - 2, "a window of only 100"), (room + 5, "vLLM refused")):
+            with pytest.raises(CallError, match=cause):
+                await fitted.complete(Request((Message("user", "Hello" + "\x01" * extra),)))
+    finally:
+        await fitted.close()
 
 
 def test_without_vllm_the_install_command_is_given(monkeypatch):

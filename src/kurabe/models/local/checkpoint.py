@@ -20,6 +20,7 @@ _SMALL_FILES = (
     "special_tokens_map.json",
     "chat_template.jinja",
 )
+_PROCESSOR = "*processor_config.json"
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
 """In order of preference. Either may be in shards, which NAME.index.json lists."""
 
@@ -112,6 +113,12 @@ class Checkpoint:
                 self._download(self.folder.name, [*_SMALL_FILES, *files])
         if not weight_files(self.folder):
             raise SourceError(f"{self.target} has no whole {' or '.join(_WEIGHTS)}.")
+
+    def fetch_processor(self) -> None:
+        """Download the settings without which vLLM refuses a model that also takes images."""
+        wanted = self.on_hub and not self.config.keys().isdisjoint(("vision_config", "audio_config"))
+        if wanted and not any(self.folder.glob(_PROCESSOR)):
+            self._download(self.folder.name, [_PROCESSOR])
 
     def _snapshot(self, revision: str) -> Path:
         os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"

@@ -229,6 +229,8 @@ class VllmModel(LocalModel):
 
     def __init__(self, name: str, settings: ModelSettings) -> None:
         if find_spec("vllm") is None:
+            if sys.platform != "linux":
+                raise KurabeError(f"{name}: vLLM installs on Linux only. Use hf: in its place.")
             raise missing_extra(name, "vllm")
         checkpoint = Checkpoint(name.partition(":")[2], settings.options.get("revision"))
         super().__init__(name, settings, checkpoint)
@@ -237,6 +239,12 @@ class VllmModel(LocalModel):
         names = ("dtype", "quantization", "kv_cache_dtype")
         precision = [f"{name} {self.options[name]}" for name in names if self.options[name]]
         self.engine = ", ".join(["vllm", *precision])
+
+    def _prepare(self, prompter: "Prompter") -> dict[str, Any]:
+        self.checkpoint.fetch_weights()
+        self.checkpoint.fetch_processor()
+        # With -1, vLLM takes as much of the model's window as its memory holds.
+        return {"max_model_len": prompter.window if self.settings.context_size else -1}
 
 
 def hf_model(name: str, target: str, settings: ModelSettings) -> Model:
@@ -269,7 +277,9 @@ def _unsupported(checkpoint: Checkpoint) -> str | None:
         return "a model without tokenizer.json"
     if any(file.suffix != ".safetensors" for file in weight_files(checkpoint.folder)):
         return "weights that are not safetensors"
-    return None if find_spec("openvino_genai") else "without the package openvino-genai"
+    if find_spec("openvino_genai") is None:
+        return "without openvino-genai, which has no build for some systems and Pythons"
+    return None
 
 
 def accelerator() -> str | None:

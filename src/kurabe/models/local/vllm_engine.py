@@ -3,6 +3,7 @@
 import importlib
 import os
 import time
+import warnings
 from collections import defaultdict
 from typing import Any
 
@@ -21,7 +22,8 @@ def load(load: Load) -> "VllmEngine":
         VLLM_WORKER_MULTIPROC_METHOD="spawn",
     )
     os.environ.setdefault("VLLM_HOST_IP", "127.0.0.1")
-    os.environ.setdefault("VLLM_LOGGING_LEVEL", "WARNING")
+    os.environ.setdefault("VLLM_LOGGING_LEVEL", "ERROR")
+    warnings.simplefilter("ignore")
     vllm = importlib.import_module("vllm")
     options = {
         name: value
@@ -30,12 +32,16 @@ def load(load: Load) -> "VllmEngine":
     }
     if options["tensor_parallel_size"] > 1:
         options["distributed_executor_backend"] = "mp"  # Never Ray.
+    if importlib.import_module("vllm.platforms").current_platform.is_cpu():
+        # There, a seeded request whose prompt is split across steps kills the engine.
+        options["enable_chunked_prefill"] = False
     arguments = vllm.EngineArgs(
         model=load.folder,
-        max_model_len=load.window,
+        language_model_only=True,
         generation_config="vllm",  # Not the model's own top-k or repetition penalty.
         trust_remote_code=False,
         disable_log_stats=True,
+        use_tqdm_on_load=False,
         **options,
     )
     return VllmEngine(vllm.LLMEngine.from_engine_args(arguments), load.end_tokens)
@@ -127,6 +133,12 @@ class VllmEngine:
         before = work.requests.pop(output.request_id)
         if reply.finish_reason not in ("stop", "length"):
             self._fail(job, f"vLLM ended the reply with {reply.finish_reason!r}", abandoned=True)
+            return
+        cut = reply.finish_reason == "length" and not job.candidates
+        if cut and len(reply.token_ids) < job.max_tokens:
+            # Memory made the window smaller than the model's, so the model is not at fault.
+            size = len(job.prompt) + len(reply.token_ids)
+            self._fail(job, f"vLLM had memory for a window of only {size:,} tokens")
             return
         if work.cached is None:
             work.cached = min(output.num_cached_tokens or 0, len(job.prompt))

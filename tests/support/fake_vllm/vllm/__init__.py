@@ -14,6 +14,8 @@ from tokenizers import Tokenizer
 from vllm.exceptions import VLLMValidationError
 
 REPLY = "one two three"
+FITS = 100
+"""The window that its memory holds."""
 
 
 @dataclass(kw_only=True)
@@ -32,6 +34,9 @@ class EngineArgs:
     generation_config: str = "auto"
     trust_remote_code: bool = False
     disable_log_stats: bool = False
+    use_tqdm_on_load: bool = True
+    language_model_only: bool = False
+    enable_chunked_prefill: bool | None = None
 
 
 class LLMEngine:
@@ -42,6 +47,7 @@ class LLMEngine:
 
     def __init__(self, arguments):
         self.arguments = arguments
+        self.window = FITS if arguments.max_model_len == -1 else arguments.max_model_len
         self.tokenizer = Tokenizer.from_file(f"{arguments.model}/tokenizer.json")
         self.requests = {}
         self.record(asdict(arguments) | {"no_stats": os.environ.get("VLLM_NO_USAGE_STATS")})
@@ -53,7 +59,7 @@ class LLMEngine:
     def add_request(self, request_id, prompt, params):
         if not isinstance(request_id, str) or prompt["type"] != "token":
             raise TypeError("bad request")
-        if len(prompt["prompt_token_ids"]) >= self.arguments.max_model_len:
+        if len(prompt["prompt_token_ids"]) >= self.window:
             raise VLLMValidationError("The prompt is longer than the maximum model length")
         if params.structured_outputs and params.structured_outputs.regex == "(":
             raise VLLMValidationError("Failed to transform regex into a grammar")
@@ -73,9 +79,12 @@ class LLMEngine:
             token: SimpleNamespace(logprob=-(token + len(prompt)) / 100)
             for token in params.logprob_token_ids or ()
         }
+        if params.seed is not None and self.arguments.enable_chunked_prefill is not False:
+            raise RuntimeError("CPU Generator does not use offset")
+        most = min(params.max_tokens, self.window - len(prompt))
         reply = SimpleNamespace(
-            token_ids=tokens[: params.max_tokens],
-            finish_reason="length" if len(tokens) > params.max_tokens else "stop",
+            token_ids=tokens[:most],
+            finish_reason="length" if len(tokens) > most else "stop",
             logprobs=[scores] if scores else None,
         )
         if (abort := Path(self.arguments.model, "abort-next")).exists():
