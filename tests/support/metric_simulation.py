@@ -17,10 +17,13 @@ from kurabe.core.case import Case
 from kurabe.scoring.base import Score
 from kurabe.scoring.measures import PASSES, scale_of
 from kurabe.stats.scores import value
+from kurabe.tasks.extract import Extract
 from kurabe.tasks.generate import Generate
+from kurabe.tasks.multilabel import Multilabel
 from kurabe.tasks.rating import Rating
 
 SIZE = 1500
+LABELS = tuple("abcdefgh")
 
 
 def result(*scores):
@@ -59,6 +62,31 @@ def texts(rng, skill):
         yield made
 
 
+def label_sets(rng, skill):
+    """Up to eight labels, some rare. A hard case loses more of its own, and gains more others."""
+    shares = 0.5 / np.arange(1, len(LABELS) + 1)
+    for _ in range(SIZE):
+        truth, kept = rng.random(len(LABELS)) < shares, rng.beta(4 * skill, 4 * (1 - skill))
+        case = Case("", {}, np.array(LABELS)[truth].tolist())
+        chances = np.where(truth, kept, (1 - kept) * shares)
+        given = (np.array(LABELS)[rng.random(len(LABELS)) < chances].tolist() for _ in range(2))
+        yield [result(Multilabel(labels=LABELS).score(each, case)) for each in given]
+
+
+def records(rng, skill):
+    """A field and a list of uneven length. Entities are counted in the same way as its items."""
+    task = Extract(schema={})
+    for _ in range(SIZE):
+        items, kept = np.arange(rng.geometric(1 / 3) - 1), rng.beta(3 * skill, 3 * (1 - skill))
+        case, made = Case("", {}, {"name": 0, "items": items.tolist()}), []
+        for _ in range(2):
+            given = np.where(rng.random(len(items)) < kept, items, -1 - items)
+            answer = {"name": int(rng.random() > kept), "items": given[given % 3 > 0].tolist()}
+            answer["items"] += given[given % 3 == 0][: 1 + int(3 * kept)].tolist()
+            made.append(result(task.score(None if rng.random() < 0.02 else answer, case)))
+        yield made
+
+
 def repeats(rng, skill):
     """Three attempts at each case, which has a difficulty of its own."""
     for chance in rng.beta(2 * skill, 2 * (1 - skill), SIZE):
@@ -69,6 +97,8 @@ WORLDS = {
     ratings: Rating(low=1, high=5).metrics(),
     similarities: Rating(low=1, high=5).metrics(),
     texts: Generate().metrics(),
+    label_sets: Multilabel(labels=LABELS).metrics(),
+    records: Extract(schema={}).metrics(),
     repeats: PASSES,
 }
 SKILLS = (0.3, 0.6, 0.9)

@@ -116,7 +116,9 @@ class Checkpoint:
 
     def fetch_processor(self) -> None:
         """Download the settings without which vLLM refuses a model that also takes images."""
-        wanted = self.on_hub and not self.config.keys().isdisjoint(("vision_config", "audio_config"))
+        wanted = self.on_hub and not self.config.keys().isdisjoint(
+            ("vision_config", "audio_config")
+        )
         if wanted and not any(self.folder.glob(_PROCESSOR)):
             self._download(self.folder.name, [_PROCESSOR])
 
