@@ -13,7 +13,7 @@ from http.client import HTTPConnection
 
 REPLY = '{"label": "positive", "confidence": 0.9, "reason": "The reviewer enjoyed the film."}'
 _MESSAGE = {"role": "assistant", "content": REPLY}
-_COMPLETION = {
+COMPLETION = {
     "id": "loopback",
     "object": "chat.completion",
     "created": 0,
@@ -69,7 +69,7 @@ def loopback(latency: float = 0.0) -> Iterator[Server]:
 def _serve(listener: socket.socket, latency: float) -> None:
     from aiohttp import web
 
-    body, traffic = json.dumps(_COMPLETION).encode(), Traffic()
+    body, traffic = json.dumps(COMPLETION).encode(), Traffic()
 
     async def complete(request: web.Request) -> web.Response:
         traffic.first = traffic.first or time.monotonic()

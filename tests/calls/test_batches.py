@@ -141,6 +141,7 @@ def test_calls_are_split_at_the_size_limits(service, monkeypatch, limit, value):
 
 def test_a_waiting_batch_is_not_paid_for_again_directly_and_can_be_cancelled(service):
     kill_at(service, "status", command(service, "--batch"))
+    assert "Submitted batch batch_0" in str(kurabe("show", "last", "--json").json["warnings"])
     assert "Add --batch" in (ran := kurabe(*command(service))).err + ran.out
     ran = kurabe(*command(service, "--cancel-batch"))
     assert (ran.code, len(service.direct), service.sizes) == (3, 1, [19])

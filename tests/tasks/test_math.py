@@ -135,7 +135,7 @@ def test_bad_gold_is_named_before_any_call(here, bad, cause):
 
 def test_without_the_extra_it_says_how_to_install_it(here, monkeypatch):
     monkeypatch.setattr(algebra, "find_spec", lambda name: None)
-    assert "pip install 'kurabe[math]'" in refusal(run(problems("x+1"))[0])
+    assert "pip install '.[math]'" in refusal(run(problems("x+1"))[0])
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 import shutil
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,8 @@ from support.browser import chromium
 from support.cli import kurabe, number_of, start, truthful
 from support.reports import HOSTILE, HOSTILE_AS_SHOWN
 from support.server import ScriptedServer
+
+import kurabe as library
 
 pytestmark = pytest.mark.slow
 expect.set_options(timeout=20_000)
@@ -127,6 +130,33 @@ def test_a_vote_opens_to_its_samples_and_their_prompts(page, visit):
     samples.last.locator("summary").click()
     expect(samples.last).to_contain_text("review #1")
     expect(samples.last.locator(".reply")).to_contain_text('"label": "positive"')
+
+
+def test_the_words_that_were_read_are_marked(page, visit):
+    visit("classified")
+    page.locator("#grid tbody tr").nth(1).locator("td button").first.click()
+    expect(page.locator(".attempt[open] mark")).to_have_text(re.compile("^(posi|nega)tive$"))
+
+
+def test_an_application_opens_to_its_turns_context_calls_and_judge(page, tmp_path):
+    def app(messages):
+        return library.Output("Done.", context=[HOSTILE], tool_calls=[{"name": "refund"}])
+
+    def judge(prompt):
+        return '{"reason": "It is curt.", "pass": false}'
+
+    def build():
+        case = {"turns": ["Hello", "Refund me"], "must_not_call": ["refund"], "rubric": "Kind"}
+        library.run([case], model=app, judge=judge, store=tmp_path)
+        kurabe("report", "last", "--store", tmp_path, "-o", tmp_path / "app.html")
+
+    with ThreadPoolExecutor() as pool:
+        pool.submit(build).result()
+    page.goto((tmp_path / "app.html").as_uri())
+    page.locator("#grid th button").first.click()
+    expect(page.locator(".attempt .failures")).to_contain_text("calls the forbidden refund")
+    shown = ["Hello", "Done.", "Refund me", HOSTILE_AS_SHOWN, "refund", "It is curt."]
+    expect(page.locator(".attempt .text.prose")).to_contain_text(shown)
 
 
 def test_an_agent_opens_to_its_steps(page, visit):

@@ -393,6 +393,8 @@ def race_notes(summary: Summary) -> Iterator[str]:
 def _unfinished(summary: Summary, info: RunInfo) -> Iterator[str]:
     if info.stopped and info.state != "complete":
         yield info.stopped
+    if info.waiting and info.state != "complete":
+        yield info.waiting
     fewest = min((arm.cases for arm in summary.arms), default=info.cases)
     if info.race is None and fewest < info.cases:
         most = max(arm.cases for arm in summary.arms)

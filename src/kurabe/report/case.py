@@ -81,7 +81,7 @@ class AttemptSheet(Struct, frozen=True):
     read: tuple[str, ...] = ()
     """The rule that read the answer, and the reply before, in and after the words that it read."""
     conversation: list[Block] = []
-    """The turns before the last reply."""
+    """A scripted user's turns, and the replies."""
     activity: list[Block] = []
     """The context and the tool calls that were reported, and what the judge said."""
 
@@ -155,6 +155,7 @@ def _attempt(attempt: AttemptView, steps: "_Steps", display: Display) -> Attempt
         facts.append(dollars(record.spend.cost))
     aligned = display.alignment(record) if answered else []
     reference = display.reference(record) if answered else None
+    turns = [*record.conversation, {"role": "assistant", "content": record.output}]
     return AttemptSheet(
         record.arm,
         record.repeat,
@@ -169,7 +170,7 @@ def _attempt(attempt: AttemptView, steps: "_Steps", display: Display) -> Attempt
         list(map(_shown_field, display.fields(record))) if answered else [],
         word_diff(shown(reference), shown(record.answer), 0) if reference else (),
         _read(record),
-        [(shown(turn["role"]), shown(turn["content"])) for turn in record.conversation],
+        [(shown(turn["role"]), shown(turn["content"])) for turn in turns if record.conversation],
         [(shown(label), shown(text)) for label, text in _activity(record)],
     )
 

@@ -79,8 +79,8 @@ function attemptNode(attempt, messages, open) {
     attempt.diff.length && diffNode(...attempt.diff),
     attempt.words.length && wordsNodes(attempt.words),
     attempt.conversation.map((turn) => block(turn, "prose")),
-    trace ? stepNodes(trace, messages, true) : block(["reply", attempt.output]),
     attempt.activity.map((each) => block(each, "prose")),
+    trace ? stepNodes(trace, messages, true) : block(["reply", attempt.output]),
     attempt.read.length && readNodes(...attempt.read),
     attempt.reason && block(["reason given", attempt.reason], "prose"),
     answered &&

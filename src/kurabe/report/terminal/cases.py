@@ -39,7 +39,7 @@ def print_case(sheet: CaseSheet, arm_names: Mapping[int, str], console: Console)
         if attempt.trace:
             _print_step(attempt.trace, sheet.messages, set(), console, 2)
         else:
-            _print_blocks(console, [*attempt.conversation, ("reply", attempt.output)], 2)
+            _print_blocks(console, attempt.conversation or [("reply", attempt.output)], 2)
         if attempt.read:
             rule, before, words, after = attempt.read
             _print_blocks(console, [(f"read by the rule '{rule}'", f"{before}»{words}«{after}")], 2)

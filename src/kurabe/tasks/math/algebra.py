@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from kurabe.core.errors import KurabeError
+from kurabe.core.errors import KurabeError, missing_extra
 from kurabe.reading.formulas import without_unit
 
 SECONDS = 5.0
@@ -70,7 +70,7 @@ class _Worker:
         )
         if not self._exchange("", _START_SECONDS):
             raise KurabeError(
-                "Math-Verify did not start. Install it anew: pip install 'kurabe[math]'"
+                "Math-Verify did not start. In a clone of kurabe, run: pip install '.[math]'"
             )
 
     def _exchange(self, request: str, seconds: float) -> str:
@@ -100,7 +100,7 @@ def _worker(process_id: int) -> _Worker:
 
 def require_library() -> None:
     if find_spec("math_verify") is None:
-        raise KurabeError("The math task needs Math-Verify: pip install 'kurabe[math]'")
+        raise missing_extra("The math task", "math")
 
 
 def past_limits(latex: str) -> str:
