@@ -1,5 +1,7 @@
 """Replies that may have been misread are pointed out, and what was read is shown."""
 
+from pathlib import Path
+
 import pytest
 from support.cli import kurabe, write_jsonl
 
@@ -45,3 +47,8 @@ def test_show_marks_the_words_that_were_read_and_names_the_rule(here):
     warnings([18], ["<think>12?</think>9 pairs make 18.\nThe answer is 18 socks.<|im_end|>"])
     shown = kurabe("show", "last", "0").out
     assert "read by the rule 'stated answer'" in shown and "The answer is »18« socks" in shown
+
+
+def test_a_right_answer_that_fails_a_check_was_not_misread(here):
+    Path("check.py").write_text("def never(reply, expected): return False")
+    assert "at fault" not in warnings(NUMBERS, map(str, NUMBERS), "--check", "check.py:never")

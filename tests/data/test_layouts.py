@@ -325,3 +325,10 @@ def test_a_partial_conversion_is_a_split_and_says_so(monkeypatch):
     monkeypatch.setattr(hub, "_hub_files", lambda name, revision: (listed[revision], Path))
     assert hub.training_split("hf:some/set") == "hf:some/set:train"
     assert "only the first part" in open_cases([Source("hf:some/set:train")]).warnings[0]
+
+
+def test_tokens_and_ner_tags():
+    rows = [{"tokens": ["In", city], "ner_tags": ["O", "B-LOC"]} for city in ("Oslo", "Rome")]
+    replies = write_jsonl("out.jsonl", [{"output": ["O", "B-LOC"]}, {"output": ["O", "O"]}])
+    read = score(write_jsonl("ner.jsonl", rows), replies)
+    assert (column(read, "task"), column(read, "score")) == (["entities"] * 2, [1, 0])

@@ -22,7 +22,7 @@ class Misreading:
     """Watches one arm's records. A reply that kept the format asked for is above suspicion."""
 
     def __init__(self, task: Task) -> None:
-        self._applies = not task.whole_reply
+        self._applies = task.merges_whole and not task.whole_reply
         self._exact_numbers = "tolerance" in task.takes and not getattr(task, "tolerance", None)
         self._failures = 0
         self._ending, self._near = _Seen(), _Seen()
@@ -32,7 +32,8 @@ class Misreading:
     def add(self, record: Record) -> None:
         if not self._applies or record.parts or record.status not in ("answered", "unreadable"):
             return
-        failed = record.score == 0
+        # A check or a judge may fail an answer that was read as the expected one.
+        failed = record.score == 0 and record.answer not in _accepted(record.expected)
         self._failures += failed
         if failed and self._exact_numbers and _is_near(record):
             self._near.add(record)
@@ -94,9 +95,12 @@ def _shape(reply: str) -> str:
     return f"{_WORDS.sub('w', reply[:40])[:3]} {_WORDS.sub('w', reply[-40:])[-4:]}"
 
 
+def _accepted(expected: object) -> list[object]:
+    return expected if isinstance(expected, list) else [expected]
+
+
 def _last_mention(text: str, expected: object) -> re.Match[str] | None:
-    accepted = expected if isinstance(expected, list) else [expected]
-    words = [normalise(as_text(each)) for each in accepted[:20] if not isinstance(each, dict)]
+    words = [normalise(as_text(x)) for x in _accepted(expected)[:20] if not isinstance(x, dict)]
     if not (words := [re.escape(word) for word in words if word and word in text]):
         return None
     # Japanese has no spaces, so only Latin letters and digits can run on into an answer.

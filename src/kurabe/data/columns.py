@@ -43,7 +43,7 @@ ANSWERS = (
 EXPECTED = (
     *ANSWERS,
     *("sentiment", "polarity", "class", "intent", "category", "reference", "ideal", "rating"),
-    *("回答", "感情", "極性", "分類", "カテゴリ", "カテゴリー", "評価"),
+    *("ner_tags", "回答", "感情", "極性", "分類", "カテゴリ", "カテゴリー", "評価"),
 )
 IDS = ("id", "_id")
 SOLUTIONS = ("solution", "rationale", "explanation", "reason", "解説", "理由")

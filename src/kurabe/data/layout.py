@@ -304,6 +304,9 @@ def _take_inputs(layout: Layout, table: Table, free: list[str]) -> None:
             layout.inputs[column_key(column)] = (column,)
     if not layout.inputs and find(free, ["endings"]) and (start := _take(free, names.STARTS)):
         layout.inputs[column_key(start)] = (start,)
+    if not layout.inputs and (words := find(free, ["tokens"])) and _holds_lists(table, words[0]):
+        layout.inputs["tokens"] = (words[0],)
+        free.remove(words[0])
     if not layout.inputs and len(table.columns) == len(free) == 1:
         layout.inputs[table.columns[0].strip()] = (free.pop(),)
     shown = _passages(table, find(free, names.CONTEXTS)) if layout.inputs else {}
