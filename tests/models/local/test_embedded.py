@@ -29,6 +29,8 @@ VARIANTS = {
     "llama 3 rope, bf16": {"rope_parameters": LLAMA3_ROPE, "stored": "bfloat16"},
     "qwen2, shards": {"family": "qwen2", "rms_norm_eps": 0.1, "shard": "50KB"},
     "qwen3": {"family": "qwen3", "head_dim": 32, "attention_bias": True},
+    "mistral": {"family": "mistral", "sliding_window": None},
+    "smollm3": {"family": "smollm3", "no_rope_layers": [0, 1], "pad_token_id": 0},
 }
 
 
@@ -66,6 +68,30 @@ def test_every_converted_architecture_matches_transformers(tmp_path, variant):
     assert written.tokens == tiny.greedy(reference, prompt, 8)
     expected = [tiny.logprob(reference, prompt, reply) for reply in replies]
     assert scored.logprobs == pytest.approx(expected, abs=0.01)
+
+
+def test_int8_halves_the_layers_and_stays_near_transformers(tmp_path):
+    reference, sizes = tiny.with_weights(tmp_path, intermediate_size=512), []
+    prompt, replies = tokens(100), [[token] for token in tokens(20, 1)]
+    expected = [tiny.logprob(reference, prompt, reply) for reply in replies]
+    for dtype in ("auto", "int8"):
+        engine, _ = tiny.engine_here(embedded, tmp_path, "openvino", dtype=dtype)
+        [scored] = tiny.finish(engine, [Job(0, prompt, candidates=replies)])
+        assert scored.logprobs == pytest.approx(expected, abs=0.3)
+        sizes.append((tmp_path / "converted/openvino_model.bin").stat().st_size)
+        (tmp_path / "converted").rename(tmp_path / dtype)
+    assert sizes[1] < 0.65 * sizes[0]
+
+
+def test_int8_is_suggested_once_when_a_run_is_long(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(embedded, "_gains_much_by_int8", lambda: True)
+    monkeypatch.setattr(embedded, "_LONG_SECONDS", 0)
+    caplog.set_level("INFO")
+    tiny.with_weights(tmp_path)
+    engine, _ = tiny.engine_here(embedded, tmp_path, "openvino")
+    for count, said in ((3, 0), (200, 1)):
+        tiny.finish(engine, [Job(n, tokens(20, n), max_tokens=2) for n in range(count)])
+        assert caplog.text.count("dtype=int8") == said
 
 
 def test_rope_settings_as_transformers_4_wrote_them(tmp_path):

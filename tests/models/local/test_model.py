@@ -13,7 +13,9 @@ from kurabe.models.local import model as local
 SEVEN_B = {"hidden_size": 4096, "intermediate_size": 11008, "num_hidden_layers": 32}
 SEVEN_B |= {"num_attention_heads": 32, "num_key_value_heads": 32, "vocab_size": 32000}
 NOT_EMBEDDED = [
-    {"model_type": "mistral"},
+    {"model_type": "gemma"},
+    {"model_type": "mistral", "sliding_window": 16},
+    {"model_type": "smollm3"},
     {"architectures": ["LlamaForSequenceClassification"]},
     {"rope_scaling": {"type": "yarn", "factor": 4.0}},
     {"rope_parameters": {"rope_type": "default", "partial_rotary_factor": 0.5}},
@@ -136,3 +138,21 @@ def test_a_cached_config_alone_is_not_taken_for_a_model(tmp_path, monkeypatch):
     (folder / "tokenizer_config.json").unlink()
     build("me/tiny", options={"revision": commit})
     assert download.called
+
+
+def test_int8_is_another_model_and_only_the_embedded_engine_has_it(tmp_path, monkeypatch):
+    plain, int8 = build(tiny.without_weights(tmp_path)), {"dtype": "int8"}
+    monkeypatch.setattr(local, "accelerator", lambda: "cuda")
+    small = build(tmp_path, options=int8)
+    assert " on openvino, int8" in small.identity and small.converted(2) != plain.converted(2)
+    with pytest.raises(KurabeError, match="only the embedded engine"):
+        build(tmp_path, options=int8, engine="transformers")
+
+
+def test_mistral_needs_no_torch_but_keeps_its_stored_calls_where_there_is_one(
+    tmp_path, monkeypatch
+):
+    tiny.without_weights(tmp_path, model_type="mistral", sliding_window=None)
+    assert " on transformers" in build(tmp_path).identity
+    monkeypatch.setattr(local, "find_spec", lambda name: name == "openvino_genai")
+    assert " on openvino" in build(tmp_path).identity

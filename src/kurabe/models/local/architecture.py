@@ -10,7 +10,13 @@ from typing import Any
 
 from msgspec import Struct
 
-_FAMILIES = {"llama": "LlamaForCausalLM", "qwen2": "Qwen2ForCausalLM", "qwen3": "Qwen3ForCausalLM"}
+_FAMILIES = {
+    "llama": "LlamaForCausalLM",
+    "qwen2": "Qwen2ForCausalLM",
+    "qwen3": "Qwen3ForCausalLM",
+    "mistral": "MistralForCausalLM",
+    "smollm3": "SmolLM3ForCausalLM",
+}
 _FIELDS = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
 _LLAMA3_ROPE = {"factor", "low_freq_factor", "high_freq_factor", "original_max_position_embeddings"}
 
@@ -40,7 +46,13 @@ def rope_settings(config: dict[str, Any]) -> dict[str, Any]:
     """The rotary embedding's settings, which transformers 4 and 5 write in different places."""
     given = dict(config.get("rope_scaling") or config.get("rope_parameters") or {})
     kind = given.pop("type", "default")
-    return {"rope_type": kind, "rope_theta": config.get("rope_theta", 10_000.0), **given}
+    theta = config.get("rope_theta", 2e6 if config.get("model_type") == "smollm3" else 1e4)
+    return {"rope_type": kind, "rope_theta": theta, **given}
+
+
+def is_rotary(config: dict[str, Any], layer: int) -> bool:
+    """Whether a layer has a rotary embedding. Every fourth of SmolLM3's has none."""
+    return config["model_type"] != "smollm3" or bool(config["no_rope_layers"][layer])
 
 
 def unsupported(config: dict[str, Any]) -> str | None:
@@ -50,16 +62,20 @@ def unsupported(config: dict[str, Any]) -> str | None:
         return f"the {family!r} architecture"
     if (classes := config.get("architectures")) and classes != [_FAMILIES[family]]:
         return f"the {classes[0]!r} architecture"
-    for field in _FIELDS["sizes"] + (["head_dim"] if family == "qwen3" else []):
+    for field in _FIELDS["sizes"] + _FIELDS["stated"].get(family, []):
         if not isinstance(config.get(field), int) or config[field] <= 0:
             return f"a config without {field}"
     known = _FIELDS["sizes"] + _FIELDS["built"] + _FIELDS["ignored"]
     for field, value in config.items():
         if not (field in known or field.startswith("_") or value == _FIELDS["fixed"].get(field)):
             return f"the config's {field}"
-    other_layers = set(config.get("layer_types") or ()) - {"full_attention"}
-    if other_layers or (family == "llama" and config.get("sliding_window")):
+    if _slides(config):
         return "sliding-window attention"
+    if (
+        family == "smollm3"
+        and len(config.get("no_rope_layers") or ()) < config["num_hidden_layers"]
+    ):
+        return "a config without no_rope_layers"
     if Shape.of(config).head_size % 16:
         return "attention heads whose size is not a multiple of 16"
     rope = rope_settings(config)
@@ -67,3 +83,12 @@ def unsupported(config: dict[str, Any]) -> str | None:
     if scaling not in (("default", set()), ("llama3", _LLAMA3_ROPE)):
         return f"this {rope['rope_type']!r} rope scaling"
     return None
+
+
+def _slides(config: dict[str, Any]) -> bool:
+    if set(config.get("layer_types") or ()) - {"full_attention"}:
+        return True
+    if config["model_type"] == "mistral":  # Its window is 4,096 unless the config says otherwise.
+        window = config.get("sliding_window", 4096)
+        return window is not None and window < config["max_position_embeddings"]
+    return config["model_type"] == "llama" and bool(config.get("sliding_window"))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from safetensors import SafetensorError, safe_open
 
 from kurabe.core.errors import KurabeError
-from kurabe.models.local.architecture import Shape, rope_settings
+from kurabe.models.local.architecture import Shape, is_rotary, rope_settings
 from kurabe.models.local.checkpoint import weight_files
 from kurabe.models.local.runtime import ops, ov, transformations
 
@@ -25,7 +25,13 @@ _log = logging.getLogger(__name__)
 
 
 def convert(
-    source: Path, config: dict[str, Any], target: Path, vocabulary: list[bytes], end_token: int
+    source: Path,
+    config: dict[str, Any],
+    target: Path,
+    vocabulary: list[bytes],
+    end_token: int,
+    *,
+    int8: bool = False,
 ) -> None:
     """Make `target` unless it exists. It appears whole or not at all, under a file lock."""
     scratch = target.with_suffix(".part")
@@ -37,7 +43,7 @@ def convert(
             shutil.rmtree(scratch, ignore_errors=True)  # Left by a process that was killed.
             scratch.mkdir()
             try:
-                _save(_decoder(source, config), scratch / "openvino_model.xml")
+                _save(_decoder(source, config, int8), scratch / "openvino_model.xml")
                 _save(_detokenizer(vocabulary, end_token), scratch / "openvino_detokenizer.xml")
                 settings = json.dumps({"eos_token_id": end_token})
                 (scratch / "generation_config.json").write_text(settings)
@@ -58,9 +64,9 @@ def _save(model: Any, path: Path) -> None:
         raise OSError("the disk may be full") from error
 
 
-def _decoder(source: Path, config: dict[str, Any]) -> Any:
+def _decoder(source: Path, config: dict[str, Any], int8: bool) -> Any:
     weights = _Weights(source)
-    model = _Decoder(config, weights).model()
+    model = _Decoder(config, weights, int8).model()
     if unused := [name for name in weights.unread if not name.endswith("rotary_emb.inv_freq")]:
         raise KurabeError(
             f"{source}: the embedded engine has no place for the weight {unused[0]!r}."
@@ -140,8 +146,9 @@ class _Decoder:
     embeddings and the KV cache by pattern, and swap in fused kernels and paged attention.
     """
 
-    def __init__(self, config: dict[str, Any], weights: _Weights) -> None:
+    def __init__(self, config: dict[str, Any], weights: _Weights, int8: bool) -> None:
         self.config = config
+        self.int8 = int8
         self.weights = weights
         self.shape = Shape.of(config)
         self.tokens = _input("input_ids", [-1, -1], np.int64)
@@ -157,9 +164,11 @@ class _Decoder:
         x = ops.gather(embeddings, ops.convert(self.tokens, np.int32), 0)
         for index in range(self.shape.layers):
             layer = f"model.layers.{index}"
-            x = ops.add(x, self._attention(self._norm(x, f"{layer}.input_layernorm"), layer))
+            normed = self._norm(x, f"{layer}.input_layernorm")
+            x = ops.add(x, self._attention(normed, layer, rotary=is_rotary(self.config, index)))
             x = ops.add(x, self._mlp(self._norm(x, f"{layer}.post_attention_layernorm"), layer))
-        if self.config.get("tie_word_embeddings") and "lm_head.weight" not in self.weights.unread:
+        tied = self.config.get("tie_word_embeddings", self.config["model_type"] == "smollm3")
+        if tied and "lm_head.weight" not in self.weights.unread:
             head = embeddings
         else:
             head = self._matrix("lm_head")
@@ -173,11 +182,20 @@ class _Decoder:
         transformations.compress_model_transformation(ov.Model([ops.result(holder)], []))
         return holder.input_value(0).get_node()
 
+    def _quantised(self, name: str) -> Node:
+        """A weight in 8 bits with a scale for each row, in the form that OpenVINO keeps so."""
+        weight = self.weights.read(f"{name}.weight")
+        scale = (np.abs(weight).max(axis=1, keepdims=True) / 127).clip(1e-6).astype(np.float16)
+        steps = (np.rint(weight / scale).clip(-127, 127) + 128).astype(np.uint8)
+        zero = ops.convert(ops.constant(np.full(scale.shape, 128, np.uint8)), np.float16)
+        centred = ops.subtract(ops.convert(ops.constant(steps), np.float16), zero)
+        return ops.convert(ops.multiply(centred, ops.constant(scale)), np.float32)
+
     def _vector(self, name: str, rank: int = 3) -> Node:
         return ops.constant(self.weights.read(name).reshape((1,) * (rank - 1) + (-1,)))
 
     def _linear(self, x: Node, name: str) -> Node:
-        y = ops.matmul(x, self._matrix(name), False, True)
+        y = ops.matmul(x, self._quantised(name) if self.int8 else self._matrix(name), False, True)
         bias = f"{name}.bias"
         return ops.add(y, self._vector(bias)) if bias in self.weights.unread else y
 
@@ -233,11 +251,12 @@ class _Decoder:
         repeated = ops.broadcast(ops.unsqueeze(whole, _ints(2)), groups, None, "BIDIRECTIONAL")
         return ops.reshape(repeated, _ints(0, heads, -1, size), True)
 
-    def _attention(self, x: Node, layer: str) -> Node:
+    def _attention(self, x: Node, layer: str, *, rotary: bool) -> Node:
         name = f"{layer}.self_attn"
+        query, key = (self._heads(x, name, part) for part in "qk")
         mixed = ops.scaled_dot_product_attention(
-            self._rotate(self._heads(x, name, "q")),
-            self._with_past(self._rotate(self._heads(x, name, "k")), f"{name}.key"),
+            self._rotate(query) if rotary else query,
+            self._with_past(self._rotate(key) if rotary else key, f"{name}.key"),
             self._with_past(self._heads(x, name, "v"), f"{name}.value"),
             ops.convert(self.mask, np.float32),  # Paged attention replaces it with a causal mask.
             causal=True,

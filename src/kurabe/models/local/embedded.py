@@ -1,6 +1,8 @@
 """The embedded engine: OpenVINO GenAI's continuous batching, driven one step at a time."""
 
 import json
+import logging
+import math
 import re
 import time
 from collections import defaultdict
@@ -22,6 +24,10 @@ from kurabe.models.local.scheduler import BLOCK, Scheduler, Sequence
 from kurabe.models.local.worker import Job, Load, Result, reached_stop
 
 _STEP_TOKENS = 512
+_QUANTISED_TOGETHER = 64
+"""Activations that share a scale. Larger groups are no faster, and change more answers."""
+_LONG_SECONDS, _MANY_WAITING = 30.0, 64
+"""A run is long if so many calls still wait after so much work."""
 _FEWEST_CACHE_TOKENS = 4096
 _ENOUGH_CACHE_TOKENS = 64 * 1024
 _MOST_PATTERNS = 1000
@@ -32,6 +38,7 @@ _BYTE_OF = {chr(byte): byte for byte in _PRINTABLE} | {
 }
 """Byte-level tokenizers spell each unprintable byte as a letter from U+0100 on."""
 _FALLBACK_BYTE = re.compile("<0x([0-9A-F]{2})>")
+_log = logging.getLogger(__name__)
 
 
 class Pipeline:
@@ -138,11 +145,22 @@ def _properties(options: dict[str, Any]) -> dict[str, Any]:
     if options.get("dtype") == "float32":
         properties = {"INFERENCE_PRECISION_HINT": "f32", "KV_CACHE_PRECISION": "f32"}
     else:
-        has_bf16 = "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
-        properties = {"KV_CACHE_PRECISION": "bf16" if has_bf16 else "f16"}
+        properties = {"KV_CACHE_PRECISION": "bf16" if _has_bf16() else "f16"}
+    if options.get("dtype") == "int8":
+        properties["DYNAMIC_QUANTIZATION_GROUP_SIZE"] = _QUANTISED_TOGETHER
     if options.get("threads"):
         properties["INFERENCE_NUM_THREADS"] = options["threads"]
     return properties
+
+
+def _has_bf16() -> bool:
+    return "BF16" in ov.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+def _gains_much_by_int8() -> bool:
+    """Whether the CPU has fast 8-bit products and no bfloat16. Only Linux says the first."""
+    flags = Path("/proc/cpuinfo")
+    return not _has_bf16() and flags.exists() and "vnni" in flags.read_text()
 
 
 def _free_memory() -> int:
@@ -163,7 +181,8 @@ class EmbeddedEngine:
     generated tokens are right, and are taken before any constraint is applied.
     """
 
-    def __init__(self, pipeline: Pipeline, tokenizer: Tokenizer) -> None:
+    def __init__(self, pipeline: Pipeline, tokenizer: Tokenizer, *, suggests_int8: bool) -> None:
+        self._seconds_to_suggestion = _LONG_SECONDS if suggests_int8 else math.inf
         self.pipeline = pipeline
         self._decode = tokenizer.decode
         self._scheduler = Scheduler(pipeline.cache_blocks, _STEP_TOKENS)
@@ -218,6 +237,13 @@ class EmbeddedEngine:
         for call, handle in list(self._handles.items()):
             if call in self._handles:
                 self._collect(call, handle)
+        self._seconds_to_suggestion -= time.perf_counter() - began
+        if self._seconds_to_suggestion < 0 and len(self._calls) >= _MANY_WAITING:
+            self._seconds_to_suggestion = math.inf
+            _log.info(
+                "On this CPU, --model-option dtype=int8 would be about 1.8 times as fast. It can"
+                " change a few answers, so its calls are stored apart."
+            )
         results, self._results = self._results, []
         return results
 
@@ -338,6 +364,8 @@ def load(load: Load) -> EmbeddedEngine:
     if not converted.exists():
         from kurabe.models.local.convert import convert
 
-        convert(source, load.config, converted, vocabulary, load.end_tokens[0])
+        int8 = load.options["dtype"] == "int8"
+        convert(source, load.config, converted, vocabulary, load.end_tokens[0], int8=int8)
     pipeline = Pipeline(converted, shape, load.options, vocabulary, load.end_tokens)
-    return EmbeddedEngine(pipeline, tokenizer)
+    suggests = load.options["dtype"] == "auto" and _gains_much_by_int8()
+    return EmbeddedEngine(pipeline, tokenizer, suggests_int8=suggests)

@@ -43,7 +43,7 @@ class Options(Struct, frozen=True, omit_defaults=True):
 
 
 class EmbeddedOptions(Options, frozen=True):
-    dtype: Literal["auto", "float32"] = "auto"
+    dtype: Literal["auto", "float32", "int8"] = "auto"
     threads: Annotated[int, Meta(gt=0)] | None = None
     cache_gb: Annotated[float, Meta(gt=0)] | None = None
 
@@ -70,6 +70,11 @@ class VllmOptions(Options, frozen=True):
 
 def _check_options(name: str, given: dict[str, Any], kind: type[Options]) -> dict[str, Any]:
     """Every option's value, refusing any that is unknown or of the wrong type."""
+    if given.get("dtype") == "int8" and kind is not EmbeddedOptions:
+        raise KurabeError(
+            f"{name} has no dtype=int8: only the embedded engine does. Leave it out, or use hf:"
+            " with --engine openvino."
+        )
     for option in given:
         if option not in kind.__struct_fields__:
             hint = suggest(option, kind.__struct_fields__)
@@ -177,13 +182,14 @@ class EmbeddedModel(LocalModel):
         super().__init__(name, settings, checkpoint)
         self._refuse_unsupported()
         self.options = _check_options(f"{name} on openvino", settings.options, EmbeddedOptions)
-        widened = self.options["dtype"] == "float32"
-        self.engine = "openvino, f16 computed in f32" if widened else "openvino, f16"
+        precisions = {"auto": "f16", "float32": "f16 computed in f32", "int8": "int8"}
+        self.engine = f"openvino, {precisions[self.options['dtype']]}"
 
     def converted(self, end_token: int) -> Path:
         """Where the converted model is kept."""
         key = digest(str(self.checkpoint.folder), self.checkpoint.version, end_token, _CONVERSION)
         label = Path(self.checkpoint.target).name.replace(".", "_")
+        label += "-int8" * (self.options["dtype"] == "int8")
         return cache_dir().resolve() / "models" / f"{label}-{key[:12]}"
 
     def _prepare(self, prompter: "Prompter") -> dict[str, Any]:
@@ -262,11 +268,19 @@ def hf_model(name: str, target: str, settings: ModelSettings) -> Model:
             wanted = f"The embedded engine cannot run {part}, so {name}"
         elif not checkpoint.chat_template and Shape.of(checkpoint.config).parameters >= _LARGE:
             wanted = f"Unless given --engine openvino, a base model as large as {name}"
-        elif not (has_torch and ("device" in settings.options or accelerator())):
+        elif not (has_torch and _suits_transformers(checkpoint, settings)):
             return EmbeddedModel(name, settings, checkpoint)
     if not has_torch:
         raise missing_extra(wanted, "torch")
     return TransformersModel(name, settings, checkpoint)
+
+
+def _suits_transformers(checkpoint: Checkpoint, settings: ModelSettings) -> bool:
+    if settings.options.get("dtype") == "int8":
+        return False
+    # The first release ran these families there, and their stored calls are keyed by the engine.
+    as_released = checkpoint.config["model_type"] in ("mistral", "smollm3")
+    return as_released or "device" in settings.options or bool(accelerator())
 
 
 def _unsupported(checkpoint: Checkpoint) -> str | None:
