@@ -12,7 +12,7 @@ from kurabe.core.version import VERSION
 NAMES = (
     *("startup", "latency", "scale", "overhead", "replay", "report", "metrics"),
     *("search", "examples", "judge", "batch"),
-    *("local", "harness", "options", "verdict"),
+    *("local", "harness", "options", "verdict", "torch_engine"),
 )
 
 
@@ -42,7 +42,7 @@ def read_options() -> argparse.Namespace:
         if name not in NAMES:
             parser.error(f"there is no benchmark {name!r}; choose from {', '.join(NAMES)}")
     needs = {"replay": ("imdb", "gsm8k", "recorded"), "options": ("hotpotqa",), "metrics": ()}
-    needs |= {"judge": ("scored",), "batch": ()}
+    needs |= {"judge": ("scored",), "batch": (), "torch_engine": ()}
     needs |= {"search": (), "examples": ("product_reviews", "tweeteval_sentiment")}
     for folder in (each for name in options.names or NAMES for each in needs.get(name, ("imdb",))):
         if not (options.data / folder).is_dir():

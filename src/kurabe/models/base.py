@@ -31,6 +31,8 @@ class Capabilities(Struct, frozen=True):
     """It continues a last assistant turn, or stops the run if it finds that it cannot."""
     continuations: bool = False
     """It gives the whole log-likelihood of any continuation, and not only the likeliest tokens."""
+    schema_unasked: bool = True
+    """A strategy may send one of its own accord. False where that would change stored calls."""
 
 
 class ModelSettings(Struct, frozen=True):

@@ -188,7 +188,8 @@ async def _merge_by_model(
     )
     numbers = {"type": "integer", "enum": list(range(1, len(answers) + 1))}
     majority = {"type": "array", "items": numbers, "maxItems": len(answers)}
-    schema = object_schema(majority=majority) if context.capabilities.schema else None
+    can = context.capabilities
+    schema = object_schema(majority=majority) if can.schema and can.schema_unasked else None
     with context.within("merger") as merger:
         try:
             request = Request(messages, shared=1, temperature=0.0, schema=schema)

@@ -163,7 +163,8 @@ class _Roles(Episode):
     async def _ask(self, role: Context, asked: str, **members: dict[str, Any]) -> str:
         self.messages.append(Message("user", paragraphs(self.pending, asked)))
         self.pending = ""
-        schema = object_schema(**members) if role.capabilities.schema else None
+        can = role.capabilities
+        schema = object_schema(**members) if can.schema and can.schema_unasked else None
         own = self._own_prompt(role.step.name) if self._is_own(role) else None
         shown, self.observation = (own.messages if own else self.messages)[-1].content, ""
         completion = await self.ask(role, own, schema=None if own else schema)

@@ -13,12 +13,12 @@ from typing import Any
 
 import msgspec
 import numpy as np
-import psutil
 from msgspec.structs import replace
 from tokenizers import Tokenizer
 
 from kurabe.core.errors import KurabeError
 from kurabe.models.local.architecture import Shape
+from kurabe.models.local.memory import free_memory
 from kurabe.models.local.runtime import genai, ov
 from kurabe.models.local.scheduler import BLOCK, Scheduler, Sequence
 from kurabe.models.local.worker import Job, Load, Result, reached_stop
@@ -62,7 +62,7 @@ class Pipeline:
         if options.get("cache_gb"):
             tokens = int(options["cache_gb"] * 2**30 / token_size)
         else:
-            spare = _free_memory() - 2 * width * shape.parameters
+            spare = free_memory() - 2 * width * shape.parameters
             tokens = max(_FEWEST_CACHE_TOKENS, min(_ENOUGH_CACHE_TOKENS, spare // 3 // token_size))
         self.cache_blocks = max(2, tokens // BLOCK)
         self.reload()
@@ -161,17 +161,6 @@ def _gains_much_by_int8() -> bool:
     """Whether the CPU has fast 8-bit products and no bfloat16. Only Linux says the first."""
     flags = Path("/proc/cpuinfo")
     return not _has_bf16() and flags.exists() and "vnni" in flags.read_text()
-
-
-def _free_memory() -> int:
-    """In a container, the host's free memory may be far more than we are allowed."""
-    free = int(psutil.virtual_memory().available)
-    for file in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        try:
-            return min(free, int(Path(file).read_text()))
-        except (OSError, ValueError):
-            continue
-    return free
 
 
 class EmbeddedEngine:

@@ -52,7 +52,8 @@ class TransformersOptions(Options, frozen=True):
     dtype: Literal["auto", "float32", "float16", "bfloat16"] = "auto"
     threads: Annotated[int, Meta(gt=0)] | None = None
     device: Annotated[str, Meta(pattern=r"^(cpu|mps|cuda(:\d+)?)$")] | None = None
-    batch_size: Annotated[int, Meta(gt=0)] = 16
+    batch_size: Annotated[int, Meta(gt=0)] | None = None
+    cache_gb: Annotated[float, Meta(gt=0)] | None = None
 
 
 class VllmOptions(Options, frozen=True):
@@ -211,7 +212,7 @@ class TransformersModel(LocalModel):
     """A model on transformers and PyTorch."""
 
     module = "torch_engine"
-    capabilities = Capabilities(logprobs=True, until=True)
+    capabilities = Capabilities(logprobs=True, until=True, schema_unasked=False)
 
     def __init__(self, name: str, settings: ModelSettings, checkpoint: Checkpoint) -> None:
         super().__init__(name, settings, checkpoint)
@@ -223,7 +224,14 @@ class TransformersModel(LocalModel):
             halved = options["device"] != "cpu" and stored in ("float16", "bfloat16")
             options["dtype"] = stored if halved else "float32"
         self.options = options
-        self.concurrency = 4 * options["batch_size"]
+        self.concurrency = 2 * (
+            options["batch_size"] or (512 if "cuda" in options["device"] else 64)
+        )
+        # llguidance cannot read T5's kind of tokenizer.
+        holds = find_spec("llguidance") is not None and not checkpoint.config.get(
+            "is_encoder_decoder"
+        )
+        self.capabilities = msgspec.structs.replace(self.capabilities, schema=holds, pattern=holds)
         self.engine = f"transformers, {options['device'].partition(':')[0]}, {options['dtype']}"
 
 
