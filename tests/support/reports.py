@@ -76,6 +76,19 @@ def tagged(folder):
     return stored(folder, "score", data, "--pred", pred, "--task", "tag")
 
 
+def judged(folder):
+    """Two arms' replies, of which a judge passes those that say please."""
+
+    def verdict(body):
+        return json.dumps({"reason": "As it reads.", "pass": "Please" in last_prompt(body)})
+
+    rows = [{"id": n, "question": f"Question {n}?", "rubric": "Polite"} for n in range(4)]
+    replies = write_jsonl(folder / "j.jsonl", [{"a": "Wait.", "b": "Please wait."}] * 4)
+    with ScriptedServer(verdict) as server:
+        options = (f"--pred={replies}:a", f"--pred={replies}:b", f"--judge=openai:j@{server.url}")
+        return stored(folder, "score", write_jsonl(folder / "rubrics.jsonl", rows), *options)
+
+
 def checked(folder, *replies):
     """An eval set's run in which case qN got the Nth reply, and passes if that holds "yes"."""
     rows = [

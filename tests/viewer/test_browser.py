@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 import yaml
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 from support import reports
 from support.browser import chromium
@@ -38,7 +39,7 @@ def site(browser, tmp_path_factory):
 
     def build():
         runs = {make.__name__: make(folder) for make in (reports.classified, reports.acted)}
-        runs["tagged"] = reports.tagged(folder)
+        runs |= {"tagged": reports.tagged(folder), "judged": reports.judged(folder)}
         runs["old"] = reports.checked(folder, "yes, today", "no", "yes")
         runs["new"] = reports.checked(folder, "no, today", f"yes {HOSTILE}", "yes")
         for name, run in runs.items():
@@ -62,7 +63,7 @@ def page(browser):
     home = "/".join(requests[0].split("/")[:3]) + "/"
     assert page.evaluate("window.broken") is None
     assert errors == []
-    assert all(url.startswith(home) if "http" in home else url == requests[0] for url in requests)
+    assert all(url.startswith(home if "http" in home else requests[0]) for url in requests)
     page.close()
 
 
@@ -225,7 +226,104 @@ def test_a_run_in_progress_is_followed_to_its_end(page, tmp_path):
         with reports.viewer(tmp_path, "last") as address:
             page.goto(address)
             expect(page.locator(".progress")).to_contain_text("Unfinished: 10 of 30 records")
+            expect(page.locator("main")).not_to_contain_text("no new call")
+            page.locator("#search").fill("review #1")
+            expect_cases(page, 1)
+            page.locator("#grid th button").click()
             carry_on.set()
             expect(page.locator(".progress")).to_have_count(0)
-            expect(page.locator("#count")).to_have_text("1–25 of 30 cases")
+            expect_cases(page, 1, *range(10, 20))
+            expect(page.locator("#sheet-title")).to_be_visible()
+            expect(page.locator("main")).to_contain_text("really sent 30 calls")
             expect(page.locator("h1")).to_contain_text("on 30 cases")
+
+
+def test_filters_and_the_open_case_survive_a_reload_and_back_undoes_each(page, visit):
+    visit("classified")
+    page.get_by_title("zero: expected positive, answered negative").click()
+    expect_cases(page, 1, 3)
+    page.locator("#search").fill("#3")
+    expect_cases(page, 3)
+    page.locator("#grid th button").click()
+    expect(page.locator("#sheet-title")).to_have_text("Case c3")
+    page.reload()
+    expect(page.locator("#sheet-title")).to_have_text("Case c3")
+    expect_cases(page, 3)
+    page.go_back()
+    expect(page.locator("#sheet")).to_be_hidden()
+    page.go_back()
+    expect_cases(page, 1, 3)
+    page.go_back()
+    page.get_by_role("button", name="Next", exact=True).click()
+    page.reload()
+    expect_cases(page, *range(25, 30))
+
+
+@pytest.mark.parametrize(
+    ("typed", "cases"), [("良いpc", [7]), ("\\x1b[31m", [0]), ("＃２９", [29])]
+)
+def test_the_file_and_the_viewer_find_the_same_cases(page, visit, typed, cases):
+    visit("classified")
+    page.locator("#search").fill(typed)
+    expect_cases(page, *cases)
+
+
+def test_the_grid_keeps_its_header_and_the_theme_is_remembered(page, visit):
+    visit("classified")
+    page.locator("#theme").click()
+    page.reload()
+    expect(page.locator("html")).to_have_attribute("data-theme", "dark")
+    expect(page.locator("#grid tbody tr")).to_have_count(25)
+    page.locator(".frame").evaluate("frame => { frame.scrollIntoView(); frame.scrollTop = 1e4 }")
+    expect(page.locator("#grid tbody tr").last).to_be_in_viewport()
+    expect(page.locator("#grid thead th").first).to_be_in_viewport()
+
+
+def test_a_broken_case_opens_old_beside_new(page, site):
+    page.goto(f"{site.address}/compare?old={site.runs['old']}&new={site.runs['new']}")
+    page.get_by_label("Broken 1").check()
+    page.locator(".change:visible summary").press("Enter")
+    for _ in range(2):
+        replies = page.locator(".change:visible .traces .text.code")
+        expect(replies).to_have_text(["yes, today", "no, today"])
+        page.reload()
+    page.get_by_role("link", name="Open it in its run").last.click()
+    expect(page.locator("#sheet-title")).to_have_text("Case q0")
+
+
+def test_the_list_of_runs_is_searched(page, site):
+    page.goto(site.address)
+    page.locator("#search").fill("VOTE reviews")
+    page.reload()
+    expect(page.locator(".runs li:visible code")).to_have_text([site.runs["classified"]])
+    page.go_back()
+    expect(page.locator(".runs li:visible")).to_have_count(len(site.runs))
+
+
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 390)])
+def test_every_view_fits_and_has_no_serious_fault_of_access(page, site, scheme, width):
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 800})
+    runs = site.runs
+    views = {
+        "": ".runs",
+        f"/runs/{runs['classified']}": "#grid tbody tr",
+        f"/runs/{runs['acted']}#case-0": ".attempt",
+        f"/runs/{runs['tagged']}#case-0": ".attempt",
+        f"/compare?old={runs['old']}&new={runs['new']}&open=0": ".attempt",
+        f"/runs/{runs['judged']}": "#grid tbody tr",
+        f"/runs/{runs['judged']}/label": "form",
+    }
+    for path, ready in views.items():
+        page.goto(site.address + path)
+        page.wait_for_selector(ready)
+        assert page.evaluate("document.documentElement.scrollWidth") == width, path
+        ends = page.locator("nav a").evaluate_all(
+            "as => as.map(a => a.getBoundingClientRect().right)"
+        )
+        assert max(ends, default=0) <= width
+        found = Axe().run(page, options={"preload": False}).response["violations"]
+        serious = [each for each in found if each["impact"] in ("serious", "critical")]
+        assert [
+            (x["id"], x["nodes"][0]["html"], x["nodes"][0]["failureSummary"]) for x in serious
+        ] == [], path

@@ -112,6 +112,9 @@ class Diff(Struct, kw_only=True):
     metric: str | None = None
     """What the scores are of; None for the mean of the cases' own."""
     scale: Scale = FRACTION
+    unpaired: int = 0
+    """How many arms are on one side only, and so were not compared."""
+    task: str = ""
 
     @property
     def worsened(self) -> str:
@@ -250,6 +253,8 @@ def diff(old: Results, new: Results, arms: Sequence[str] = (), *, cautious: bool
         notes=notes,
         metric=metric.name if metric else None,
         scale=scale,
+        unpaired=sum(map(len, unpaired)),
+        task=new.task,
     )
 
 

@@ -89,9 +89,11 @@ def summarise(
         anytime_valid=inference.raced,
         race=info.race,
         noise=noise,
-        spent=_cost(info.spent) if info.spent.calls or any(arm.spend for arm in arms) else None,
         notes=list(info.notes),
     )
+    # What an invocation sent is stored only when it ends.
+    if info.state != "running" and (info.spent.calls or any(arm.spend for arm in arms)):
+        summary.spent = _cost(info.spent)
     scales = {each.name: scale_of(each) for each in metrics if each.name in summary.metric_names}
     scales[summary.metric] = inference.scale
     summary.scales = {name: scale for name, scale in scales.items() if scale != FRACTION}
@@ -190,7 +192,7 @@ def _conclude(summary: Summary, info: RunInfo, ranking: Ranking) -> None:
     if summary.frontier:
         summary.cost_unit = "dollars" if ranking.priced else "seconds"
     summary.recommendation = ranking.recommend()
-    summary.race_notes = list(race_notes(summary))
+    summary.race_notes = list(race_notes(summary, running=info.state == "running"))
     summary.learning_curves = learning_curves(info.arms, summary.arms, summary.metric)
     summary.draws = draw_spreads(info.arms, summary)
 

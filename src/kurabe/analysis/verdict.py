@@ -374,7 +374,7 @@ def warnings(summary: Summary, info: RunInfo) -> Iterator[str]:
         yield f"{who} shown to beat the baseline ({summary.baseline.name})."
 
 
-def race_notes(summary: Summary) -> Iterator[str]:
+def race_notes(summary: Summary, *, running: bool) -> Iterator[str]:
     """What a race dropped and saved, and how to read its figures."""
     if (race := summary.race) is None:
         return
@@ -383,9 +383,11 @@ def race_notes(summary: Summary) -> Iterator[str]:
         loser, winner = names[drop.arm], names[drop.beaten_by]
         yield f"{loser} was dropped after {counted(drop.after_cases, 'case')}, beaten by {winner}."
     ran, grid = sum(arm.cases for arm in summary.arms), summary.cases * len(summary.arms)
-    if ran < grid:
+    if ran < grid and (race.ended or not running):
         yield f"The race ran {ran:,} of the full grid's {grid:,} arm-and-case pairs."
-    if race.ended is None:
+    if race.ended is None and running:
+        yield "The race has reached no decision so far."
+    elif race.ended is None:
         yield f"It stopped after {counted(race.cases, 'case')}, before reaching a decision."
     yield "Intervals and p-values are anytime-valid: wider, but true after stopping early."
 

@@ -211,6 +211,11 @@ class Context:
             thinks=thinks,
         )
 
+    def mark_last_call(self, status: str, why: str) -> None:
+        """Say in the trace what was wrong with the reply that was just given."""
+        step = self.step.children[-1]
+        step.status, step.note = status, "; ".join(filter(None, [step.note, why]))
+
     async def use_tool(
         self,
         name: str,

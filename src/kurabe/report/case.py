@@ -54,7 +54,7 @@ class StepSheet(Struct, frozen=True):
     name: str
     facts: str
     state: State | None
-    """For a vote's sample or a fallback's part."""
+    """For a vote's sample, a fallback's part, or an agent's malformed reply."""
     answer: str
     prompt: list[int]
     """Indices into `CaseSheet.messages`."""
@@ -232,11 +232,12 @@ class _Steps:
             # A step that only passes its work on, such as `using`, passes on its parts too.
             below = part.parts if part else parts if len(inner) == 1 else ()
             children.append(self.sheet(child, part, below))
+        state: State | None = "blank" if step.status == "malformed" else None
         return StepSheet(
             step.kind,
             shown(step.name),
             shown(_facts(step, call)),
-            state_of(own.status, own.score) if own and own.score is not None else None,
+            state_of(own.status, own.score) if own and own.score is not None else state,
             shown(shorten(step.output, 200)) if step.kind == "strategy" else "",
             prompt,
             [(shown(label), shown(text)) for label, text in blocks],

@@ -39,6 +39,8 @@ _STYLE = matplotlib.rc_params_from_file(_STYLE_FILE, use_default_template=False)
 INK, FAINT, RULE = _STYLE["text.color"], _STYLE["axes.labelcolor"], _STYLE["grid.color"]
 _MARKERS = "os^Dv<>P"
 _MOST_MARKED_POINTS = 25
+_MOST_LABELS = 30
+_LABEL_OFFSETS = [(right, up) for up in (0, -12, 12, -24, -36, -48) for right in (15, 28)]
 _MOST_ROWS = 120
 _MOST_WRITTEN_CELLS = 30
 _JAPANESE_FAMILIES = Path(__file__).with_name("japanese_fonts.txt").read_text("utf-8").splitlines()
@@ -253,7 +255,7 @@ def draw(chart: Chart) -> Figure:
 def draw_plot(plot: Plot) -> Figure:
     """Draw a plot with no title or legend. Lines are labelled with their arms' numbers."""
     figure = Figure(figsize=(4.6, 2.9))
-    axes = figure.add_axes((0.125, 0.16, 0.82, 0.8))
+    axes = figure.add_axes((0.125, 0.16, 0.79, 0.8))
     if len(plot.guide) > 1:
         guide = [point.x for point in plot.guide], [point.y for point in plot.guide]
         axes.plot(*guide, color=FAINT, linewidth=0.9, linestyle=(0, (4, 3)))
@@ -286,7 +288,7 @@ def _draw_series(axes: Axes, series: Series, line: str) -> None:
         color=colour,
         linewidth=1.5,
         linestyle="" if len(points) == 1 else line,
-        marker=_MARKERS[(series.look + series.look // len(COLOURS)) % len(_MARKERS)],
+        marker=_MARKERS[series.look % len(_MARKERS)],
         markersize=4 if len(points) > 1 else 6,
         markevery=None if len(points) <= _MOST_MARKED_POINTS else [len(points) - 1],
         label="series",
@@ -294,25 +296,36 @@ def _draw_series(axes: Axes, series: Series, line: str) -> None:
 
 
 def _label_line_ends(axes: Axes, every: Sequence[Series]) -> None:
-    """Put each arm's number by its last point, moved up or down until it covers no other."""
+    """Put each arm's number near its last point, clear of other marks, with a line that joins them.
+
+    Where there is no room it gets none, since a number beside the wrong mark would mislead.
+    """
     axes.autoscale_view()
-    taken: list[tuple[float, float]] = []
-    for series in every:
-        if series.name.arm is None or not series.points:
+    ends = [(s, max(s.points, key=lambda point: point.x)) for s in every if s.points]
+    places = axes.transData.transform([(end.x, end.y) for _, end in ends]) * 72 / axes.figure.dpi
+    taken = [(x, y) for x, y in places]
+    for (series, end), (x, y) in sorted(zip(ends, places, strict=True), key=lambda e: -e[1][1]):
+        free = (
+            (right, up)
+            for right, up in _LABEL_OFFSETS
+            if all(abs(x + right - a) > 10 or abs(y + up - b) > 10 for a, b in taken)
+        )
+        if series.name.arm is None or len(ends) > _MOST_LABELS or not (to := next(free, None)):
             continue
-        end = max(series.points, key=lambda point: point.x)
-        x, y = axes.transData.transform((end.x, end.y)) * 72 / axes.figure.dpi
-        shifts = (0, -9, 9, -18, -27, -36, -45)
-        free = (s for s in shifts if all(abs(x - a) > 9 or abs(y + s - b) > 8 for a, b in taken))
-        taken.append((x, y + (shift := next(free, 0))))
+        taken.append((x + to[0], y + to[1]))
+        line = {"arrowstyle": "-", "color": series.colour, "linewidth": 0.6, "shrinkA": 0}
         axes.annotate(
             str(series.name.arm),
             (end.x, end.y),
-            (6, shift),
+            to,
             textcoords="offset points",
+            ha="center",
             va="center",
             color=series.colour,
             weight="bold",
+            arrowprops=line,
+            # Without the frame, the line would read as a minus sign.
+            bbox={"boxstyle": "round,pad=0.12", "fc": "none", "ec": series.colour, "lw": 0.6},
         )
 
 

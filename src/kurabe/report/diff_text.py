@@ -45,6 +45,10 @@ def headline(diff: Diff) -> str:
     broken = counted(len(diff.broken), "case") if diff.broken else "No case"
     fixed = f"{len(diff.fixed):,}" if diff.fixed else "none"
     sentence = f"{broken} broke, and {fixed} {'were' if len(diff.fixed) > 1 else 'was'} fixed."
+    if diff.unpaired:
+        arms = f"In the {counted(len(diff.arms), 'arm')} compared"
+        sentence = f"{arms}, {sentence[0].lower()}{sentence[1:]}"
+        sentence += f" {counted(diff.unpaired, 'arm')} had no partner."
     if apart := len({*diff.edited, *diff.errors}):
         sentence += f" {counted(apart, 'case')} could not be compared."
     return sentence + failing

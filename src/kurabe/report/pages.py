@@ -3,12 +3,13 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from kurabe.analysis.diff import Diff
 from kurabe.analysis.gate import GateResult
 from kurabe.analysis.summary import Summary
-from kurabe.core.case import Fields
+from kurabe.analysis.wording import arm_names
+from kurabe.core.case import Case
 from kurabe.core.files import write_text
 from kurabe.core.outcome import STATUSES
 from kurabe.core.run import RunInfo
@@ -23,6 +24,7 @@ from kurabe.report.tables import matrices_of, pivot, tables_of
 from kurabe.report.word_diff import word_diff
 from kurabe.store import browse
 from kurabe.store.store import Store
+from kurabe.tasks.registry import display_of
 
 _SCRIPTS = ("sources.js", "sheet.js", "grid.js", "run.js")
 _MOST_DRAWN_LABELS = 24
@@ -34,7 +36,9 @@ _MOST_CHARS = 4000
 def notebook_html(summary: Summary, gate: GateResult | None = None) -> str:
     """The gate's decision, the verdict and the main tables, with no script or colours."""
     decision = words.gate_sentence(gate) if gate else ""
-    return render("notebook.html", summary=summary, tables=tables_of(summary), gate=decision)
+    return render(
+        "notebook.html", summary=summary, tables=tables_of(summary, every_pair=False), gate=decision
+    )
 
 
 def report_page(store: Store, info: RunInfo, summary: Summary) -> str:
@@ -60,7 +64,7 @@ def data_name(info: RunInfo) -> str:
 def _run_page(info: RunInfo, summary: Summary, settings: dict[str, Any], **values: Any) -> str:
     from kurabe.report.charts import inline_chart, plots_of  # matplotlib is slow to import.
 
-    tables, plots = tables_of(summary), plots_of(summary)
+    tables, plots = tables_of(summary, every_pair=False), plots_of(summary)
     tags = pivot(tables["tags"], "axis", "value") if "tags" in tables else {}
     return render_page(
         "run.html",
@@ -108,16 +112,19 @@ def diff_page(
 ) -> str:
     """The page. `gaps` are the gate's, and a page that is served has an `address`."""
     changes = diff.changes[start : start + _MOST_CHANGES]
+    sides = list(_sides(diff, store, {change.id for change in changes}))
     return render_page(
         "diff.html",
-        ["diff.js"],
+        ["sheet.js", "diff.js"],
         served=address is not None,
         address=address,
         diff=diff,
         gaps=gaps,
         changes=changes,
         kinds=Counter(change.kind for change in changes),
-        inputs=_inputs(diff, store, {change.id for change in changes}),
+        inputs={id_: case.fields for side in sides for id_, case in side.cases.items()},
+        sides=sides if address else [],
+        answer_text=display_of(diff.task).answer_text,
         start=start,
         step=_MOST_CHANGES,
         words=words,
@@ -127,15 +134,22 @@ def diff_page(
     )
 
 
-def _inputs(diff: Diff, folder: str | Path | None, ids: set[str]) -> dict[str, Fields]:
-    """The cases' inputs, from whichever sides are runs in the store. A rows file has none."""
-    sides = [side for side in (diff.old, diff.new) if side.startswith("run ")]
-    runs = {f"run {info.id}": info for info in Store.runs_in(folder)} if sides else {}
-    inputs: dict[str, Fields] = {}
-    for info in filter(None, map(runs.get, sides)):
+class _Side(NamedTuple):
+    """A side of a diff that is a stored run, with those of its cases that changed."""
+
+    run: str
+    arms: list[str]
+    repeats: int
+    cases: dict[str, Case]
+
+
+def _sides(diff: Diff, folder: str | Path | None, ids: set[str]) -> Iterator[_Side]:
+    names = [side for side in (diff.old, diff.new) if side.startswith("run ")]
+    runs = {f"run {info.id}": info for info in Store.runs_in(folder)} if names else {}
+    for info in filter(None, map(runs.get, names)):
         with Store(folder) as store:
-            inputs |= {c.id: c.fields for c in browse.cases_named(store, info.data_hash, ids)}
-    return inputs
+            cases = {case.id: case for case in browse.cases_named(store, info.data_hash, ids)}
+        yield _Side(info.id, list(map(shown, arm_names(info.arms)[0])), info.repeats, cases)
 
 
 def _cut(text: str) -> str:

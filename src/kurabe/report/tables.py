@@ -17,13 +17,17 @@ from kurabe.report.search import candidates_table
 from kurabe.tasks.registry import display_of
 
 _ARM_COLUMNS = ("model", "prompt", "strategy", "noise", "cases", "eliminated")
+_MOST_PAIRED = 12
 
 
-def tables_of(summary: Summary) -> dict[str, ReportTable]:
-    """Every table that has rows, by the name that `--table` takes, without its empty columns."""
+def tables_of(summary: Summary, *, every_pair: bool = True) -> dict[str, ReportTable]:
+    """Every table that has rows, by the name that `--table` takes, without its empty columns.
+
+    Unless `every_pair`, a run of many arms has only the differences from its leader.
+    """
     every = {
         "scores": scores_table(summary),
-        "differences": _differences(summary),
+        "differences": _differences(summary, every_pair or len(summary.arms) <= _MOST_PAIRED),
         **judge_tables(summary),
         "metrics": _metrics(summary),
         "labels": _labels(summary),
@@ -136,9 +140,11 @@ def _status_note(arm: ArmSummary, drawn: int, scale: Scale) -> str:
     return ", ".join(notes)
 
 
-def _differences(summary: Summary) -> ReportTable:
+def _differences(summary: Summary, every_pair: bool) -> ReportTable:
     names = {name.arm: name for name, _, _ in _arms(summary)} | {-1: RowName("baseline")}
-    pairs = sorted(summary.comparisons, key=lambda pair: summary.leader not in (pair.a, pair.b))
+    pairs = [pair for pair in summary.comparisons if summary.leader in (pair.a, pair.b)]
+    if every_pair:
+        pairs += [pair for pair in summary.comparisons if summary.leader not in (pair.a, pair.b)]
     pairs += [arm.against_baseline for arm in summary.arms if arm.against_baseline]
     rows, scale = [], summary.scale()
     for pair in pairs:
@@ -156,6 +162,8 @@ def _differences(summary: Summary) -> ReportTable:
     )
     if methods := "; ".join(dict.fromkeys(pair.method for pair in pairs if pair.method)):
         note += f" Method: {methods}."
+    if not every_pair:
+        note += " Only the leader's pairs are listed; `kurabe report --table differences` has all."
     if summary.race and summary.race.drops:
         note += " A race guards only its best arm, so a dropped arm can still read undecided."
     headers = ["difference", interval, "adjusted p", "verdict", "cases", "cases to decide"]

@@ -8,6 +8,7 @@ from msgspec import Struct
 from kurabe.core.errors import KurabeError
 from kurabe.core.text import as_text
 from kurabe.store.database import Write
+from kurabe.store.requests import DELETE_UNUSED
 from kurabe.store.store import Store
 
 _CHOSEN = "(SELECT number FROM runs WHERE id IN (SELECT value FROM json_each(?1)))"
@@ -59,6 +60,7 @@ def delete_runs(store: Store, run_ids: Sequence[str], *, calls: bool) -> None:
     if calls:
         statements.insert(0, f"DELETE FROM calls WHERE {_OWN_CALLS}")
     writes: list[Write] = [(statement, (as_text(run_ids),)) for statement in statements]
+    writes += [(DELETE_UNUSED, ())] * calls
     query = f"SELECT fingerprint, max(id) FROM runs WHERE number IN {_CHOSEN} GROUP BY fingerprint"
     with ExitStack() as locks:
         for fingerprint, run_id in list(store.database.rows(query, as_text(run_ids))):

@@ -19,6 +19,7 @@ from kurabe.core.record import Record, Step
 from kurabe.core.request import Completion, Message, Request
 from kurabe.core.run import RunInfo
 from kurabe.core.text import digest
+from kurabe.store import requests
 from kurabe.store.database import Database, StoreError, Write
 
 FILE_NAME = "store.sqlite"
@@ -35,6 +36,7 @@ _SAVE_RECORD = f"INSERT OR REPLACE INTO records VALUES ({_RUN}, ?, ?, ?, ?, ?, {
 _encode = msgspec.json.Encoder().encode
 _decode_case = msgspec.json.Decoder(Case).decode
 _KINDS = {"RunInfo": "description", "Step": "trace", "Completion": "reply", "tuple": "request"}
+_KINDS["Piece"] = "request"
 T = TypeVar("T")
 
 
@@ -114,33 +116,24 @@ class Store:
 
     def call(self, key: str) -> tuple[Request, Completion | None]:
         """The request behind a trace's model step, and its completion unless it failed."""
-        row = self.database.one(
-            "SELECT request, messages, completion FROM calls"
-            " LEFT JOIN prefixes ON hash = prefix WHERE key = ?",
-            key,
-        )
+        row = self.database.one("SELECT request, prefix, completion FROM calls WHERE key = ?", key)
         if row is None:
             raise StoreError(f"{self.database.path}: a call of this run is no longer stored.")
-        body, prefix, completion = row
-        request = self.decode(body, Request)
-        if prefix:
-            shared = self.decode(prefix, tuple[Message, ...])
-            request = replace(request, messages=shared + request.messages)
-        return request, self.decode(completion, Completion) if completion else None
+        rest, prefix, completion = row
+        before = requests.chain(self.database, prefix)
+        shared = before.pop(0) if before and not before[0].startswith("{") else "[]"
+        start = "".join(self.decode(piece, requests.Piece).text for piece in before)
+        request = self.decode(start + rest, Request)
+        messages = self.decode(shared, tuple[Message, ...]) + request.messages
+        reply = self.decode(completion, Completion) if completion else None
+        return replace(request, messages=messages), reply
 
     def save_call(
         self, key: str, request: Request, completion: Completion | None
     ) -> asyncio.Future[None]:
-        writes: list[Write] = []
-        prefix = None
-        if shared := request.messages[: request.shared]:
-            request = replace(request, messages=request.messages[request.shared :])
-            if (prefix := digest(shared)) not in self._prefixes:
-                self._prefixes.add(prefix)
-                statement = f"INSERT OR IGNORE INTO prefixes VALUES (?, {_JSON})"
-                writes.append((statement, (prefix, _encode(shared))))
+        writes, prefix, rest = requests.split(request, self._prefixes)
         reply = _encode(completion) if completion else None
-        writes.append((_SAVE_CALL, (key, prefix, _encode(request), reply)))
+        writes.append((_SAVE_CALL, (key, prefix, rest, reply)))
         return self.database.write_soon(*writes)
 
     def tool_result(self, key: str) -> Any:

@@ -306,6 +306,7 @@ class _Steps(Episode):
 
     def _report_malformed(self, said: str, why: str) -> None:
         self.well_formed = False
+        self.context.mark_last_call("malformed", "no action could be read in this reply")
         hint = "" if self.problem.task.interactive else self.words("to_finish")
         self._observe(said or self.words("empty"), self.words(why) + hint)
 

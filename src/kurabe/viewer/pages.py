@@ -1,6 +1,7 @@
 """What the viewer can show and do, apart from HTTP. Each call opens the store for itself."""
 
 import threading
+import unicodedata
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from operator import attrgetter
@@ -8,13 +9,15 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from msgspec.structs import replace
+
 from kurabe.analysis.summary import Summary
 from kurabe.analysis.wording import arm_names
 from kurabe.core.case import Case
 from kurabe.core.errors import KurabeError
 from kurabe.core.record import Record
 from kurabe.core.run import RunInfo
-from kurabe.core.text import as_text, digest, fold
+from kurabe.core.text import digest
 from kurabe.evalsets.casefile import editing
 from kurabe.evalsets.gate import Gate, check, load_results
 from kurabe.evalsets.upkeep import add_failure
@@ -23,10 +26,12 @@ from kurabe.report.formatting import shown
 from kurabe.report.grid import Grid
 from kurabe.report.pages import data_name, diff_page, served_page
 from kurabe.report.rendering import render_page
-from kurabe.runner.summary import sample_of, stored_summary
+from kurabe.runner.summary import sample_of, stored_summary, stored_task
+from kurabe.scoring.base import Metric, Ratio
 from kurabe.store import browse
 from kurabe.store.labels import labels_size, save_label, stored_labels
 from kurabe.store.store import Store
+from kurabe.tasks.registry import TASKS
 
 _MOST_SNAPSHOTS = 4
 
@@ -49,7 +54,7 @@ class _Snapshot:
             found = [position for position, has in self._all_marks(store).items() if marks <= has]
         else:
             found = browse.positions(store, self.info.id)
-        if search := fold(search.strip()):
+        if search := _as_searched(search.strip()):
             holding = self._holding(store, search)
             found = [position for position in found if position in holding]
         return found
@@ -76,7 +81,7 @@ class _Snapshot:
                 case = store.case_at(self.info.data_hash, position)
                 # `fileSource` in sources.js must search the same texts.
                 texts = [case.id, *case.fields.values(), *(record.output for record in records)]
-                if search in fold("\n".join(map(as_text, texts))):
+                if search in _as_searched("\n".join(map(shown, texts))):
                     found.add(position)
             self._last_search = search, found
         return found
@@ -104,7 +109,9 @@ class Pages:
         with self._store() as store:
             runs = [(info, data_name(info), arm_names(info.arms)) for info in store.runs()]
             values = {"runs": runs, "verdicts": browse.verdicts(store), "problem": problem}
-        return render_page("runs.html", [], served=True, folder=str(self._folder), **values)
+        return render_page(
+            "runs.html", ["runs.js"], served=True, folder=str(self._folder), **values
+        )
 
     def run(self, run: str) -> str:
         with self._store() as store:
@@ -216,6 +223,11 @@ class Pages:
         return seen
 
 
+def _as_searched(text: str) -> str:
+    """As `fold` in common.js, so that a saved report finds the same cases."""
+    return unicodedata.normalize("NFKC", text).lower()
+
+
 def _revision(store: Store, run_id: str) -> str:
     labels = labels_size(store.folder), store.run(run_id).labels
     return digest(browse.revision(store, run_id), labels)
@@ -237,6 +249,17 @@ def comparison_page(
     address: str | None = None,
 ) -> str:
     """The page of changes from `old` to `new`, which are anything that `kurabe diff` takes."""
-    result = check(load_results(old, store), load_results(new, store), Gate(gate="none"), arms)
+    before, after = (load_results(side, store) for side in (old, new))
+    if after.metric is None and after.name.startswith("run ") and before.task == after.task:
+        after = replace(after, metric=_corpus_metric(store.run(new)))
+    result = check(before, after, Gate(gate="none"), arms)
     assert result.diff is not None
     return diff_page(result.diff, store.folder, result.gaps, start=start, address=address)
+
+
+def _corpus_metric(info: RunInfo) -> Metric | None:
+    """The metric of a run's own page, where a gate would go by the mean of its cases' scores."""
+    if info.task not in TASKS or any(map(info.experiment.get, ("checks", "metric", "race"))):
+        return None
+    first = stored_task(info).metrics()[0]
+    return first if isinstance(first, Ratio) else None

@@ -74,7 +74,14 @@ def application(pages: Pages) -> web.Application:
     def data(work: _Work) -> Handler:
         return partial(_json_response, work)
 
-    app = web.Application(middlewares=[_guard])
+    @web.middleware
+    async def not_found(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except web.HTTPNotFound:
+            return await _html_response(pages, _no_such_page, request, failure=404)
+
+    app = web.Application(middlewares=[_guard, not_found])
     get, post = app.router.add_get, app.router.add_post
     get("/", page(lambda _: pages.runs()))
     get("/compare", page(lambda q: pages.comparison(q.old, q.new, q.start)))
@@ -86,6 +93,10 @@ def application(pages: Pages) -> web.Application:
     get(f"{_RUN}/label", page(lambda q: pages.labelling(q.run, q.most, q.start)))
     post(f"{_RUN}/label", form(lambda q: pages.label(q.run, q.most, q.question, q.choice)))
     return app
+
+
+def _no_such_page(_: _Query) -> str:
+    raise KurabeError("The viewer has no such page. These are the store's runs.")
 
 
 def _listen(port: int | None) -> socket.socket:
@@ -122,14 +133,14 @@ async def _do(work: _Work, request: web.Request) -> Any:
 
 
 async def _html_response(
-    pages: Pages, work: _Work, request: web.Request, *, redirects: bool = False
+    pages: Pages, work: _Work, request: web.Request, *, redirects: bool = False, failure: int = 400
 ) -> web.Response:
     """The page that `work` makes or names, or else the list of runs with the problem at its top."""
     try:
         text, status = await _do(work, request), 200
     except KurabeError as problem:
         try:
-            text, status = await asyncio.to_thread(pages.runs, str(problem)), 400
+            text, status = await asyncio.to_thread(pages.runs, str(problem)), failure
         except KurabeError as error:  # The store itself has gone.
             raise web.HTTPServiceUnavailable(text=shown(str(error))) from None
     if redirects and status == 200:

@@ -18,10 +18,56 @@ function make(name, ...children) {
   return element;
 }
 
+/** Ask the viewer about a run, whose `address` is the path of its page. */
+async function askViewer({ address }, path, query = {}, method = "GET") {
+  const url = `${address}/${path}?${new URLSearchParams(query)}`;
+  const response = await fetch(url, { method }).catch(() => {
+    throw new Error("The viewer does not answer. Is `kurabe view` still running?");
+  });
+  const body = await response.json().catch(() => ({ problem: response.statusText }));
+  if (!response.ok) throw new Error(body.problem);
+  return body;
+}
+
+const inAddress = (name) => new URLSearchParams(location.search).get(name) ?? "";
+
+/** Keep some values in the address. With `push`, Back returns to those that it had. */
+function remember(values, push = false, hash = location.hash) {
+  const url = new URL(location);
+  for (const [name, value] of Object.entries(values)) {
+    if (value) url.searchParams.set(name, value);
+    else url.searchParams.delete(name);
+  }
+  url.hash = hash;
+  if (url.href !== location.href) history[push ? "pushState" : "replaceState"](null, "", url);
+}
+
+/** The first key typed into a search is a step for Back, and the others are part of it. */
+const isNewStep = (input) => input.id !== "search" || !inAddress("q");
+
+function restoreKindAndSearch() {
+  const kinds = all("[name=kind]");
+  const kind = kinds.find(({ value }) => value === inAddress("kind")) ?? kinds[0];
+  if (kind) kind.checked = true;
+  $("#search").value = inAddress("q");
+}
+
+/** A browser may refuse storage to a file, and then the theme lasts for this page only. */
+function storedTheme(chosen) {
+  try {
+    if (chosen) localStorage.setItem("kurabe-theme", chosen);
+    return localStorage.getItem("kurabe-theme");
+  } catch {
+    return null;
+  }
+}
+
+const { dataset } = document.documentElement;
+if (storedTheme()) dataset.theme = storedTheme();
 $("#theme").addEventListener("click", () => {
-  const { dataset } = document.documentElement;
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
   dataset.theme = (dataset.theme ?? system) === "dark" ? "light" : "dark";
+  storedTheme(dataset.theme);
 });
 
 document.addEventListener("click", ({ target }) => {

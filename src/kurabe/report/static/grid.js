@@ -12,7 +12,39 @@ function chosenMarks() {
   return [arm ? `${kind}-${arm}` : kind, $("#tag").value, grid.mark].filter(Boolean);
 }
 
+const chosenFilters = () => ({
+  kind: chosenKind(),
+  arm: $("#arm").value,
+  tag: $("#tag").value,
+  mark: grid.mark,
+  q: $("#search").value.trim(),
+});
+
+/** Show a page of the grid as its filters now stand, and keep both in the address. */
+function go(start = 0, push = true) {
+  remember({ ...chosenFilters(), from: start }, push);
+  return showRows(start);
+}
+
+/** Show the filters, the page and the case that the address names. */
+async function restore() {
+  restoreKindAndSearch();
+  for (const name of ["arm", "tag"]) {
+    $(`#${name}`).value = inAddress(name);
+    $(`#${name}`).selectedIndex = Math.max($(`#${name}`).selectedIndex, 0);
+  }
+  showMark(inAddress("mark"));
+  const start = Math.max(Number.parseInt(inAddress("from")) || 0, 0);
+  // Drawing the same rows again would take the focus from the one that a case was opened from.
+  if (grid.shown !== JSON.stringify([chosenFilters(), start])) await showRows(start);
+  const linked = location.hash.match(/^#case-(\d+)$/);
+  if (linked) return openCase(Number(linked[1]), opened.arm);
+  opened.asked++;
+  $("#sheet").close();
+}
+
 async function showRows(start = 0) {
+  grid.shown = JSON.stringify([chosenFilters(), start]);
   const asked = ++grid.asked;
   const query = { marks: chosenMarks(), search: $("#search").value.trim(), start, count: PAGE };
   $("#grid").ariaBusy = "true";
@@ -40,7 +72,7 @@ function rowNode(row, expected) {
     const button = make(name, make("span.clamp", ...text));
     button.addEventListener("click", () => openCase(row.position, arm));
     // One stop a row for the Tab key: the sheet that it opens has every arm.
-    if (arm !== undefined) button.tabIndex = -1;
+    if (arm !== undefined) Object.assign(button, { tabIndex: -1, title: text.join("") });
     return button;
   };
   const head = make("th", opener("button", undefined, make("b", row.id), " ", row.input));
@@ -52,20 +84,21 @@ function rowNode(row, expected) {
 }
 
 /** Show the cases behind a confusion cell or a tag, and only those. */
-function follow({ dataset: { mark }, title }) {
+function follow({ dataset: { mark } }) {
   $("[name=kind]").checked = true;
   $("#search").value = "";
   const isTag = all("#tag option").some((option) => option.value === mark);
   $("#tag").value = isTag ? mark : "";
-  choose(isTag ? "" : mark, title);
+  showMark(isTag ? "" : mark);
+  go();
   $("#cases").scrollIntoView();
   $("#cases h2").focus({ preventScroll: true });
 }
 
-function choose(mark, title) {
-  grid.mark = mark;
-  Object.assign($("#chosen"), { hidden: !mark, textContent: title });
-  showRows();
+function showMark(mark) {
+  const cell = all("[data-mark]").find((each) => each.dataset.mark === mark);
+  grid.mark = cell ? mark : "";
+  Object.assign($("#chosen"), { hidden: !cell, textContent: cell?.title ?? "" });
 }
 
 async function openCase(position, arm) {
@@ -75,19 +108,19 @@ async function openCase(position, arm) {
   if (asked !== opened.asked) return;
   $("#sheet-title").textContent = sheet.problem ? "Case" : `Case ${sheet.id}`;
   $("#sheet-body").replaceChildren(
-    ...(sheet.problem ? [sheet.problem.message] : sheetNodes(sheet, arm)),
+    ...(sheet.problem ? [sheet.problem.message] : sheetNodes(settings, sheet, arm)),
   );
+  remember({}, !$("#sheet").open, `#case-${position}`);
   if (!$("#sheet").open) $("#sheet").showModal();
   $("#sheet-body").scrollTop = 0;
   $("#sheet-body").focus();
-  history.replaceState(null, "", `#case-${position}`);
 }
 
 /** Open the next or the previous case of the filtered grid, turning its page if need be. */
 async function stepCase(by) {
   const place = grid.start + grid.rows.findIndex((row) => row.position === opened.position) + by;
   if (place < 0 || place >= grid.total) return;
-  if (!grid.rows[place - grid.start]) await showRows(place - (place % PAGE));
+  if (!grid.rows[place - grid.start]) await go(place - (place % PAGE), false);
   const row = grid.rows[place - grid.start];
   if (row) openCase(row.position, opened.arm);
 }

@@ -6,16 +6,21 @@ let typing;
 
 $(".filters").addEventListener("input", ({ target }) => {
   clearTimeout(typing);
-  if (target.id === "search") typing = setTimeout(showRows, TYPING_MILLISECONDS);
-  else showRows();
+  if (target.id !== "search") go();
+  else typing = setTimeout(() => go(0, isNewStep(target)), TYPING_MILLISECONDS);
 });
-$("#chosen").addEventListener("click", () => choose("", ""));
+$("#chosen").addEventListener("click", () => {
+  showMark("");
+  go();
+});
 $("#earlier").addEventListener("click", () => turnPage(-PAGE));
 $("#later").addEventListener("click", () => turnPage(PAGE));
 $("#previous-case").addEventListener("click", () => stepCase(-1));
 $("#next-case").addEventListener("click", () => stepCase(1));
 $("#close").addEventListener("click", () => $("#sheet").close());
-$("#sheet").addEventListener("close", () => history.replaceState(null, "", "#cases"));
+$("#sheet").addEventListener("close", () => {
+  if (location.hash.startsWith("#case-")) remember({}, false, "#cases");
+});
 $("#sheet").addEventListener("mousedown", ({ target }) => target.id === "sheet" && target.close());
 
 document.addEventListener("click", ({ target }) => {
@@ -35,13 +40,8 @@ document.addEventListener("keydown", (event) => {
 });
 
 async function turnPage(by) {
-  await showRows(Math.max(grid.start + by, 0));
+  await go(Math.max(grid.start + by, 0));
   $("#cases").scrollIntoView();
-}
-
-function openLinkedCase() {
-  const linked = location.hash.match(/^#case-(\d+)$/);
-  if (linked) openCase(Number(linked[1]));
 }
 
 /** Take the parts that change from a fresh copy of the page, leaving the reader's place alone. */
@@ -66,7 +66,8 @@ async function followRun() {
     await new Promise((resolve) => setTimeout(resolve, Math.max(POLL_MILLISECONDS, 3 * took)));
     const began = performance.now();
     try {
-      if (!document.hidden && (await askViewer("revision")) !== settings.revision) await refresh();
+      const revision = document.hidden ? settings.revision : await askViewer(settings, "revision");
+      if (revision !== settings.revision) await refresh();
     } catch (error) {
       $(".about").replaceChildren(`${error.message} Reload the page to go on following the run.`);
       return;
@@ -75,5 +76,5 @@ async function followRun() {
   }
 }
 
-addEventListener("hashchange", openLinkedCase);
-showRows().then(openLinkedCase).then(followRun);
+addEventListener("popstate", restore);
+restore().then(followRun);

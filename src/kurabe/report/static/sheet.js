@@ -19,36 +19,38 @@ const block = ([label, text], kind = "code") => [
 ];
 const standing = (state, text) => make(`span.state.${state}`, make("span.line", text));
 
-function sheetNodes(sheet, arm) {
+/** `run` has the names of its `arms`, its `repeats`, and in the viewer its `address`. */
+function sheetNodes(run, sheet, arm) {
   const failed = sheet.attempts.filter(({ state }) => state !== "right");
   const ofArm = (attempt) => attempt.arm === arm;
   const opened = failed.find(ofArm) ?? sheet.attempts.find(ofArm) ?? failed[0] ?? sheet.attempts[0];
   const tags = sheet.tags.length ? [["tags", sheet.tags.join(" · ")]] : [];
   const facts = [...sheet.fields, ...sheet.demands, ...tags];
-  const addable = settings.evalSets && failed.some(({ state }) => state !== "error");
+  const addable = run.evalSets && failed.some(({ state }) => state !== "error");
   return [
     make(
       "dl.facts",
       facts.map(([name, text]) => [make("dt", name), make("dd.kept", text)]),
     ),
-    addable && addingNode(sheet.position),
-    ...sheet.attempts.map((attempt) => attemptNode(attempt, sheet.messages, attempt === opened)),
+    addable && addingNode(run, sheet.position),
+    ...sheet.attempts.map((each) => attemptNode(run, each, sheet.messages, each === opened)),
   ].filter(Boolean);
 }
 
-function addingNode(position) {
-  if (!settings.evalSets.length) {
+function addingNode(run, position) {
+  if (!run.evalSets.length) {
     const command = make("code", "kurabe view --cases FILE");
     return make("p.note", "To add failed cases to an eval set, start with ", command, ".");
   }
   const said = make("span");
   said.role = "status";
-  const buttons = settings.evalSets.map((file, number) => {
+  const buttons = run.evalSets.map((file, number) => {
     const button = make("button.primary", `Add to ${file}`);
     button.addEventListener("click", async () => {
       button.disabled = true;
       try {
-        said.textContent = await askViewer(`cases/${position}/add`, { eval_set: number }, "POST");
+        const query = { eval_set: number };
+        said.textContent = await askViewer(run, `cases/${position}/add`, query, "POST");
       } catch (error) {
         said.textContent = error.message;
         button.disabled = false;
@@ -59,9 +61,9 @@ function addingNode(position) {
   return make("div.adding", buttons, said);
 }
 
-function attemptNode(attempt, messages, open) {
+function attemptNode(run, attempt, messages, open) {
   const { arm, trace } = attempt;
-  const name = settings.arms[arm] + (settings.repeats > 1 ? `, repeat ${attempt.repeat + 1}` : "");
+  const name = run.arms[arm] + (run.repeats > 1 ? `, repeat ${attempt.repeat + 1}` : "");
   const heading = [
     make("span.name", make(`span.badge.look-${arm % 8}`, `${arm}`), make("span", name)),
     standing(attempt.state, attempt.answer),

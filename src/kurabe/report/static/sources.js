@@ -44,19 +44,9 @@ function fileSource(entries) {
   };
 }
 
-async function askViewer(path, query = {}, method = "GET") {
-  const url = `${settings.address}/${path}?${new URLSearchParams(query)}`;
-  const response = await fetch(url, { method }).catch(() => {
-    throw new Error("The viewer does not answer. Is `kurabe view` still running?");
-  });
-  const body = await response.json().catch(() => ({ problem: response.statusText }));
-  if (!response.ok) throw new Error(body.problem);
-  return body;
-}
-
 const viewerSource = {
-  rows: (query) => askViewer("cases", { ...query, marks: query.marks.join(" ") }),
-  sheet: (position) => askViewer(`cases/${position}`),
+  rows: (query) => askViewer(settings, "cases", { ...query, marks: query.marks.join(" ") }),
+  sheet: (position) => askViewer(settings, `cases/${position}`),
 };
 
 const source = settings.address ? viewerSource : fileSource(JSON.parse($("#entries").textContent));
