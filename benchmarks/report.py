@@ -17,7 +17,7 @@ from typing import Any
 
 from playwright.sync_api import Browser, Page
 
-from benchmarks.measure import KURABE, measure, read_rows, say, scratch, write_rows
+from benchmarks.measure import KURABE, judge, measure, read_rows, say, scratch, write_rows
 from benchmarks.workload import LABELS
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
@@ -39,6 +39,41 @@ def run(options: Namespace) -> None:
             for name in ("small", "large"):
                 measure_file(browser, folder / name)
             measure_viewer(browser, folder / "large")
+            score_arms(folder / "longest", options.cases or 100_000, 1)
+            measure_viewer(browser, folder / "longest")
+        measure_growth(folder)
+
+
+def score_arms(store: Path, cases: int, arms: int) -> None:
+    draw = random.Random(0)
+    rows = (
+        {"text": f"wonderful {n}"[n % 2 :], "label": LABELS[n % 2]}
+        | {f"a{arm}": draw.choice(LABELS) for arm in range(arms)}
+        for n in range(cases)
+    )
+    file = write_rows(store.with_suffix(".jsonl"), rows)
+    replies = (f"--pred={file}:a{arm}" for arm in range(arms))
+    measure(*KURABE, "score", file, *replies, "--store", store)
+
+
+def measure_growth(folder: Path) -> None:
+    pages, stores = [], []
+    for arms in (50, 500):
+        score_arms(store := folder / f"arms{arms}", 30, arms)
+        taken = measure(*KURABE, "report", "--store", store, "-o", store.with_suffix(".html"))
+        pages.append(store.with_suffix(".html").stat().st_size / 1e6)
+        say(f"{arms} arms: a page of {pages[-1]:.1f} MB, made in {taken.peak_megabytes:.0f} MB")
+    judge(f"{pages[1] / pages[0]:.1f} times the page", "at most 11", pages[1] <= 11 * pages[0])
+    data = write_rows(folder / "sum.jsonl", [{"question": "3 + 4?", "answer": 7}])
+    for steps in (20, 200):
+        step = "Thought: {}" + " Once more." * 100 + "\nAction: calculator[1 + 1]"
+        with ScriptedServer(lambda body, step=step: step.format(len(body["messages"]))) as server:
+            agent = ("-s", f"react(steps={steps})", "--tool", "calculator")
+            store = folder / f"steps{steps}"
+            measure(*KURABE, "run", data, *agent, "-m", f"openai:m@{server.url}", "--store", store)
+        stores.append(sum(file.stat().st_size for file in store.iterdir()) / 1e6)
+        say(f"{steps} steps: a store of {stores[-1]:.2f} MB")
+    judge(f"{stores[1] / stores[0]:.1f} times the store", "at most 12", stores[1] <= 12 * stores[0])
 
 
 def scripted_reply(text: str, seed: object) -> str:
@@ -105,7 +140,7 @@ def use(page: Page, address: str, cpu: Callable[[], float]) -> None:
         page.wait_for_selector("#sheet .attempt")
     page.keyboard.press("Escape")
     with timed("first filter", cpu):
-        until_changed(page.get_by_label("Arms disagree").check)
+        until_changed(page.get_by_label("Wrong", exact=True).check)
     with timed("first search", cpu):
         until_changed(lambda: page.fill("#search", "wonderful"))
 

@@ -20,7 +20,8 @@ from kurabe.models.registry import build_model
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *ROOT.glob("examples/*/README.md")]
-NAMES = [str(page.relative_to(ROOT)) for page in PAGES]
+# scripts/check-wheel.sh runs the guides, on real models.
+NAMES = [str(page.relative_to(ROOT)) for page in (*PAGES, *ROOT.glob("docs/guides/*.md"))]
 # These need a service, a download or a person, or never end; only their flags are checked.
 NOT_RUN = re.compile(
     r"--env (alfworld|webshop|human)|hf:stanfordnlp|--cluster|--otlp|--langfuse|^kurabe view"
