@@ -5,6 +5,7 @@ import json
 import logging
 import shutil
 import time
+from math import gcd
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from kurabe.models.local.checkpoint import weight_files
 from kurabe.models.local.runtime import ops, ov, transformations
 
 _PROGRESS_SECONDS = 3
+_WEIGHTS_TOGETHER = 64
 Node = Any
 _log = logging.getLogger(__name__)
 
@@ -183,13 +185,15 @@ class _Decoder:
         return holder.input_value(0).get_node()
 
     def _quantised(self, name: str) -> Node:
-        """A weight in 8 bits with a scale for each row, in the form that OpenVINO keeps so."""
-        weight = self.weights.read(f"{name}.weight")
-        scale = (np.abs(weight).max(axis=1, keepdims=True) / 127).clip(1e-6).astype(np.float16)
+        """A weight in 8 bits with a scale for each group, in the form that OpenVINO keeps so."""
+        whole = self.weights.read(f"{name}.weight")
+        weight = whole.reshape(len(whole), -1, gcd(whole.shape[1], _WEIGHTS_TOGETHER))
+        scale = (np.abs(weight).max(axis=2, keepdims=True) / 127).clip(1e-6).astype(np.float16)
         steps = (np.rint(weight / scale).clip(-127, 127) + 128).astype(np.uint8)
         zero = ops.convert(ops.constant(np.full(scale.shape, 128, np.uint8)), np.float16)
         centred = ops.subtract(ops.convert(ops.constant(steps), np.float16), zero)
-        return ops.convert(ops.multiply(centred, ops.constant(scale)), np.float32)
+        scaled = ops.reshape(ops.multiply(centred, ops.constant(scale)), _ints(*whole.shape), False)
+        return ops.convert(scaled, np.float32)
 
     def _vector(self, name: str, rank: int = 3) -> Node:
         return ops.constant(self.weights.read(name).reshape((1,) * (rank - 1) + (-1,)))

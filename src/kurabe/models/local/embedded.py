@@ -24,7 +24,7 @@ from kurabe.models.local.scheduler import BLOCK, Scheduler, Sequence
 from kurabe.models.local.worker import Job, Load, Result, reached_stop
 
 _STEP_TOKENS = 512
-_QUANTISED_TOGETHER = 64
+_QUANTISED_TOGETHER = 32
 """Activations that share a scale. Larger groups are no faster, and change more answers."""
 _LONG_SECONDS, _MANY_WAITING = 30.0, 64
 """A run is long if so many calls still wait after so much work."""
