@@ -65,7 +65,8 @@ def test_unreported_calls_pass_nothing():
     found = row("Done.", {"must_not_call": "refund"})
     assert found["status"] == "error"
     assert "kurabe.Output(answer, tool_calls=" in found["cause"]
-    assert row(Output("No."), {"must_not_call": "refund"})["score"] == 1
+    assert row(Output("No."), {"must_not_call": "refund"})["status"] == "error"
+    assert row(Output("No.", tool_calls=[]), {"must_not_call": "refund"})["score"] == 1
 
 
 @pytest.mark.parametrize(

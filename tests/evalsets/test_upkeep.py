@@ -306,3 +306,15 @@ def test_a_quoted_comma_in_a_promptfoo_list_stays_in_its_item(tmp_path):
     lamp, flag = load_yaml(tmp_path / "cases.yaml")
     assert lamp["must_include_all"] == ["2,400", "yen"]
     assert flag["must_include"] == ["red, white", "blue"]
+
+
+def test_what_promptfoo_means_otherwise_is_not_taken_as_it_looks(tmp_path):
+    nested = {"name": "find", "args": {"filter": {"open": True}}}
+    row, notes = imported(tmp_path, {"type": "not-trajectory:tool-args-match", "value": nested})
+    assert row["draft"] and "not carried over" in notes
+    (tmp_path / "t.csv").write_text("q,__expected\nb,finish-reason:stop\n")
+    assert import_cases(tmp_path / "a.yaml", tmp_path / "t.csv").drafts
+    test = {"vars": {"q": ["x", "y"]}, "options": {"disableVarExpansion": True}}
+    (tmp_path / "t.json").write_text(json.dumps([test]))
+    import_cases(tmp_path / "b.yaml", tmp_path / "t.json")
+    assert [row["q"] for row in load_yaml(tmp_path / "b.yaml")] == [["x", "y"]]

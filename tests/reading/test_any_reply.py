@@ -11,7 +11,7 @@ from kurabe.reading.choices import read_choice
 from kurabe.reading.jsontext import json_values
 from kurabe.reading.labels import LabelReader
 from kurabe.reading.numbers import read_number
-from kurabe.reading.short import read_short_answer
+from kurabe.reading.short import find_short_answer
 from kurabe.reading.statements import scan
 
 LABELS = ("positive", "negative", "1", "a", "ポジティブ")
@@ -41,7 +41,8 @@ def check(reply, cut):
     label = READER.read(reply, cut=cut, reasoned=len(reply) % 2 == 0)
     assert label is None or (label.label in LABELS and 0 <= (label.confidence or 0) <= 1)
     scanned = scan(reply, cut=cut)
-    number, short = read_number(scanned), read_short_answer(scanned, reasoned=cut)
+    number, short = read_number(scanned), find_short_answer(scanned, reasoned=cut)
+    short = short and short.answer
     assert number is None or Decimal(number).is_finite()
     assert read_choice(scanned, OPTIONS) in (None, *OPTIONS)
     assert short is None or short.strip()

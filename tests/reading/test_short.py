@@ -1,12 +1,13 @@
 import pytest
 from support.questions import replies_of
 
-from kurabe.reading.short import read_short_answer
+from kurabe.reading.short import find_short_answer
 from kurabe.reading.statements import scan
 
 
 def answer(reply, cut=False, reasoned=False):
-    return read_short_answer(scan(reply, cut=cut), reasoned=reasoned)
+    found = find_short_answer(scan(reply, cut=cut), reasoned=reasoned)
+    return found and found.answer
 
 
 @pytest.mark.parametrize("row", replies_of("qa"), ids=lambda row: row["why"])

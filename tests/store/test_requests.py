@@ -37,6 +37,8 @@ def agent(store, steps, name="m"):
 
 def test_an_agents_history_is_kept_once(here):
     assert agent("long", 70) < 12 * agent("short", 7)
+    agent("least", 1)
+    assert [query(each, "PRAGMA user_version") for each in ("least", "long")] == [[(1,)], [(2,)]]
 
 
 def test_pruning_calls_frees_only_the_pieces_that_no_other_call_has(here):

@@ -13,7 +13,7 @@ _FEWEST, _LEAST_SHARE = 3, 0.25
 _FEWEST_ALIKE, _MOST_SHAPES = 5, 200
 _END_CHARS, _SHOWN_CHARS = 120, 80
 _NEAR = 1e-3
-_MARKUP = re.compile(r"(?:<[^<>]{1,40}>|\[[^\[\]]{6,40}\]|\W)+\Z")
+_MARKUP = re.compile(r"(?:<[^<>]{1,40}>|\[[^\[\]]{6,40}\]|\W)++\Z")
 _DENIAL = re.compile(r"(?:\b(?:not|or|than|nor)|n't)\W*(?:an? )?\Z")
 _WORDS = re.compile(r"\w[\w ,'’]*")
 

@@ -9,7 +9,7 @@ import click
 from kurabe.cli import options as flags
 from kurabe.cli import output
 from kurabe.core.errors import KurabeError
-from kurabe.core.text import counted, inert, shorten
+from kurabe.core.text import counted, excerpt, inert
 
 
 @click.command()
@@ -244,11 +244,12 @@ def prune(
         print(f"This deletes {counted(len(ids), 'run')} from {inert(str(opened.folder))}:")
         for run in chosen:
             day = time.strftime("%Y-%m-%d", time.localtime(run.touched))
-            what = inert(shorten(" ".join(run.command.split()), 60))
+            what = inert(excerpt(run.command, 60))
             print(f"  {run.id}  {day}  {counted(run.records, 'record')}  {what}")
         if calls:
             own = counted(count_calls(opened, ids), "stored call")
             print(f"and {own} that no other run used, which would have to be paid for again.")
+            print("A search or a prediction may have used them too: those keep no trace.")
         else:
             print("Stored calls are kept, and cost nothing to use again; --calls deletes them too.")
         if dry_run or not (yes or _confirmed()):

@@ -54,7 +54,9 @@ def names(value: Any) -> list[str]:
 
 def scale(value: Any) -> list[float]:
     """Two numbers, the lower first, as a list or as "1,5"."""
-    given = value if isinstance(value, list | tuple) else names(value)
+    # A rubric's `scale` may be written 1-5, so this may too.
+    text = re.sub(r"(?<=\d) ?(?:[-–]|to) ?(?=\d)", ",", value) if isinstance(value, str) else value
+    given = value if isinstance(value, list | tuple) else names(text)
     with suppress(ValueError, TypeError, OverflowError):
         low, high = map(float, given)
         if -1e9 < low < high < 1e9:

@@ -21,6 +21,6 @@ class Output(Struct, frozen=True):
     """Text or JSON data. Checks on the reply see only this."""
     context: Iterable[Any] | None = None
     """The passages that the answer rests on, each text or JSON data."""
-    tool_calls: Iterable[Any] = ()
-    """Each `{"name": ..., "args": {...}}`, in order, with an optional `result`."""
+    tool_calls: Iterable[Any] | None = None
+    """Each `{"name": ..., "args": {...}}`, in order, with an optional `result`; `[]` for none."""
     usage: Usage | None = None

@@ -38,6 +38,11 @@ class Message(Struct, frozen=True, omit_defaults=True):
     native: Any = None
     """The provider's own form of an earlier reply, replayed whole: it may hold signatures."""
 
+    def with_calls(self) -> str:
+        """Its content as a person reads it, with a line for each tool call."""
+        calls = [f"{call.name}({call.arguments})" for call in self.tool_calls]
+        return "\n".join(filter(None, [self.content, *calls]))
+
 
 class Request(Struct, frozen=True, omit_defaults=True):
     """One call. A field left at its default is not sent."""

@@ -47,6 +47,11 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1].rstrip() + "…"
 
 
+def excerpt(text: str, limit: int = 80) -> str:
+    """The start of a text, on one line."""
+    return shorten(" ".join(text[: 50 * limit].split()), limit)
+
+
 def counted(number: float, noun: str) -> str:
     """A number with its noun, as "1 case" or "1,200 cases"."""
     return f"{number:,.0f} {noun}{'' if round(number) == 1 else 's'}"

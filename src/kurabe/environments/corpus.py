@@ -15,7 +15,7 @@ import msgspec
 
 from kurabe.core.errors import KurabeError
 from kurabe.core.files import cache_dir, replacing
-from kurabe.core.text import as_text, digest, fold, normalise, shorten
+from kurabe.core.text import as_text, digest, excerpt, fold, normalise, shorten
 from kurabe.core.usercode import call
 from kurabe.data.cells import is_empty, structured
 from kurabe.data.columns import find
@@ -144,7 +144,7 @@ def _table(table: Table) -> Iterator[Document]:
         elif body is not None:
             title = _first(row, titles)
             body = _body(body)
-            opening = shorten(" ".join("".join(body)[:200].split()), 60)
+            opening = excerpt("".join(body), 60)
             yield Document(opening if title is None else as_text(title).strip(), body)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from kurabe.core.case import Fields
 from kurabe.core.errors import KurabeError
-from kurabe.core.text import as_text
+from kurabe.core.text import as_text, excerpt
 from kurabe.data import limits
 from kurabe.data.cells import is_empty, is_set, read_tags
 from kurabe.data.columns import CHECK_KEYS, INPUTS, NOTES, REPLIES, find
@@ -17,7 +17,7 @@ from kurabe.data.local import local_file
 from kurabe.data.tables import open_table
 from kurabe.evalsets import promptfoo
 from kurabe.evalsets.casefile import Row, editing, fields_of, is_input
-from kurabe.evalsets.upkeep import Added, add_rows, excerpt, flaw_in, id_of, new_row
+from kurabe.evalsets.upkeep import Added, add_rows, flaw_in, id_of, new_row
 
 _KINDS = ("kind", "event", "signal", "feedback", "type")
 _REPLIES = (*REPLIES, "answer", "回答")
@@ -48,7 +48,8 @@ def _entries(source: Path, notes: list[str]) -> list[tuple[Row, str]]:
     if suffix in (".yaml", ".yml", ".json") and (config := promptfoo.read_config(source)):
         return [(config, str(source))]
     try:
-        return [(row.values, row.place) for row in open_table(str(source))]
+        table = open_table(str(source), names=["__expected", "__expected1"])
+        return [(row.values, row.place) for row in table]
     except KurabeError:
         if suffix not in (".jsonl", ".ndjson", ".log"):
             raise

@@ -10,13 +10,13 @@ from typing import Any
 
 from kurabe.core.case import Fields
 from kurabe.core.errors import KurabeError
-from kurabe.core.text import as_text, fold, shorten
+from kurabe.core.text import as_text, excerpt, fold, shorten
 from kurabe.data.cells import is_empty
 from kurabe.data.encoding import read_text
 from kurabe.data.tables import open_table
 from kurabe.data.yamlfile import load_yaml
 from kurabe.evalsets.casefile import Row, is_input
-from kurabe.evalsets.upkeep import excerpt, literal, new_row
+from kurabe.evalsets.upkeep import literal, new_row
 from kurabe.scoring.rules import checked, meant_check
 
 _PHRASES = {
@@ -35,7 +35,9 @@ _SEQUENCE = "trajectory:tool-sequence"
 _TRAJECTORY = ("trajectory:tool-used", "trajectory:tool-args-match", _SEQUENCE)
 _CALL_KEYS = {"tool": "name", "arguments": "args"}
 _TYPED_CELL = re.compile(
-    r"((?:not-)?(?:i?contains|is|starts|llm|model|answer|context|rouge|select)[\w-]*|(?:not-)?"
+    r"((?:not-)?(?:i?contains|is|starts|llm|model|answer|context|rouge|select)[\w-]*|"
+    r"(?:not-)?(?:finish|perplexity|trace|tool|similar|conversation|search)-[\w-]+|"
+    r"(?:not-)?trajectory:[\w-]+|(?:not-)?"
     r"(?:equals|regex|javascript|python|fn|eval|grade|similar|factuality|cost|latency|levenshtein|"
     r"g-eval|perplexity|bleu|classifier|moderation|webhook))(?:\(([\d.]+)\))?(?::\s*(.*))?",
     re.DOTALL,
@@ -74,7 +76,11 @@ def rows_of(entries: list[Row], source: Path, notes: list[str]) -> list[Row]:
     default = next(_tests(config.get("defaultTest"), source, notes), {})
     rows = []
     for number, test in enumerate(_tests(config.get("tests"), source, notes), 1):
-        for fields in _combinations(_mapping(default, "vars") | _mapping(test, "vars"), source):
+        given = _mapping(default, "vars") | _mapping(test, "vars")
+        whole = (_mapping(default, "options") | _mapping(test, "options")).get(
+            "disableVarExpansion"
+        )
+        for fields in [given] if whole else _combinations(given, source):
             name = as_text(test.get("description") or f"test {number}")
             if fields:
                 rows.append(_row(name, fields, test, default, config, notes))
@@ -259,13 +265,16 @@ def _as_calls(kind: str, value: Any) -> tuple[str, Any]:
     if isinstance(value, dict):
         value = {key: each for key, each in value.items() if each not in ("partial", "in_order")}
         value = value["steps"] if value.keys() == {"steps"} else value
-    calls = [
+    calls: list[Any] = [
         {_CALL_KEYS.get(key, key): inner for key, inner in each.items()}
         if isinstance(each, dict)
         else each
         for each in (value if isinstance(value, list) else [value])
     ]
-    if kind == f"not-{_SEQUENCE}":
+    # promptfoo takes a nested object's keys as a subset too, and `must_call` takes it whole.
+    arguments = (_mapping(each, "args").values() for each in calls if isinstance(each, dict))
+    nested = any("{" in as_text(x) and not isinstance(x, str) for each in arguments for x in each)
+    if nested or kind == f"not-{_SEQUENCE}":
         raise ValueError(kind)
     return "must_not_call" if kind.startswith("not-") else "must_call", calls
 

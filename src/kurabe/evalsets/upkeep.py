@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from kurabe.core.case import Case, Fields
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.record import Record
-from kurabe.core.text import as_text, digest, fold, shorten
+from kurabe.core.text import as_text, digest, excerpt, fold
 from kurabe.data.cells import is_set, plain_text
 from kurabe.data.columns import ANSWERS, CHECK_KEYS, IDS, QUESTIONS, REPLIES, column_key, find
 from kurabe.data.reader import SourceReader
@@ -320,11 +320,6 @@ def flaw_in(
 def literal(text: str) -> str:
     """A pattern that matches this text. Unlike `re.escape`, it leaves spaces readable."""
     return re.sub(r"[\\.^$*+?{}\[\]|()]", r"\\\g<0>", text)
-
-
-def excerpt(text: str, limit: int = 80) -> str:
-    """The start of a text, on one line."""
-    return shorten(" ".join(text.split()), limit)
 
 
 def add_twins(cases_file: Path, ids: Sequence[str] = ()) -> Added:

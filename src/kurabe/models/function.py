@@ -109,8 +109,8 @@ class FunctionModel(Application):
         if not isinstance(value, Output):
             return Completion(self._as_reply(value), seconds=taken)
         try:
-            calls = () if value.tool_calls is None else value.tool_calls
-            reply = reported(self._as_reply(value.answer), value.context, calls, value.usage)
+            text = self._as_reply(value.answer)
+            reply = reported(text, value.context, value.tool_calls, value.usage)
         except ValueError as error:
             raise CallError(f"{self.name} returned an Output whose {error}") from None
         return msgspec.structs.replace(reply, seconds=taken)

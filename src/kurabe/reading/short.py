@@ -34,12 +34,6 @@ _NOTHING_FILLED_IN = re.compile(
 _WORDS_IN_A_PHRASE = 12
 
 
-def read_short_answer(reply: Scanned, *, reasoned: bool = False) -> str | None:
-    """The answer's text, or None."""
-    found = find_short_answer(reply, reasoned=reasoned)
-    return found.answer if found else None
-
-
 def find_short_answer(reply: Scanned, *, reasoned: bool = False) -> Found | None:
     """The last stated answer; else the reply's first phrase or, if `reasoned`, its last."""
     for statement in reply.statements:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from kurabe.core.case import Case
 from kurabe.core.judgement import judgements, preference
 from kurabe.core.record import Part, Record, Step
-from kurabe.core.request import UNSEEN, Completion, Message, Request
+from kurabe.core.request import UNSEEN, Completion, Request
 from kurabe.core.run import RunInfo
 from kurabe.core.text import as_text, shorten
 from kurabe.report.formatting import dollars, duration, shown
@@ -249,7 +249,7 @@ class _Steps:
 
 
 def _prompt(request: Request) -> list[Block]:
-    blocks = [(message.role, _message_text(message)) for message in request.messages]
+    blocks = [(message.role, message.with_calls()) for message in request.messages]
     sent = {
         "tools offered": "\n".join(f"{tool.name}: {tool.description}" for tool in request.tools),
         "reply schema": request.schema,
@@ -257,11 +257,6 @@ def _prompt(request: Request) -> list[Block]:
         "fields given to the function": request.fields,
     }
     return [(label, as_text(value)) for label, value in sent.items() if value] + blocks
-
-
-def _message_text(message: Message) -> str:
-    calls = [f"{call.name}({call.arguments})" for call in message.tool_calls]
-    return "\n".join(filter(None, [message.content, *calls]))
 
 
 def _reply(request: Request, completion: Completion) -> list[Block]:

@@ -7,7 +7,7 @@ from typing import Any
 from kurabe.analysis.summary import Comparison, Cost, Estimate, Summary
 from kurabe.analysis.wording import drawn, listing
 from kurabe.core.scale import FRACTION, Scale
-from kurabe.core.text import as_text, counted, encodable, inert, shorten
+from kurabe.core.text import as_text, counted, encodable, excerpt, inert
 
 VOTES_NOTE = "A plain majority of the first samples; a tie scores its average."
 _METRIC_TITLES = {
@@ -36,7 +36,7 @@ def one_line(text: str) -> str:
 
 def brief(text: str, limit: int) -> str:
     """The start of a text, safe and on one line."""
-    return shown(shorten(" ".join(text[: 4 * limit].split()), limit))
+    return shown(excerpt(text, limit))
 
 
 def metric_title(metric: str) -> str:

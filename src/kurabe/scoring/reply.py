@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from kurabe.core.case import Case
-from kurabe.core.text import as_text, fold
+from kurabe.core.text import as_text, fold, shorten
 from kurabe.reading.matching import comparable, contains
 
 # Six words, three that end a sentence, or Japanese punctuation: more than a name or a label.
@@ -169,3 +169,18 @@ def _item_roles(items: list[Any], *, outermost: bool) -> list[_Role]:
         if nested or (rest == 1 and SENTENCE.search(as_text(items[1]))):
             return [_Role.ANSWER] + [_Role.DOUBTFUL] * rest
     return [_Role.PLAIN] * len(items)
+
+
+def json_difference(want: Any, got: Any, path: str = "") -> str:
+    """The first place at which two JSON values differ, in words; "" if they are equal."""
+    if isinstance(want, dict) and isinstance(got, dict):
+        if odd := [key for key in (*want, *got) if (key in want) != (key in got)]:
+            return f"{path}.{odd[0]} is {'missing' if odd[0] in want else 'extra'}".lstrip(".")
+        inner = [(want[key], got[key], f"{path}.{key}") for key in want]
+    elif isinstance(want, list) and isinstance(got, list) and len(want) == len(got):
+        inner = [(item, got[index], f"{path}.{index}") for index, item in enumerate(want)]
+    elif want == got and isinstance(want, bool) == isinstance(got, bool):  # In Python, True is 1.
+        return ""
+    else:
+        return f"{path[1:] or 'it'} is {shorten(msgspec.json.encode(got).decode(), 80)}"
+    return next(filter(None, (json_difference(*each) for each in inner)), "")

@@ -13,7 +13,15 @@ from kurabe.core.text import as_text, fold, fold_width, normalise, shorten
 from kurabe.reading import behaviour
 from kurabe.reading.matching import PATTERN_SECONDS, comparable, contains, search
 from kurabe.scoring.base import Score, ScoringError
-from kurabe.scoring.reply import SENTENCE, ReplyParts, answer_keys, json_data, split_reply, unfenced
+from kurabe.scoring.reply import (
+    SENTENCE,
+    ReplyParts,
+    answer_keys,
+    json_data,
+    json_difference,
+    split_reply,
+    unfenced,
+)
 from kurabe.scoring.rules import BEHAVIOURS
 
 REQUIRING = ("must_include", "must_include_all", "must_match")
@@ -155,23 +163,8 @@ def _unequal(reply: ReplyParts, case: Case) -> list[str]:
         named = [as_text(reply.data[key]) for key in answer_keys(reply.data)]
         same = normalise(wanted) in map(normalise, (reply.whole, *named))
         return [] if same else [f"does not equal {_quoted(wanted)}"]
-    found = [_difference(want, got, "") for got in (whole, *(whole[k] for k in answer_keys(whole)))]
+    found = [json_difference(want, got) for got in (whole, *(whole[k] for k in answer_keys(whole)))]
     return [f"does not equal {_quoted(wanted)}: {found[0]}"] if all(found) else []
-
-
-def _difference(want: Any, got: Any, path: str) -> str:
-    """The first place at which two JSON values differ, in words; "" if they are equal."""
-    if isinstance(want, dict) and isinstance(got, dict):
-        if odd := [key for key in (*want, *got) if (key in want) != (key in got)]:
-            return f"{path}.{odd[0]} is {'missing' if odd[0] in want else 'extra'}".lstrip(".")
-        inner = [(want[key], got[key], f"{path}.{key}") for key in want]
-    elif isinstance(want, list) and isinstance(got, list) and len(want) == len(got):
-        inner = [(item, got[index], f"{path}.{index}") for index, item in enumerate(want)]
-    elif want == got and isinstance(want, bool) == isinstance(got, bool):  # In Python, True is 1.
-        return ""
-    else:
-        return f"{path[1:] or 'it'} is {shorten(msgspec.json.encode(got).decode(), 80)}"
-    return next(filter(None, (_difference(*each) for each in inner)), "")
 
 
 def _forbidden(reply: ReplyParts, checks: dict[str, Any]) -> list[str]:

@@ -9,6 +9,7 @@ import msgspec
 from kurabe.core.errors import suggest
 from kurabe.core.text import as_text, fold, shorten
 from kurabe.scoring.base import ScoringError
+from kurabe.scoring.reply import json_difference
 
 Call = dict[str, Any]
 CALL_CHECKS = frozenset(("must_call", "must_not_call", "calls_in_order"))
@@ -113,16 +114,9 @@ def _matches(wanted: Call, call: Call) -> bool:
     if wanted["name"] != ANY_TOOL and fold(wanted["name"]) != fold(call["name"]):
         return False
     given = call.get("args", {})
-    return all(k in given and _equal(v, given[k]) for k, v in wanted.get("args", {}).items())
-
-
-def _equal(a: Any, b: Any) -> bool:
-    """Equal as JSON, in which 1 is 1.0, but neither true nor "1"."""
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(_equal(a[key], b[key]) for key in a)
-    if isinstance(a, list) and isinstance(b, list):
-        return len(a) == len(b) and all(map(_equal, a, b))
-    return isinstance(a, bool) == isinstance(b, bool) and bool(a == b)
+    return all(
+        k in given and not json_difference(v, given[k]) for k, v in wanted.get("args", {}).items()
+    )
 
 
 def _unmatched(wanted: Sequence[Call], made: Sequence[Call]) -> list[Call]:

@@ -15,7 +15,7 @@ from kurabe.core.errors import KurabeError
 from kurabe.core.prompt import Prompt
 from kurabe.core.record import Record
 from kurabe.core.secrets import scrub
-from kurabe.core.text import as_text, digest, shorten
+from kurabe.core.text import as_text, digest, excerpt
 from kurabe.data.template import is_jinja
 from kurabe.runner.arms import Arm, Setup
 from kurabe.strategies.asking import WithExamples
@@ -56,8 +56,8 @@ class Candidate:
         """The instruction, the strategy and the examples, as the lines of a diff."""
         task = self.setup.task
         examples = [
-            f"example: {_brief(task.show_input(case.fields), 70)} -> "
-            f"{_brief(' '.join(filter(None, (case.solution, as_text(case.expected)))), 70)}"
+            f"example: {excerpt(task.show_input(case.fields), 70)} -> "
+            f"{excerpt(' '.join(filter(None, (case.solution, as_text(case.expected)))), 70)}"
             for case in self.examples
         ]
         return [self.instruction.splitlines(), [f"strategy: {self.strategy}"], examples]
@@ -135,7 +135,3 @@ def _with_instruction_variable(prompt: Prompt, system_message: str) -> Prompt:
     variable = "{{ instruction }}" if is_jinja(template) else "{instruction}"
     parts = (template, variable) if system_message else (variable, template)
     return replace(prompt, template="\n\n".join(parts))
-
-
-def _brief(text: str, limit: int) -> str:
-    return shorten(" ".join(text[: 4 * limit].split()), limit)

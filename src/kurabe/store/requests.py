@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from kurabe.core.request import Request
 from kurabe.core.text import digest
 from kurabe.store.database import Database, Write
+from kurabe.store.schema import WITH_PIECES
 
 _PIECE_CHARS = 2048
 _LONG_BYTES = 4 * _PIECE_CHARS
@@ -48,6 +49,7 @@ def split(request: Request, saved: set[str]) -> tuple[list[Write], str | None, b
             writes.append((_SAVE, (prefix, msgspec.json.encode(shared))))
     if len(body := msgspec.json.encode(request)) < _LONG_BYTES:
         return writes, prefix, body
+    writes.append((f"PRAGMA user_version = {WITH_PIECES}", ()))
     text = body.decode()
     end = len(text) - len(text) % _PIECE_CHARS
     for start in range(0, end, _PIECE_CHARS):

@@ -28,11 +28,14 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE TABLE predictions (fingerprint TEXT PRIMARY KEY, scope TEXT NOT NULL)",
     ),
 )
+WITH_PIECES = 2
+"""The format of a store from when it first holds a long request in pieces. Its tables are those of
+format 1, which is left as it is until then, so that a read-only store opens."""
 
 
 def migrate(connection: sqlite3.Connection, path: Path) -> None:
     """Bring a store up to date, or refuse it untouched if it is not this release's to open."""
-    if _version(connection, path) == len(MIGRATIONS):
+    if _version(connection, path) >= len(MIGRATIONS):
         return
     with connection:
         connection.execute("BEGIN IMMEDIATE")
@@ -51,9 +54,9 @@ def _version(connection: sqlite3.Connection, path: Path) -> int:
     ).fetchone()
     if tables and owner != APPLICATION_ID:
         raise KurabeError(f"{path} is not a kurabe store. Choose another folder with --store.")
-    if version > len(MIGRATIONS):
+    if version > (newest := max(len(MIGRATIONS), WITH_PIECES)):
         raise KurabeError(
             f"{path} was written by a newer kurabe (store format {version}; this one reads up to"
-            f" {len(MIGRATIONS)}). Upgrade kurabe, or choose another folder with --store."
+            f" {newest}). Upgrade kurabe, or choose another folder with --store."
         )
     return int(version)

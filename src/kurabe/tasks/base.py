@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from kurabe.core.case import Case, Fields, Language, Profile
 from kurabe.core.outcome import Excerpt, Outcome
 from kurabe.core.request import Completion
-from kurabe.core.text import as_text, normalise, shorten
+from kurabe.core.text import as_text, excerpt, normalise
 from kurabe.data.source import Columns
 from kurabe.reading.cues import asserted, direct_opening, opening_and_conclusions
 from kurabe.reading.statements import scan
@@ -322,7 +322,7 @@ def read_completion(
         if cut:
             cause = "the reply reached its token limit before an answer; --max-tokens raises it"
         else:
-            start = shorten(" ".join(text[:200].split()), 60)
+            start = excerpt(text, 60)
             cause = f"no answer could be read in {start!r}" if start else "the reply was empty"
         return Outcome(
             "truncated" if cut else "unreadable", None, text, cause=cause, formatted=False

@@ -142,12 +142,12 @@ class SpanMaker:
             span.usage = completion.usage
             span.attributes |= _reply_attributes(completion)
         if self._content:
-            span.input = [{"role": m.role, "content": _message_text(m)} for m in request.messages]
+            span.input = [{"role": m.role, "content": m.with_calls()} for m in request.messages]
             span.attributes["gen_ai.input.messages"] = as_text(list(map(_turn, request.messages)))
         if self._content and completion:
             reply = Message("assistant", completion.text, completion.tool_calls)
             turn = _turn(reply, completion.reasoning) | {"finish_reason": _finish(completion)}
-            span.output = _message_text(reply)
+            span.output = reply.with_calls()
             span.attributes["gen_ai.output.messages"] = as_text([turn])
 
 
@@ -207,11 +207,6 @@ def _turn(message: Message, reasoning: str = "") -> dict[str, Any]:
             {"type": "tool_call", "id": call.id, "name": call.name, "arguments": call.arguments}
         )
     return {"role": message.role, "parts": parts}
-
-
-def _message_text(message: Message) -> str:
-    calls = [f"{call.name}({call.arguments})" for call in message.tool_calls]
-    return "\n".join(filter(None, [message.content, *calls]))
 
 
 def _text(value: Any) -> str | None:

@@ -1,4 +1,5 @@
 import json
+import math
 import random
 import re
 from collections import Counter
@@ -173,3 +174,22 @@ def test_missing_weights_are_refused_instead_of_drawn_at_random(tmp_path):
     tiny.without_weights(tmp_path, num_hidden_layers=3)
     with pytest.raises(KurabeError, match="weights lack"):
         load(tmp_path)
+
+
+def test_large_keys_lose_nothing_more_in_16_bits_than_in_transformers(tmp_path):
+    model = tiny.with_weights(tmp_path, "qwen2")
+    for layer in model.model.layers:  # On the slowest rotation, so that every score gains alike.
+        layer.self_attn.k_proj.bias.data[7::8] = 100
+    model.half().save_pretrained(tmp_path)
+    replies = [tokens(2, seed) for seed in range(12)]
+    expected = [tiny.logprob(model.float(), tokens(9), reply) for reply in replies]
+    model.half()
+    theirs = [tiny.logprob(model, tokens(9), reply) for reply in replies]
+    [ours] = tiny.finish(load(tmp_path, dtype="float16"), [Job(0, tokens(9), candidates=replies)])
+    assert math.dist(ours.logprobs, expected) < 1.5 * math.dist(theirs, expected)
+
+
+def test_a_tokenizer_with_more_tokens_than_the_model_takes_constraints(tmp_path):
+    tiny.with_weights(tmp_path, vocab_size=260)
+    [held] = tiny.finish(load(tmp_path), [Job(0, tokens(9), max_tokens=9, pattern="xy")])
+    assert tiny.tokenizer().decode(held.tokens) == "xy"

@@ -82,12 +82,13 @@ class Decode:
         )
         if window not in self._masks:
             self._masks[window] = _hidden(self._own, self._places, window)[:, None]
-        query = (query * scale).transpose(1, 2).contiguous()  # Heads, rows, group, features.
+        # Scores take 32 bits: Qwen2's keys are so large that 16 lose the differences between them.
+        query = (query.float() * scale).transpose(1, 2).contiguous()  # Heads, rows, group, size.
         rows, shared = query.shape[1:3], len(self._prefix)
-        on_prefix = (query.flatten(1, 2) @ shared_keys.mT).unflatten(1, rows)
-        scores = torch.cat([on_prefix, query @ keys.mT], dim=-1)
+        on_prefix = (query.flatten(1, 2) @ shared_keys.float().mT).unflatten(1, rows)
+        scores = torch.cat([on_prefix, query @ keys.float().mT], dim=-1)
         scores.masked_fill_(self._masks[window], -torch.inf)
-        weights = scores.softmax(dim=-1, dtype=torch.float32).to(query.dtype)
+        weights = scores.softmax(dim=-1).to(values.dtype)
         of_prefix = (weights[..., :shared].flatten(1, 2) @ shared_values).unflatten(1, rows)
         return (of_prefix + weights[..., shared:] @ values).transpose(1, 2)
 

@@ -16,6 +16,8 @@ from kurabe.models.local.worker import Job, Load, Result, reached_stop
 
 _GATHER_SECONDS = 0.02
 """How long an idle engine waits for more jobs to batch with its first."""
+_CHOSEN_AT_ONCE = 64
+"""Choosing takes several copies of the rows' logits."""
 
 
 class TorchEngine:
@@ -30,8 +32,10 @@ class TorchEngine:
         else:
             self.decoder = PaddedDecoder(model, size)
         self._end_tokens = load.end_tokens
-        self._decode = Tokenizer.from_str(load.tokenizer).decode
-        self._constraints = Constraints(load, model.config.get_text_config().vocab_size)
+        tokenizer = Tokenizer.from_str(load.tokenizer)
+        self._decode = tokenizer.decode
+        sizes = model.config.get_text_config().vocab_size, tokenizer.get_vocab_size()
+        self._constraints = Constraints(load, max(sizes))
         self._rows: dict[int, list[Row]] = {}
         self._idle = True
 
@@ -58,8 +62,9 @@ class TorchEngine:
             return []
         began = time.perf_counter()
         if made := self.decoder.step():
-            if made.rows:
-                choose(made.rows, made.logits)
+            for start in range(0, len(made.rows), _CHOSEN_AT_ONCE):
+                some = slice(start, start + _CHOSEN_AT_ONCE)
+                choose(made.rows[some], made.logits[some])
             share = (time.perf_counter() - began) / sum(made.work.values())
             for row, tokens in made.work.items():
                 row.seconds += share * tokens

@@ -32,6 +32,10 @@ _SMALL_TABLE = 1 / 16
 """A table of rows this far below the most is not worth closing to save padding."""
 
 
+_Key = tuple[tuple[int, ...], tuple[int, ...]]
+"""The tokens before a run, and its own."""
+
+
 class Sizes(NamedTuple):
     """How much one pass takes on."""
 
@@ -86,8 +90,8 @@ class PackedDecoder:
         self._cache = KVCache(_cache_tokens(model, cache_gb) + 1)
         # From the end, and the freed first, so that a CPU touches no more memory than it needs.
         self._free = list(range(self._cache.slots - 1, attention.PADDING, -1))
-        self._runs: dict[tuple[int, tuple[int, ...]], _Run] = {}
-        """By where each starts and the prompt up to its end; the least recently used first."""
+        self._runs: dict[_Key, _Run] = {}
+        """The least recently used first."""
         self._waiting: deque[Row] = deque()
         self._running: list[_Sequence] = []
 
@@ -128,21 +132,24 @@ class PackedDecoder:
     def _admit(self, row: Row) -> bool:
         prompt = tuple(row.job.prompt[:-1])
         shared = min(row.job.shared, len(prompt))
-        keys = [(0, prompt[:shared]), (shared, prompt)]
-        missing = sum(len(key[1]) - key[0] for key in keys if key not in self._runs)
+        # One copy of a prefix serves every key that has it.
+        known = self._runs.get(((), prompt[:shared]))
+        prefix = known.tokens if known else prompt[:shared]
+        keys = [((), prefix), (prefix, prompt[shared:])]
+        missing = sum(len(key[1]) for key in keys if key not in self._runs)
         if not self._make_room(missing + row.limit, keys):
             return False
         runs = []
-        for start, tokens in keys:
-            if run := self._runs.pop((start, tokens), None):
+        for key in keys:
+            if run := self._runs.pop(key, None):
                 row.cached += len(run.tokens)
-            run = run or _Run(tokens[start:], self._take(len(tokens) - start))
+            run = run or _Run(key[1], self._take(len(key[1])))
             run.users += 1
-            runs.append(self._runs.setdefault((start, tokens), run))
+            runs.append(self._runs.setdefault(key, run))
         self._running.append(_Sequence(row, runs[0], runs[1], self._take(row.limit)))
         return True
 
-    def _make_room(self, wanted: int, kept: list[tuple[int, tuple[int, ...]]]) -> bool:
+    def _make_room(self, wanted: int, kept: list[_Key]) -> bool:
         if len(self._free) < wanted:
             for key, run in list(self._runs.items()):
                 if len(self._free) < wanted and not run.users and key not in kept:

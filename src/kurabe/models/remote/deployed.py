@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from difflib import get_close_matches
 from typing import Any
 
 from kurabe.core.case import Fields
@@ -9,7 +10,7 @@ from kurabe.core.conversation import written
 from kurabe.core.errors import KurabeError, suggest
 from kurabe.core.request import Completion, Request
 from kurabe.core.secrets import scrub, secret, with_variables
-from kurabe.core.text import as_text, digest, encodable, inert, shorten
+from kurabe.core.text import as_text, digest, encodable, excerpt, inert
 from kurabe.data.columns import MISSING, pick
 from kurabe.models.base import CallError, ModelSettings, SourceError, TransientError
 from kurabe.models.function import DEFAULT_TIMEOUT, Application
@@ -158,7 +159,9 @@ class DeployedModel(Application):
             return [] if value is None and part != "usage" else value
         if part not in self._paths:
             return None
-        if pick(data, path[:-1]) is MISSING:
+        around = pick(data, path[:-1])
+        misspelt = isinstance(around, dict) and get_close_matches(path[-1], around, cutoff=0.8)
+        if around is MISSING or misspelt:
             raise ValueError(f"has nothing at the path of {part}, {'.'.join(path)!r}")
         return None if part == "usage" else []  # Many services leave out an empty list.
 
@@ -235,4 +238,4 @@ def _filled(body: Any, values: Fields) -> Any:
 
 def _shown(response: Response) -> str:
     text = scrub(response.raw[:100_000].decode(errors="replace"))
-    return inert(shorten(" ".join(text.split()), _SHOWN_CHARS)) or "(nothing)"
+    return inert(excerpt(text, _SHOWN_CHARS)) or "(nothing)"

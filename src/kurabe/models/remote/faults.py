@@ -11,7 +11,7 @@ from msgspec import UNSET, Struct
 
 from kurabe.core.request import Completion
 from kurabe.core.secrets import scrub
-from kurabe.core.text import as_text, inert, shorten
+from kurabe.core.text import as_text, excerpt, inert, shorten
 from kurabe.models.base import Adapted, CallError, PromptTooLong, SourceError, TransientError
 from kurabe.models.remote.endpoint import Endpoint
 from kurabe.models.remote.services import SERVICES, Finish, Reason, finish_of, says
@@ -68,7 +68,7 @@ def find_fault(response: Response) -> Fault | None:
     return Fault(
         response.endpoint,
         _implied_status(fields, text) if succeeded else response.status,
-        inert(shorten(" ".join(scrub(message).split()), 400)),
+        inert(excerpt(scrub(message), 400)),
         str(fields.get("param") or ""),
         text,
         response.headers,

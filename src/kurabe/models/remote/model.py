@@ -13,7 +13,7 @@ from msgspec.structs import astuple, replace
 from kurabe.core.errors import KurabeError
 from kurabe.core.request import Completion, Message, Request, ToolCall, ToolSpec, Usage
 from kurabe.core.secrets import scrub
-from kurabe.core.text import as_text, inert, shorten
+from kurabe.core.text import as_text, excerpt, inert, shorten
 from kurabe.models.base import Model, ModelSettings, SourceError, TransientError
 from kurabe.models.plain import first_stop, plain_stops
 from kurabe.models.remote import likelihood
@@ -231,7 +231,7 @@ class RemoteModel(Model):
             completion = _scrubbed(parsed.completion)
         except (msgspec.ValidationError, RecursionError):
             text = scrub(response.raw[:4000].decode(errors="replace"))
-            start = inert(shorten(" ".join(text.split()), 120))
+            start = inert(excerpt(text, 120))
             raise TransientError(
                 f"{response.endpoint} sent a reply that cannot be read: {start!r}"
             ) from None

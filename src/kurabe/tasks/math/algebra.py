@@ -13,7 +13,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from kurabe.core.errors import KurabeError, missing_extra
+from kurabe.core.errors import missing_extra
 from kurabe.reading.formulas import without_unit
 
 SECONDS = 5.0
@@ -69,9 +69,7 @@ class _Worker:
             env={**os.environ, "OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"},
         )
         if not self._exchange("", _START_SECONDS):
-            raise KurabeError(
-                "Math-Verify did not start. In a clone of kurabe, run: pip install '.[math]'"
-            )
+            raise missing_extra("Math-Verify did not start. The math task", "math")
 
     def _exchange(self, request: str, seconds: float) -> str:
         process = self._process
