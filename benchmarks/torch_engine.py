@@ -31,7 +31,7 @@ def run(options: Namespace) -> None:
     with torch.device(device):
         dtype = torch.bfloat16 if device == "cuda" else torch.float32
         model = transformers.AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
-    cases = options.cases or (400 if device == "cuda" else 32)
+    cases = options.cases or (400 if device == "cuda" else 8)
     workloads = {
         "classify": (jobs(cases, 531, 32, 1), 3),
         "vote": (jobs(max(cases // 4, 1), 71, 128, 5), 6),

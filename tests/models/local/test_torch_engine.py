@@ -1,5 +1,4 @@
 import json
-import math
 import random
 import re
 from collections import Counter
@@ -176,17 +175,20 @@ def test_missing_weights_are_refused_instead_of_drawn_at_random(tmp_path):
         load(tmp_path)
 
 
-def test_large_keys_lose_nothing_more_in_16_bits_than_in_transformers(tmp_path):
-    model = tiny.with_weights(tmp_path, "qwen2")
-    for layer in model.model.layers:  # On the slowest rotation, so that every score gains alike.
-        layer.self_attn.k_proj.bias.data[7::8] = 100
-    model.half().save_pretrained(tmp_path)
-    replies = [tokens(2, seed) for seed in range(12)]
-    expected = [tiny.logprob(model.float(), tokens(9), reply) for reply in replies]
-    model.half()
-    theirs = [tiny.logprob(model, tokens(9), reply) for reply in replies]
-    [ours] = tiny.finish(load(tmp_path, dtype="float16"), [Job(0, tokens(9), candidates=replies)])
-    assert math.dist(ours.logprobs, expected) < 1.5 * math.dist(theirs, expected)
+def test_large_keys_keep_their_differences_in_16_bits():
+    import numpy as np
+    import torch
+
+    from kurabe.models.local.torch_attention import Decode, Prefill
+
+    torch.manual_seed(0)
+    keys, values, query = torch.randn(2, 9, 8), torch.randn(2, 9, 8), torch.randn(2, 3, 1, 8)
+    keys[..., 0], query[..., 0] = 256, 4
+    query, *cache = (each.bfloat16() for each in (query, keys, values))
+    slots, cpu = np.arange(1, 9), torch.device("cpu")
+    exact = Prefill(slots, 1, cpu).attend(query.float(), [x.float() for x in cache], 1, None)
+    halved = Decode(slots[:3], [slots[3:]], cpu).attend(query, cache, 1, None)
+    assert (halved - exact).abs().max() < 0.03
 
 
 def test_a_tokenizer_with_more_tokens_than_the_model_takes_constraints(tmp_path):
