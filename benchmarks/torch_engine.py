@@ -44,11 +44,12 @@ def run(options: Namespace) -> None:
         ours, best = timed(with_kurabe, model, work), min(theirs.values())
         others = ", ".join(f"{way} {seconds:.1f} s" for way, seconds in theirs.items())
         say(f"{name}, {len(work)} calls on {device}: {others}, the arithmetic {least:.1f} s")
-        judge(
-            f"kurabe {ours:.1f} s: {best / ours:.1f} times as fast, {ours / least:.1f} times that",
-            f"on a GPU, 3 times as fast or within {allowed} times the arithmetic",
-            best >= 3 * ours or ours <= allowed * least,
-        )
+        figure = f"kurabe {ours:.1f} s: {best / ours:.1f} times as fast as the better"
+        if device == "cuda":
+            target = f"3 times as fast, or within {allowed} times the arithmetic"
+            judge(figure, target, best >= 3 * ours or ours <= allowed * least)
+        else:
+            say(figure)
 
 
 def jobs(cases: int, shared: int, reply: int, samples: int) -> list[Job]:
