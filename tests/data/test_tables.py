@@ -109,7 +109,7 @@ def test_columns_include_those_that_appear_late(tmp_path):
         ("a.xls", b"\xd0\xcf\x11\xe0....", "old .xls"),
         ("a.parquet", b"PAR1 cut off", "not a readable Parquet"),
         ("a.csv", b"\x89PNG\r\n\x1a\n\0\0\0\0\0\0", "not a text file"),
-        ("a.jsonl.gz", gzip.compress(ONE.encode())[:-9], "cannot read it"),
+        ("a.jsonl.gz", gzip.compress(ONE.encode(), mtime=0)[:-9], "cannot read it"),
         ("a.jsonl", "version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
         ("a.conllu", TREEBANK.replace("\t", " "), "line 1: .*not valid CoNLL-U.*tabs"),
         ("a.conllu", TREEBANK.replace("PRP\t", ""), "line 3: .*10 columns"),
