@@ -236,7 +236,9 @@ def test_quick_functions_are_not_ranked_by_their_order(here):
         assert "fastest" not in ran.out
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
+)
 def test_an_application_that_is_always_wrong_passes_no_gate(app, seed):
     rng = random.Random(seed)
     Path("raises").unlink()

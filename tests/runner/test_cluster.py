@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
-from support.cli import erratic, kurabe, read_jsonl, reviews, start
+from support.cli import erratic, kurabe, results_in, reviews, start
 from support.server import ScriptedServer, closed_port
 
 pytestmark = pytest.mark.slow
@@ -69,7 +69,7 @@ def local_rows(*command):
     kurabe(*command, "--store", "local", "--concurrency", 64, "--out", "local.jsonl")
     for name in ("opened", "calls"):
         Path(name).unlink(missing_ok=True)
-    return read_jsonl("local.jsonl")
+    return results_in("local.jsonl")
 
 
 def wait_for_calls(count):
@@ -84,7 +84,7 @@ def test_two_workers_load_once_and_give_a_local_runs_records(cluster):
     address, (_, *workers) = cluster
     expected = local_rows(*COUNTED, *ARMS)
     assert kurabe(*COUNTED, *ARMS, "--cluster", address, "--out", "r.jsonl").code == 0
-    assert read_jsonl("r.jsonl") == expected
+    assert results_in("r.jsonl") == expected
     assert sorted(logged("opened")) == sorted(worker.pid for worker in workers)
     assert len(logged("calls")) == 400
     assert min(logged("calls").count(worker.pid) for worker in workers) > 100
@@ -98,7 +98,7 @@ def test_a_killed_workers_calls_run_elsewhere(cluster):
     os.kill(workers[0].pid, signal.SIGKILL)
     out, err = process.communicate(timeout=120)
     assert process.returncode == 0, err
-    assert read_jsonl("r.jsonl") == expected
+    assert results_in("r.jsonl") == expected
     assert json.loads(out)["spent"]["calls"] == 400
     assert logged("calls").count(workers[1].pid) > 200
 
@@ -111,7 +111,7 @@ def test_budgets_races_and_resume_hold(cluster):
         assert kurabe(*command, "--cluster", cluster[0], "--max-calls", 30).code == 3
         assert len(server.requests) == 30
         assert kurabe(*command, "--cluster", cluster[0], "--out", "r.jsonl").code == 0
-    assert read_jsonl("r.jsonl") == expected
+    assert results_in("r.jsonl") == expected
 
 
 def test_a_lost_scheduler_stops_the_run_with_one_message(cluster):

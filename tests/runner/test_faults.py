@@ -102,6 +102,7 @@ def test_one_failed_sample_is_an_error_and_its_siblings_are_kept(server):
     assert len(server.requests) == 6
 
 
+@pytest.mark.slow
 def test_twenty_kills_repeat_only_the_calls_in_flight(server):
     reviews("cases.jsonl", 130)
     expected, needed = clean_rows(server, *ARMS)

@@ -75,6 +75,7 @@ def summary_of(records, arms=None, task=PLAIN, baseline=None, metrics=None, **in
     """Summarise records. An arm is an `ArmInfo` or just its strategy."""
     arms = arms or "ABCDEFGH"[: max(each.arm for each in records) + 1]
     info.setdefault("cases", len({each.position for each in records}))
+    info.setdefault("state", "complete")
     run = RunInfo(
         id="r1",
         created="2026-01-01T00:00:00Z",
