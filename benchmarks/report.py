@@ -140,7 +140,7 @@ def use(page: Page, address: str, cpu: Callable[[], float]) -> None:
         page.wait_for_selector("#sheet .attempt")
     page.keyboard.press("Escape")
     with timed("first filter", cpu):
-        until_changed(page.get_by_label("Wrong", exact=True).check)
+        until_changed(page.locator("[value=disagree], [value=wrong]").last.check)
     with timed("first search", cpu):
         until_changed(lambda: page.fill("#search", "wonderful"))
 
